@@ -1,0 +1,32 @@
+/* The C dialect that kernels are written in: gcc, nvcc and OpenCL C all compile it.
+ *
+ *   KERNEL(name, GLOBAL float *a, ...)  the file's one kernel; every argument is a buffer
+ *   SLOT, PART, SHARED                  in a kernel's body: its block, and the block's LOCAL floats
+ *   TEAM                                in a kernel's body: the room that block_sum needs
+ *   DEVICE                              marks a function that kernels call
+ *   GLOBAL, LOCAL                       where a pointer points
+ *   THREAD, THREADS, BARRIER()          a block's threads; all of them must reach a barrier
+ *   FOR_EACH(i, n)                      0 <= i < n, shared out; iterations must be independent
+ *   FOR_EACH_SUM(i, n, a, ...)          the same, where each thread adds to its own a, ...
+ *   block_sum(team, x)                  the sum of every thread's x, the same in all, in a fixed
+ * order philox(key, counter)                Philox4x32-10
+ *
+ * FOR_EACH gives element i to the same thread every time, so loops that touch only their own
+ * element need no barrier between them. On the CPU a block is one thread, and those loops are
+ * vectorised. `long` has 64 bits everywhere. */
+#ifndef BNND_DEVICE_DIALECT_H
+#define BNND_DEVICE_DIALECT_H
+
+typedef struct {
+    unsigned int a, b, c, d;
+} random_bits;
+
+#if defined(__OPENCL_C_VERSION__)
+#include "device/opencl/dialect.h"
+#elif defined(__CUDACC__)
+#include "device/cuda/dialect.h"
+#else
+#include "device/cpu/dialect.h"
+#endif
+
+#endif

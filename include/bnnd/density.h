@@ -1,0 +1,66 @@
+/* A log density and its gradient on a device, for a table of slots.
+ *
+ * This is all that a sampler sees of a model: it writes a position, runs the density's launches,
+ * and reads a gradient and a point. A slot's result never depends on the other slots. */
+#ifndef BNND_DENSITY_H
+#define BNND_DENSITY_H
+
+#include "bnnd/point.h"
+#include "bnnd/prior.h"
+#include "bnnd/rows.h"
+
+typedef enum {
+    BNND_POSTERIOR, /* over unconstrained parameters, with the Jacobian */
+    BNND_LOG_JOINT, /* over the parameters as users see them */
+    BNND_ROUGH_FIT, /* for a warm start: fits the locations, and sets the noise from the residuals
+                     */
+} bnnd_objective;
+
+/* One chain. Neighbouring slots with the same `rows` share one copy on the device. */
+typedef struct {
+    const bnnd_rows *rows;
+    uint64_t seed;
+    uint32_t stream;
+} bnnd_slot;
+
+typedef struct {
+    const bnnd_network *network;
+    const bnnd_device_prior *prior;
+    const bnnd_slot *slots;
+    int slot_count;
+    bnnd_objective objective;
+    int batch_rows;   /* 0 for all of them */
+    const char *plan; /* NULL for the best on this device; tests name another */
+} bnnd_density_spec;
+
+typedef struct bnnd_density bnnd_density;
+
+typedef struct {
+    int dimension;
+    int stride;                       /* floats from one slot's vector to the next */
+    bnnd_buffer *position, *gradient; /* [slot][stride] */
+    bnnd_buffer *points;              /* [slot] */
+    const bnnd_launch *launches;      /* position -> gradient and point */
+    int launch_count;
+    bnnd_launch start;      /* sets each position to a random starting point */
+    bnnd_launch draw_prior; /* sets each position to a fresh draw from the prior */
+    const char *plan;       /* how the gradient is computed */
+    bool lacks_blas;        /* the plan wanted the device's BLAS, and a plain kernel serves */
+} bnnd_density_view;
+
+size_t bnnd_density_bytes(bnnd_device *device, const bnnd_density_spec *spec);
+bnnd_status bnnd_density_open(bnnd_stream *stream, const bnnd_density_spec *spec,
+                              bnnd_density **out, bnnd_error *err);
+const bnnd_density_view *bnnd_density_see(const bnnd_density *density);
+void bnnd_density_close(bnnd_density *density);
+
+/* One gradient for each slot, from and to the host: arrays are [slot][dimension], and [slot]. */
+bnnd_status bnnd_density_evaluate(bnnd_stream *stream, const bnnd_density_spec *spec,
+                                  const float *positions, double *log_densities, float *gradients,
+                                  bnnd_error *err);
+
+/* Between a sampler's position and the parameters as users see them, in place. */
+void bnnd_constrain(const bnnd_network *network, const bnnd_noise *noise, float *parameters);
+void bnnd_unconstrain(const bnnd_network *network, const bnnd_noise *noise, float *parameters);
+
+#endif

@@ -1,0 +1,66 @@
+/* How a table becomes numbers. It is learned once, stored in the fit, and reused by column name. */
+#ifndef BNND_ENCODING_H
+#define BNND_ENCODING_H
+
+#include "bnnd/model.h"
+#include "bnnd/notes.h"
+#include "bnnd/rows.h"
+#include "bnnd/table.h"
+
+typedef struct {
+    const char *const *items;
+    int count;
+} bnnd_names;
+
+/* What a job says of its table's columns. */
+typedef struct {
+    bnnd_names targets;
+    bnnd_names features; /* `items` is NULL for every column that can help */
+    bnnd_names reserved; /* named in other fields, so no features by default */
+    const char *weights, *offset;
+} bnnd_roles;
+
+/* A column that the network reads, as inputs `first_input` and the `input_count - 1` after it. */
+typedef struct {
+    char *name;
+    bnnd_column_type type;
+    bnnd_levels levels;
+    int first_input, input_count;
+} bnnd_feature;
+
+/* encoded = (value - center) / scale */
+typedef struct {
+    char *name;
+    double center, scale;
+} bnnd_input;
+
+typedef struct {
+    char *name;
+    double center, scale; /* of the logarithm, for BNND_TARGET_POSITIVE */
+    bnnd_levels classes;
+} bnnd_target;
+
+typedef struct {
+    bnnd_data_shape shape;
+    int feature_count;
+    bnnd_feature *features;
+    bnnd_input *inputs;     /* [shape.inputs] */
+    bnnd_target *targets;   /* [shape.targets] */
+    char *weights, *offset; /* column names, or NULL */
+} bnnd_encoding;
+
+/* Reads the model's `likelihood` (perhaps BNND_AUTO) and `standardize`. */
+bnnd_status bnnd_encoding_learn(const bnnd_table *table, const bnnd_roles *roles,
+                                const bnnd_model *model, bnnd_encoding *out, bnnd_notes *warnings,
+                                bnnd_error *err);
+void bnnd_encoding_free(bnnd_encoding *encoding);
+
+/* Rows to fit: those with a missing target are dropped, with a warning. */
+bnnd_status bnnd_encode_training(const bnnd_encoding *encoding, const bnnd_table *table,
+                                 bnnd_rows *out, bnnd_notes *warnings, bnnd_error *err);
+
+/* Rows to predict: one for each row of the table. `out_of_range` [table->rows] may be NULL. */
+bnnd_status bnnd_encode_new(const bnnd_encoding *encoding, const bnnd_table *table, bnnd_rows *out,
+                            bool *out_of_range, bnnd_notes *warnings, bnnd_error *err);
+
+#endif

@@ -1,0 +1,29 @@
+/* The network's outputs for many draws and many rows, on a device. */
+#ifndef BNND_FORWARD_H
+#define BNND_FORWARD_H
+
+#include "bnnd/device.h"
+#include "bnnd/network.h"
+
+typedef struct {
+    const bnnd_network *network;
+    bnnd_buffer *parameters; /* [draw][network->dimension] floats */
+    int draws;
+    int tiles;        /* the most that one call will have */
+    const char *plan; /* NULL for the best on this device; tests name another */
+} bnnd_forward_spec;
+
+typedef struct bnnd_forward bnnd_forward;
+
+bnnd_status bnnd_forward_open(bnnd_stream *stream, const bnnd_forward_spec *spec,
+                              bnnd_forward **out, bnnd_error *err);
+
+/* Uploads `x` [rows][inputs] and starts the pass on the stream. A row's outputs depend on no other
+ * row. */
+bnnd_status bnnd_forward_run(bnnd_forward *forward, const float *x, int rows, bnnd_error *err);
+
+/* [tile][draw][output][BNND_TILE_ROWS] floats, without the rows' offsets. */
+bnnd_buffer *bnnd_forward_outputs(const bnnd_forward *forward);
+void bnnd_forward_close(bnnd_forward *forward);
+
+#endif

@@ -1,0 +1,30 @@
+/* A kernel as the build hands it to a device: one source file, compiled for every backend.
+ * The file FOLDER/kernels/NAME.c becomes `const bnnd_kernel bnnd_kernel_NAME`. */
+#ifndef BNND_KERNEL_H
+#define BNND_KERNEL_H
+
+#include <stddef.h>
+
+enum { BNND_KERNEL_BUFFERS = 10 };
+
+typedef enum { BNND_SIMD_BASELINE, BNND_SIMD_AVX2, BNND_SIMD_AVX512, BNND_SIMD_PATHS } bnnd_simd;
+
+/* One block of a launch, as the CPU backend passes it. `shared` is aligned to 64 bytes. */
+typedef struct {
+    int slot, part;
+    void *shared;
+} bnnd_block;
+
+typedef struct {
+    void (*run)(bnnd_block block, void *const *buffers);
+    int buffers; /* how many it takes */
+} bnnd_cpu_kernel;
+
+typedef struct {
+    const char *name;
+    const bnnd_cpu_kernel *cpu[BNND_SIMD_PATHS]; /* NULL for a path this processor family lacks */
+    const void *fatbin;                          /* NULL without nvcc, and for NAME_simd */
+    const char *opencl;                          /* NULL for NAME_simd */
+} bnnd_kernel;
+
+#endif

@@ -1,0 +1,27 @@
+/* Every limit of bnnd, each set above real use. Kernels include this file, so it holds only macros.
+ */
+#ifndef BNND_LIMITS_H
+#define BNND_LIMITS_H
+
+/* Tables */
+#define BNND_MAX_ROWS 100000000
+#define BNND_MAX_COLUMNS 10000
+#define BNND_MAX_LEVELS 1000 /* of one category; a column with more is text */
+
+/* Models */
+#define BNND_MAX_LAYERS 64 /* the hidden ones and the output layer */
+#define BNND_MAX_WIDTH 16384
+#define BNND_MAX_TARGETS 256
+#define BNND_MAX_PARAMETERS 50000000
+
+/* Fits */
+#define BNND_MAX_CHAINS 16384
+#define BNND_MAX_DRAWS 1000000 /* kept per chain */
+#define BNND_MAX_STEPS 1000000000
+#define BNND_MAX_TREE_DEPTH 15
+#define BNND_MAX_DENSE_DIMENSION 2048
+#define BNND_MAX_RANK 32
+#define BNND_MAX_FOLDS 20
+#define BNND_MAX_STAGES 8
+
+#endif

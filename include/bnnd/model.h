@@ -1,0 +1,118 @@
+/* A model as its user defines it, and the network that it becomes on a table. */
+#ifndef BNND_MODEL_H
+#define BNND_MODEL_H
+
+#include "bnnd/error.h"
+#include "bnnd/network.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { BNND_AUTO = -1 };
+
+typedef enum {
+    BNND_PRIOR_UNSET, /* an override that is not given */
+    BNND_PRIOR_AUTO,
+    BNND_PRIOR_NORMAL,
+    BNND_PRIOR_LAPLACE,
+    BNND_PRIOR_STUDENT_T,
+    BNND_PRIOR_FLAT,
+    BNND_PRIOR_KINDS
+} bnnd_prior_kind;
+
+typedef enum {
+    BNND_NOISE_AUTO, /* stays so in a resolved model whose likelihood has no sigma */
+    BNND_NOISE_INPUT_DEPENDENT,
+    BNND_NOISE_UNIFORM,
+    BNND_NOISE_HALF_NORMAL,
+    BNND_NOISE_HALF_CAUCHY,
+    BNND_NOISE_FLAT,
+    BNND_NOISE_KINDS
+} bnnd_noise_kind;
+
+/* What a likelihood asks of its target. */
+typedef enum {
+    BNND_TARGET_REAL,
+    BNND_TARGET_POSITIVE, /* encoded by its logarithm */
+    BNND_TARGET_COUNT,    /* never scaled */
+    BNND_TARGET_CLASS,    /* encoded by its index */
+} bnnd_target_kind;
+
+typedef struct {
+    const char *name;
+    bnnd_target_kind target;
+    bool has_sigma;
+} bnnd_likelihood_info;
+
+/* The names that users write, by enum value; NULL where there is none. */
+extern const bnnd_likelihood_info bnnd_likelihoods[BNND_LIKELIHOODS];
+extern const char *const bnnd_activation_names[BNND_ACTIVATIONS];
+extern const char *const bnnd_prior_names[BNND_PRIOR_KINDS];
+extern const char *const bnnd_noise_names[BNND_NOISE_KINDS];
+
+/* One number for a whole parameter (rank 0), or a row-major array of the parameter's shape. */
+typedef struct {
+    int rank, shape[2];
+    double scalar;
+    double *array; /* from malloc */
+} bnnd_values;
+
+typedef struct {
+    bnnd_prior_kind kind;
+    double df;
+    bnnd_values loc, scale;
+} bnnd_prior;
+
+typedef struct {
+    bnnd_noise_kind kind;
+    double low, high; /* of a uniform */
+    double scale;     /* of a half-normal or half-Cauchy */
+} bnnd_noise;
+
+typedef struct {
+    int depth; /* hidden layers, or BNND_AUTO */
+    int hidden[BNND_MAX_LAYERS - 1];
+    int activation; /* or BNND_AUTO */
+    bool bias;
+    int likelihood; /* or BNND_AUTO */
+    double df;
+    bnnd_prior prior;
+    bnnd_prior weight_priors[BNND_MAX_LAYERS], bias_priors[BNND_MAX_LAYERS]; /* overrides */
+    bnnd_noise noise;
+    bool standardize;
+} bnnd_model;
+
+/* The model `{}`. */
+bnnd_model bnnd_model_default(void);
+bnnd_status bnnd_model_copy(const bnnd_model *model, bnnd_model *out, bnnd_error *err);
+void bnnd_model_free(bnnd_model *model); /* its arrays */
+
+/* Checks all that can be checked without a table. Errors blame fields such as "prior.scale". */
+bnnd_status bnnd_model_check(const bnnd_model *model, bnnd_error *err);
+
+/* What a network needs to know of an encoded table. */
+typedef struct {
+    int inputs, targets;
+    bnnd_target_kind target_kind;
+    int classes; /* the most that a class target has, else 0 */
+    bool has_offset;
+} bnnd_data_shape;
+
+/* Lays out a resolved model, and checks its priors' arrays against the layers. */
+bnnd_status bnnd_model_network(const bnnd_model *model, const bnnd_data_shape *shape,
+                               bnnd_network *out, bnnd_error *err);
+
+/* A named view into the flat parameters. */
+typedef struct {
+    char name[24]; /* "layer0.weight", "layer0.bias", "sigma" */
+    int offset, count;
+    int rank, shape[2];
+} bnnd_parameter;
+
+enum { BNND_PARAMETER_VIEWS = 2 * BNND_MAX_LAYERS + 1 };
+
+/* Fills `views` in the order of the flat block, and returns how many there are. */
+int bnnd_network_parameters(const bnnd_network *network,
+                            bnnd_parameter views[BNND_PARAMETER_VIEWS]);
+
+#endif

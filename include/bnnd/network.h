@@ -1,0 +1,55 @@
+/* The shape of a model once nothing is "auto" and the table is known.
+ * Kernels read this struct from device memory, so it holds only ints and floats.
+ *
+ * Parameters are one flat block: each layer's weights [out][in] and then its biases [out], and last
+ * `sigma` [targets] if the noise is constant. With input-dependent noise the output layer has the
+ * targets' locations first and then their noise outputs. */
+#ifndef BNND_NETWORK_H
+#define BNND_NETWORK_H
+
+#include "bnnd/limits.h"
+
+enum { BNND_RELU, BNND_TANH, BNND_SILU, BNND_GELU, BNND_ACTIVATIONS };
+
+enum {
+    BNND_NORMAL,
+    BNND_STUDENT_T,
+    BNND_LOGNORMAL,
+    BNND_BERNOULLI,
+    BNND_CATEGORICAL,
+    BNND_POISSON,
+    BNND_NEGATIVE_BINOMIAL, /* variance = mean + (sigma mean)^2 */
+    BNND_LIKELIHOODS
+};
+
+/* Where a row's sigma comes from. */
+enum { BNND_SIGMA_NONE, BNND_SIGMA_CONSTANT, BNND_SIGMA_OUTPUT };
+
+/* An input-dependent sigma is this plus exp(output), so that no row can be fitted exactly. */
+#define BNND_SIGMA_FLOOR 0.001f
+
+/* Rows lie on a device in tiles, [tile][column][row], so that neighbouring rows fill a SIMD vector
+ * or one coalesced load. */
+#define BNND_TILE_ROWS 64
+
+typedef struct {
+    int inputs, outputs;
+    int weight, bias; /* offsets into the parameters; `bias` is -1 if there is none */
+} bnnd_layer;
+
+typedef struct {
+    int inputs, outputs;
+    int targets;
+    int activation;
+    int likelihood;
+    float df;           /* of a Student-t likelihood */
+    float log_constant; /* the part of its log density that depends on `df` alone */
+    int sigma_source;
+    int has_offset;
+    int weights;   /* weights and biases in all, and so the offset of `sigma` */
+    int dimension; /* parameters in all */
+    int layer_count;
+    bnnd_layer layers[BNND_MAX_LAYERS];
+} bnnd_network;
+
+#endif

@@ -1,0 +1,89 @@
+/* From what a job asks for to what will run: a resolved model and a list of stages. */
+#ifndef BNND_PLAN_H
+#define BNND_PLAN_H
+
+#include "bnnd/density.h"
+#include "bnnd/notes.h"
+
+typedef enum {
+    BNND_METHOD_AUTO,
+    BNND_METHOD_SVI,
+    BNND_METHOD_NUTS,
+    BNND_METHOD_HMC,
+    BNND_METHOD_MCLMC,
+    BNND_METHOD_SGHMC,
+    BNND_METHOD_PRIOR,
+    BNND_METHODS
+} bnnd_method;
+
+typedef enum { BNND_GUIDE_UNSET, BNND_GUIDE_DIAGONAL, BNND_GUIDE_LOW_RANK, BNND_GUIDES } bnnd_guide;
+typedef enum {
+    BNND_METRIC_UNSET,
+    BNND_METRIC_DIAGONAL,
+    BNND_METRIC_DENSE,
+    BNND_METRIC_UNIT,
+    BNND_METRICS
+} bnnd_metric;
+
+/* The names that users write, by enum value; NULL where there is none. */
+extern const char *const bnnd_method_names[BNND_METHODS];
+extern const char *const bnnd_guide_names[BNND_GUIDES];
+extern const char *const bnnd_metric_names[BNND_METRICS];
+
+/* 0 is "not given" throughout, so whoever fills this in must refuse a user's 0. */
+typedef struct {
+    int steps, batch_size, particles, rank;
+    int guide, metric; /* a bnnd_guide, a bnnd_metric */
+    int max_tree_depth, leapfrog_steps, thin;
+    double learning_rate, target_accept, energy_variance;
+} bnnd_options;
+
+typedef struct {
+    bnnd_method method;
+    int chains, draws; /* 0 to choose */
+    int warmup;        /* BNND_AUTO to choose */
+    bnnd_options options;
+    uint64_t seed;
+    double max_seconds; /* 0 for no limit */
+    bool has_start;     /* the chains start from an earlier fit */
+} bnnd_request;
+
+typedef enum {
+    BNND_YIELDS_NOTHING,
+    BNND_YIELDS_TRACE, /* records whose `step` and `lp` plot the progress of an optimiser */
+    BNND_YIELDS_DRAWS, /* the last stage, and no other */
+} bnnd_yield;
+
+typedef struct {
+    char phase[16]; /* "warm_start", "warmup", "optimizing" or "sampling" */
+    bnnd_yield yields;
+    double share; /* of the fit's expected time; the stages' shares sum to 1 */
+    int sampler;  /* a row of the table of samplers */
+    int iterations;
+    bnnd_objective objective;
+    bool continues; /* takes over the previous stage's whole state, not its position alone */
+    bool reviewed;  /* the chains are compared when it ends */
+} bnnd_stage;
+
+/* Holds no pointer, so a task can store it as it is, under BNND_STATE_VERSION. */
+typedef struct {
+    bnnd_network network;
+    bnnd_noise noise;
+    bool automatic;       /* the request's method was "auto" */
+    bnnd_request request; /* with every choice made; options of other methods stay 0 */
+    int stage_count;
+    bnnd_stage stages[BNND_MAX_STAGES];
+} bnnd_plan;
+
+/* Replaces the model's "auto" fields, other than its prior, with what suits this table and method.
+ */
+void bnnd_resolve_model(bnnd_model *model, const bnnd_data_shape *shape, int64_t rows,
+                        bnnd_method method);
+
+/* Resolves `model` in place and plans its fit. Refuses, by field, whatever does not go together.
+ * The plan depends on these arguments alone: never on the device or the threads. */
+bnnd_status bnnd_plan_fit(bnnd_model *model, const bnnd_data_shape *shape, int64_t rows,
+                          const bnnd_request *request, bnnd_plan *out, bnnd_notes *warnings,
+                          bnnd_error *err);
+
+#endif
