@@ -1,0 +1,102 @@
+/* From posterior draws to predictions, on a device and in the user's units.
+ *
+ * A row's predictive distribution is the equal mixture of the likelihood over the draws. Its answer
+ * depends, bit for bit, on no other row. A number that does not exist, such as the sd of a
+ * Student-t with df <= 2 or the density of an unknown target, is NaN or infinite. */
+#ifndef BNND_PREDICT_H
+#define BNND_PREDICT_H
+
+#include "bnnd/device.h"
+#include "bnnd/draws.h"
+#include "bnnd/encoding.h"
+
+/* ---- Draws on a device ---- */
+
+typedef struct {
+    const bnnd_network *network;
+    const bnnd_target *targets; /* [network->targets] */
+    const bnnd_draws *draws;
+    int thin_to; /* about this many draws in all, as many from each chain; 0 for every draw */
+} bnnd_predictor_spec;
+
+/* Like its stream, it belongs to one thread at a time. It keeps no pointer into its spec. */
+typedef struct bnnd_predictor bnnd_predictor;
+
+bnnd_status bnnd_predictor_open(bnnd_stream *stream, const bnnd_predictor_spec *spec,
+                                bnnd_predictor **out, bnnd_error *err);
+/* The draws that it holds, chain after chain. */
+int bnnd_predictor_draws(const bnnd_predictor *predictor);
+void bnnd_predictor_close(bnnd_predictor *predictor);
+
+/* ---- Predictions ---- */
+
+/* What to compute beside the moments, or the class probabilities, and the log density. Intervals,
+ * quantiles, `pit` and `crps` are for numeric targets. */
+typedef struct {
+    const double *levels; /* of central intervals */
+    int level_count;
+    const double *quantiles;
+    int quantile_count;
+    int samples;
+    uint64_t seed;
+    bool calibration; /* `pit` and `nonconformity` */
+    bool crps;
+    /* [target], from bnnd_conformal_margin, or NULL. Makes the first interval conformal, or adds
+     * `plausible`. */
+    const double *margins;
+} bnnd_request;
+
+/* Arrays are [row] unless marked, and NULL where they do not apply or were not asked for. */
+typedef struct {
+    int classes;      /* 0 for a numeric target */
+    double *observed; /* NaN where it is not known; a class is its index */
+    double *log_density;
+    double *nonconformity; /* what conformal intervals are calibrated on */
+    double *samples;       /* [row][sample] */
+    double
+        *mean_samples; /* [row][sample], or for classes their probabilities [row][sample][class] */
+
+    double *mean, *sd, *sd_epistemic, *sd_aleatoric;
+    double *lower, *upper; /* [row][level] */
+    double *quantiles;     /* [row][quantile] */
+    double *pit;           /* P(Y < y) + P(Y = y) / 2 */
+    double *crps;
+
+    double *probability; /* [row][class] */
+    double *label;       /* the index of the likeliest class */
+    double *entropy, *mutual_information;
+    double *plausible; /* [row][class]: 1 for the classes in the conformal set, else 0 */
+} bnnd_target_prediction;
+
+typedef struct {
+    int64_t rows;
+    bnnd_request request; /* whose arrays stay the caller's */
+    int target_count;
+    bnnd_target_prediction *targets;
+} bnnd_prediction;
+
+bnnd_status bnnd_predict(bnnd_predictor *predictor, const bnnd_rows *rows,
+                         const bnnd_request *request, bnnd_prediction *out, bnnd_error *err);
+void bnnd_prediction_free(bnnd_prediction *prediction);
+
+/* The same in two steps, so that several predictors (folds, say) can fill one prediction: the
+ * answers for `rows` go to row `first` and those after it. */
+bnnd_status bnnd_prediction_make(const bnnd_target *targets, int target_count,
+                                 const bnnd_request *request, int64_t rows, bnnd_prediction *out,
+                                 bnnd_error *err);
+bnnd_status bnnd_predict_into(bnnd_predictor *predictor, const bnnd_rows *rows,
+                              bnnd_prediction *prediction, int64_t first, bnnd_error *err);
+
+/* ---- Draw by draw ---- */
+
+/* The network's own outputs, without offsets: `out` is [row][output][draw]. */
+bnnd_status bnnd_predict_outputs(bnnd_predictor *predictor, const bnnd_rows *rows, float *out,
+                                 bnnd_error *err);
+
+/* Each is [target][draw][row] in the user's units, or NULL. A class is its index, and the
+ * log-likelihood does not count the row's weight. */
+bnnd_status bnnd_predict_each_draw(bnnd_predictor *predictor, const bnnd_rows *rows, uint64_t seed,
+                                   double *log_likelihood, double *posterior_predictive,
+                                   bnnd_error *err);
+
+#endif

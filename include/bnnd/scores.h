@@ -1,0 +1,39 @@
+/* How good predictions are, on the rows whose target is known. */
+#ifndef BNND_SCORES_H
+#define BNND_SCORES_H
+
+#include "bnnd/predict.h"
+
+enum { BNND_SCORE_LEVELS = 8 };
+
+typedef struct {
+    double level, coverage, width;
+} bnnd_interval_score;
+
+/* A score that does not apply, was not asked for or has no rows is NaN. */
+typedef struct {
+    int64_t rows;
+    bool of_classes;
+    double mean_log_density;
+    double rmse, crps;
+    int interval_count;
+    bnnd_interval_score intervals[BNND_SCORE_LEVELS];
+    double accuracy;
+    double brier; /* summed over the classes; for two classes, of the second alone */
+    double ece;   /* of the label's probability, in ten equal bins */
+} bnnd_scores;
+
+/* Asks for all that the scores need, with intervals of 50, 80, 90 and 95%, and for `calibration`.
+ * An empty request is much cheaper, and still gives all but `crps` and `intervals`. */
+extern const bnnd_request bnnd_scoring_request;
+
+/* `weight` is [row], or NULL for 1. */
+bnnd_scores bnnd_score(const bnnd_prediction *prediction, int target, const float *weight);
+
+/* Split conformal prediction: the bound that a new row's nonconformity stays within with
+ * probability `level` at least, given that of `count` held-out rows, in any order. NaNs are passed
+ * over. Fails, saying what to do, where there are too few rows for the level. */
+bnnd_status bnnd_conformal_margin(const double *nonconformity, int64_t count, double level,
+                                  double *out, bnnd_error *err);
+
+#endif
