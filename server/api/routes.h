@@ -1,0 +1,16 @@
+/* Every route of the daemon. Each file under server/api/ declares its own, beside their handlers.
+ */
+#ifndef BNND_SERVER_ROUTES_H
+#define BNND_SERVER_ROUTES_H
+
+#include "server/http/http.h"
+
+extern const route_table status_routes;
+extern const route_table dataset_routes;
+extern const route_table model_routes;
+extern const route_table log_prob_routes;
+
+/* All of the above, and then NULL. */
+extern const route_table *const api_routes[];
+
+#endif

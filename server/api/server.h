@@ -1,0 +1,27 @@
+/* All that a running daemon holds. Its members are set before the first request, and stay so. */
+#ifndef BNND_SERVER_SERVER_H
+#define BNND_SERVER_SERVER_H
+
+#include "server/http/http.h"
+#include "server/store/placed.h"
+
+struct server {
+    bnnd_devices *devices;
+    bnnd_device *device; /* for whatever names none */
+    store *store;
+    model_registry *models;
+};
+
+typedef struct {
+    const char *data_dir, *device;
+    bnnd_device_settings compute;
+} server_settings;
+
+/* Opens the members in order. server_close takes them down in reverse, after the last request. */
+bnnd_status server_open(const server_settings *settings, server *out, bnnd_error *err);
+void server_close(server *server);
+
+/* The device that a request's `device` names; the server's own for NULL. Refuses a lost one. */
+bnnd_status server_device(server *server, const char *name, bnnd_device **out, bnnd_error *err);
+
+#endif

@@ -1,0 +1,28 @@
+/* The program's commands. Each declares its flags once; parsing and --help follow from that. */
+#ifndef BNND_SERVER_COMMANDS_H
+#define BNND_SERVER_COMMANDS_H
+
+#include "server/formats/fields.h"
+
+typedef struct cli_call cli_call;
+
+typedef struct {
+    const char *name;
+    const char *operands; /* as --help shows them, such as "FILE DATA": one word for each */
+    const char *summary;
+    const field_table *flags; /* the field data_dir is --data-dir; may be NULL */
+    const char *short_flags;  /* "o" makes -o stand for the first flag that starts with o */
+    bool from_environment;    /* --data-dir is also BNND_DATA_DIR */
+    /* A failure's message is printed, and the program exits with 1. */
+    bnnd_status (*run)(cli_call *call, bnnd_error *err);
+} cli_command;
+
+/* Fills the struct that the command's flags describe, over its defaults. */
+bnnd_status cli_flags(cli_call *call, void *out, bnnd_error *err);
+const char *cli_operand(const cli_call *call, int index);
+memory_pool *cli_pool(cli_call *call);
+
+/* Each is also a row of the table in main.c. */
+extern const cli_command serve_command;
+
+#endif

@@ -1,0 +1,41 @@
+/* Between bnnd's values and Jansson's.
+ *
+ * Each json_of_* returns a new reference, or NULL when memory runs out. Jansson's json_pack("o"),
+ * json_object_set_new and json_array_append_new all fail on NULL, so one check covers a whole tree.
+ */
+#ifndef BNND_SERVER_JSON_H
+#define BNND_SERVER_JSON_H
+
+#include "bnnd/error.h"
+#include "bnnd/notes.h"
+
+#include <jansson.h>
+#include <stdbool.h>
+
+/* Parses what a user sent: skips a byte-order mark, checks size and depth first, and refuses
+ * repeated keys. */
+bnnd_status json_parse(const char *bytes, size_t size, json_t **out, bnnd_error *err);
+
+json_t *json_of_number(double value);       /* null where it is not finite */
+json_t *json_of_float(float value);         /* the same, and 0.1f is written 0.1 */
+json_t *json_of_string(const char *string); /* null for NULL; mends what is not UTF-8 */
+json_t *json_of_strings(const char *const *strings, int count);
+/* Row-major values as nested arrays; rank 0 is one number. */
+json_t *json_of_doubles(const double *values, int rank, const int *shape);
+json_t *json_of_floats(const float *values, int rank, const int *shape);
+json_t *json_of_notes(const bnnd_notes *notes); /* [{"code", "message"}] */
+json_t *json_of_error(const bnnd_error *error); /* {"code", "message", "field", "row", "column"} */
+json_t *json_of_time(double unix_seconds);      /* RFC 3339 in UTC, to the millisecond */
+
+double json_to_number(const json_t *value);                /* NaN for anything but a number */
+void json_to_notes(const json_t *list, bnnd_notes *notes); /* adds to those already there */
+
+/* Each takes over the reference to `value`, and reports a NULL on either side as lack of memory. */
+bnnd_status json_put(json_t *object, const char *key, json_t *value, bnnd_error *err);
+bnnd_status json_push(json_t *array, json_t *value, bnnd_error *err);
+
+enum { TIME_TEXT_SIZE = 32 };
+double unix_time_now(void);
+void time_format(double unix_seconds, char text[TIME_TEXT_SIZE]);
+
+#endif

@@ -1,0 +1,98 @@
+/* What a handler sees of HTTP: its route, its request, and the ways to reply.
+ *
+ * A handler runs on its connection's own thread, once the whole body is in, and may block. It
+ * either gives one reply and returns BNND_OK, or returns a failure, which is sent as the JSON
+ * error. */
+#ifndef BNND_SERVER_HTTP_H
+#define BNND_SERVER_HTTP_H
+
+#include "server/formats/fields.h"
+#include "server/formats/json.h"
+#include "server/formats/text.h"
+#include "server/store/store.h"
+
+typedef struct server server; /* server/api/server.h */
+typedef struct http_request http_request;
+
+/* ---- Routes ---- */
+
+enum { ROUTE_OPTION_TABLES = 3 };
+
+typedef struct {
+    const char *method; /* a GET route answers HEAD too */
+    const char *path;   /* "/v1/fits/{id}/predict"; a literal segment wins over {id} */
+    bnnd_status (*handle)(server *server, http_request *request, bnnd_error *err);
+    const char *summary;
+    const field_table *options[ROUTE_OPTION_TABLES]; /* any other query option is refused */
+    const field_table *body;                         /* of a JSON body */
+    bool bulk;        /* the body is a table or a file, so it may be far larger than JSON may */
+    const void *data; /* for a handler that several routes share */
+} http_route;
+
+typedef struct {
+    const http_route *rows;
+    int count;
+} route_table;
+
+/* ---- The request. All that these give lasts until the reply has been sent. ---- */
+
+typedef struct {
+    const char *bytes; /* not followed by a NUL */
+    size_t size;
+} http_body;
+
+const http_route *request_route(const http_request *request);
+const char *request_ref(const http_request *request);                      /* what stood for {id} */
+const char *request_header(const http_request *request, const char *name); /* or NULL */
+http_body request_body(const http_request *request);
+memory_pool *request_pool(http_request *request);
+request_key request_idempotency(const http_request *request);
+
+/* Whether `Accept` prefers `media_type`, such as "text/csv", to JSON. */
+bool request_prefers(const http_request *request, const char *media_type);
+
+/* Reads the query by one of the route's tables. */
+bnnd_status request_options(http_request *request, const field_table *table, void *out,
+                            bnnd_error *err);
+/* The body as a JSON object, which the request owns. An empty body is {}. */
+bnnd_status request_json(http_request *request, json_t **out, bnnd_error *err);
+/* Reads the body by the route's table. */
+bnnd_status request_fields(http_request *request, void *out, bnnd_error *err);
+
+/* True once the client has gone or the daemon is stopping. Whoever waits asks ten times a second,
+ * and then replies with what there is. */
+bool request_abandoned(const http_request *request);
+
+/* ---- The reply. Each takes over what it is given, also when it fails. ---- */
+
+/* Adds a header to whichever reply follows, an error included. */
+void reply_header(http_request *request, const char *name, const char *value);
+
+/* A NULL `value` is reported as lack of memory. */
+bnnd_status reply_json(http_request *request, int status, json_t *value, bnnd_error *err);
+bnnd_status reply_text(http_request *request, int status, const char *media_type, text_buffer *text,
+                       bnnd_error *err);
+bnnd_status reply_file(http_request *request, const char *media_type, const char *path,
+                       bnnd_error *err);
+/* The JSON error under a status that no bnnd_status stands for, such as 429. */
+bnnd_status reply_error(http_request *request, int status, const bnnd_error *error,
+                        bnnd_error *err);
+
+/* A reply made piece by piece, on the connection's thread, after the handler has returned. */
+typedef struct {
+    /* Adds the next piece to the empty `out`, or sets `done`, or both. It may block for a tenth of
+     * a second and add nothing. A failure is logged, and cuts the connection. */
+    bnnd_status (*next)(void *context, text_buffer *out, bool *done, bnnd_error *err);
+    void (*close)(void *context); /* called once, however the reply ends */
+    void *context;
+} reply_source;
+
+bnnd_status reply_stream(http_request *request, const char *media_type, reply_source source,
+                         bnnd_error *err);
+
+#define MEDIA_JSON "application/json"
+#define MEDIA_CSV "text/csv; charset=utf-8"
+#define MEDIA_TEXT "text/plain; charset=utf-8"
+#define MEDIA_BYTES "application/octet-stream"
+
+#endif

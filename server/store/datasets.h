@@ -1,0 +1,15 @@
+/* A dataset's table, in its folder of the store. */
+#ifndef BNND_SERVER_STORE_DATASETS_H
+#define BNND_SERVER_STORE_DATASETS_H
+
+#include "bnnd/table.h"
+#include "server/store/store.h"
+
+bnnd_status dataset_save(store *store, const char *id, const bnnd_table *table, bnnd_error *err);
+
+/* By id or name; one that is not there blames the field "dataset". `id` may be NULL. The caller
+ * frees the table with bnnd_table_free. */
+bnnd_status dataset_load(store *store, const char *ref, resource_id *id, bnnd_table *out,
+                         bnnd_error *err);
+
+#endif

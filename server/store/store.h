@@ -1,0 +1,122 @@
+/* What the daemon remembers: each dataset, model, job and fit is a row in SQLite and a folder.
+ *
+ * Make the folder and its files first and add the row last: a folder with no row is swept away at
+ * the next start. A change is on disk when its call returns. Any thread may call any function.
+ * `ref` is an id or a name. */
+#ifndef BNND_SERVER_STORE_H
+#define BNND_SERVER_STORE_H
+
+#include "server/store/files.h"
+
+#include <jansson.h>
+
+typedef struct store store;
+
+typedef enum { KIND_DATASET, KIND_MODEL, KIND_JOB, KIND_FIT, KIND_COUNT } resource_kind;
+
+typedef struct {
+    const char *singular, *plural; /* an id starts with the first letter and "_" */
+} kind_names;
+
+extern const kind_names resource_kinds[KIND_COUNT];
+
+typedef struct {
+    char text[16];
+} resource_id;
+
+/* Makes the folder if need be, and locks it. */
+bnnd_status store_open(const char *folder, store **out, bnnd_error *err);
+void store_close(store *store);
+
+resource_id store_new_id(resource_kind kind);
+file_path store_folder(const store *store, resource_kind kind, const char *id);
+/* For files that need not outlive this process. It is emptied at each start. */
+file_path store_scratch(const store *store);
+
+/* ---- Reading: what is committed, without waiting for a writer ---- */
+
+typedef struct {
+    resource_id id;
+    int64_t order; /* grows with each resource added, of any kind */
+    bool unfinished;
+    json_t *document; /* what users see; the store puts `id`, `name` and `created` first */
+    json_t *details;  /* what they do not; may be NULL */
+} resource;
+
+/* BNND_NOT_FOUND says what to list to find the right one. */
+bnnd_status store_resolve(store *store, resource_kind kind, const char *ref, resource_id *out,
+                          bnnd_error *err);
+bnnd_status store_get(store *store, resource_kind kind, const char *ref, resource *out,
+                      bnnd_error *err);
+void resource_free(resource *resource);
+
+typedef struct {
+    int64_t before; /* only those of a lower `order`; 0 for all */
+    int limit;      /* 0 for no limit */
+    bool only_unfinished, oldest_first;
+} store_range;
+
+/* Newest first, unless the range says otherwise. The visitor may use the store. */
+typedef bnnd_status (*store_visitor)(void *context, const resource *resource, bnnd_error *err);
+bnnd_status store_each(store *store, resource_kind kind, const store_range *range,
+                       store_visitor visit, void *context, bnnd_error *err);
+
+/* An Idempotency-Key, with a hash of the request that bore it. */
+typedef struct {
+    const char *text; /* NULL for none */
+    uint64_t fingerprint;
+} request_key;
+
+/* Leaves `out` empty if the key is new, and refuses a key that came with another request. */
+bnnd_status store_find_key(store *store, resource_kind kind, request_key key, resource_id *out,
+                           bnnd_error *err);
+
+/* ---- Writing. The JSON is borrowed. ---- */
+
+typedef struct {
+    resource_kind kind;
+    resource_id id;
+    json_t *document, *details;
+    const char *name; /* or NULL */
+    int64_t
+        submitted;   /* a name stays with the later of two; a fit gives its job's order, others 0 */
+    bool weak;       /* a partial or unreliable fit: takes a name only if nothing has it */
+    bool unfinished; /* a job that has yet to end */
+    const char
+        *uses[4]; /* ids that cannot be deleted while it is unfinished; NULL or "" for none */
+    request_key key;
+} store_entry;
+
+typedef struct {
+    resource_id id; /* the entry's, or where `repeated` that of the first with its key */
+    int64_t order;
+    bool repeated;           /* nothing was added */
+    resource_id name_holder; /* set if another resource kept the name */
+} store_outcome;
+
+/* BNND_CONFLICT if something in `uses` has just been deleted. Unless the entry is added, its folder
+ * is removed. `outcome` may be NULL. */
+bnnd_status store_add(store *store, const store_entry *entry, store_outcome *outcome,
+                      bnnd_error *err);
+
+typedef struct {
+    json_t *document, *details; /* NULL to keep */
+    bool unfinished;
+} store_change;
+
+bnnd_status store_update(store *store, const char *id, const store_change *change, bnnd_error *err);
+
+/* Gives the name by hand, whoever has it; NULL takes the resource's name away. */
+bnnd_status store_rename(store *store, resource_kind kind, const char *id, const char *name,
+                         bnnd_error *err);
+
+/* Removes the row and the folder. BNND_CONFLICT if it is unfinished, or an unfinished job uses it.
+ */
+bnnd_status store_delete(store *store, resource_kind kind, const char *id, bnnd_error *err);
+
+/* Makes one thread's adds and updates all happen or none. After a successful store_begin, store_end
+ * commits if `status` is BNND_OK, rolls back if not, and returns how the whole went. */
+bnnd_status store_begin(store *store, bnnd_error *err);
+bnnd_status store_end(store *store, bnnd_status status, bnnd_error *err);
+
+#endif
