@@ -26,12 +26,25 @@ typedef struct {
     bnnd_column_type type;
     bnnd_levels levels;
     int first_input, input_count;
+    double low, high; /* the range of a number or date in the rows fitted */
 } bnnd_feature;
+
+typedef enum {
+    BNND_INPUT_VALUE,   /* a number, or a date in seconds */
+    BNND_INPUT_LEVEL,   /* 1 at level `argument`, else 0 */
+    BNND_INPUT_MISSING, /* 1 where the feature is missing, else 0 */
+    BNND_INPUT_SINE,    /* of a date's phase in a cycle of `argument` seconds */
+    BNND_INPUT_COSINE,
+    BNND_INPUT_KINDS
+} bnnd_input_kind;
 
 /* encoded = (value - center) / scale */
 typedef struct {
     char *name;
     double center, scale;
+    bnnd_input_kind kind;
+    int argument;
+    double fill; /* the value where the feature is missing or an unseen level */
 } bnnd_input;
 
 typedef struct {
@@ -47,19 +60,22 @@ typedef struct {
     bnnd_input *inputs;     /* [shape.inputs] */
     bnnd_target *targets;   /* [shape.targets] */
     char *weights, *offset; /* column names, or NULL */
+    bnnd_spelling spelling;
 } bnnd_encoding;
 
 /* Reads the model's `likelihood` (perhaps BNND_AUTO) and `standardize`. */
 bnnd_status bnnd_encoding_learn(const bnnd_table *table, const bnnd_roles *roles,
                                 const bnnd_model *model, bnnd_encoding *out, bnnd_notes *warnings,
                                 bnnd_error *err);
+bnnd_status bnnd_encoding_copy(const bnnd_encoding *encoding, bnnd_encoding *out, bnnd_error *err);
 void bnnd_encoding_free(bnnd_encoding *encoding);
 
 /* Rows to fit: those with a missing target are dropped, with a warning. */
 bnnd_status bnnd_encode_training(const bnnd_encoding *encoding, const bnnd_table *table,
                                  bnnd_rows *out, bnnd_notes *warnings, bnnd_error *err);
 
-/* Rows to predict: one for each row of the table. `out_of_range` [table->rows] may be NULL. */
+/* Rows to predict: one for each row of the table. `out_of_range` [table->rows] may be NULL.
+ * `y` is NaN where a target is absent, missing, or a value that the likelihood cannot give. */
 bnnd_status bnnd_encode_new(const bnnd_encoding *encoding, const bnnd_table *table, bnnd_rows *out,
                             bool *out_of_range, bnnd_notes *warnings, bnnd_error *err);
 

@@ -1,0 +1,53 @@
+/* Allocating and selecting encoded rows. */
+#include "bnnd/rows.h"
+
+#include "bnnd/util.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void *alloc_array(int64_t rows, int columns, size_t size) {
+    return calloc(MAX((size_t)rows * columns, 1), size);
+}
+
+bnnd_status bnnd_rows_alloc(bnnd_rows *rows, bool weighted, bool has_offset, bnnd_error *err) {
+    rows->x = alloc_array(rows->count, rows->inputs, sizeof(float));
+    rows->y = alloc_array(rows->count, rows->targets, sizeof(float));
+    rows->weight = weighted ? alloc_array(rows->count, 1, sizeof(float)) : NULL;
+    rows->offset = has_offset ? alloc_array(rows->count, rows->targets, sizeof(float)) : NULL;
+    rows->source = alloc_array(rows->count, 1, sizeof(int64_t));
+    if (rows->x && rows->y && rows->source && (rows->weight || !weighted) &&
+        (rows->offset || !has_offset))
+        return BNND_OK;
+    bnnd_rows_free(rows);
+    return FAIL_MEMORY(err);
+}
+
+static void gather(float *to, const float *from, int columns, const int64_t *indices,
+                   int64_t count) {
+    if (!to || !from) return;
+    for (int64_t i = 0; i < count; i++)
+        memcpy(to + i * columns, from + indices[i] * columns, columns * sizeof *to);
+}
+
+bnnd_status bnnd_rows_select(const bnnd_rows *rows, const int64_t *indices, int64_t count,
+                             bnnd_rows *out, bnnd_error *err) {
+    *out = (bnnd_rows){.count = count, .inputs = rows->inputs, .targets = rows->targets};
+    TRY(bnnd_rows_alloc(out, rows->weight, rows->offset, err));
+    gather(out->x, rows->x, rows->inputs, indices, count);
+    gather(out->y, rows->y, rows->targets, indices, count);
+    gather(out->weight, rows->weight, 1, indices, count);
+    gather(out->offset, rows->offset, rows->targets, indices, count);
+    for (int64_t i = 0; i < count; i++)
+        out->source[i] = rows->source ? rows->source[indices[i]] : indices[i];
+    return BNND_OK;
+}
+
+void bnnd_rows_free(bnnd_rows *rows) {
+    free(rows->x);
+    free(rows->y);
+    free(rows->weight);
+    free(rows->offset);
+    free(rows->source);
+    *rows = (bnnd_rows){0};
+}

@@ -1,0 +1,105 @@
+/* Finding a table's columns and levels by the names that people give them. */
+#include "bnnd/table.h"
+
+#include "bnnd/words.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const char *const bnnd_column_type_names[BNND_COLUMN_TYPES] = {"number", "category", "datetime",
+                                                               "text"};
+const char *const bnnd_date_order_names[BNND_DATE_ORDERS] = {NULL, "dmy", "mdy", "ymd"};
+
+const bnnd_column *bnnd_table_find(const bnnd_table *table, const char *name) {
+    for (int c = 0; c < table->column_count; c++)
+        if (strcmp(table->columns[c].name, name) == 0) return &table->columns[c];
+    const bnnd_column *alike = NULL;
+    for (int c = 0; c < table->column_count; c++) {
+        if (bnnd_words_compare(table->columns[c].name, name) != 0) continue;
+        if (alike) return NULL;
+        alike = &table->columns[c];
+    }
+    return alike;
+}
+
+bnnd_status bnnd_table_column(const bnnd_table *table, const char *name, const char *field,
+                              const bnnd_column **out, bnnd_error *err) {
+    *out = bnnd_table_find(table, name);
+    if (*out) return BNND_OK;
+    bnnd_nearest nearest = {.wanted = name};
+    for (int c = 0; c < table->column_count; c++)
+        bnnd_nearest_offer(&nearest, table->columns[c].name);
+    bnnd_error_set(err, BNND_INVALID, "unknown_column", field, name, 0,
+                   "The table has no column \"%.200s\". Did you mean \"%.200s\"?", name,
+                   nearest.best ? nearest.best : "");
+    return BNND_INVALID;
+}
+
+void bnnd_table_free(bnnd_table *table) {
+    for (int c = 0; table->columns && c < table->column_count; c++) {
+        free(table->columns[c].name);
+        free(table->columns[c].values);
+        bnnd_levels_free(&table->columns[c].levels);
+    }
+    free(table->columns);
+    free(table->lines);
+    free(table->spelling.missing);
+    *table = (bnnd_table){0};
+}
+
+static bool same_number(const char *a, const char *b) {
+    char *a_end, *b_end;
+    const bool equal = strtod(a, &a_end) == strtod(b, &b_end);
+    return equal && a_end != a && b_end != b && !*a_end && !*b_end;
+}
+
+static bool same_word(const char *a, const char *b) {
+    return bnnd_words_compare(a, b) == 0;
+}
+
+static bool same_truth(const char *a, const char *b) {
+    return bnnd_word_truth(a) >= 0 && bnnd_word_truth(a) == bnnd_word_truth(b);
+}
+
+static int find_level(const bnnd_levels *levels, const char *name,
+                      bool (*same)(const char *, const char *)) {
+    for (int level = 0; level < levels->count; level++)
+        if (same(levels->names[level], name)) return level;
+    return -1;
+}
+
+/* "F" is false beside "T", but not beside "M". */
+static bool are_truths(const bnnd_levels *levels) {
+    for (int level = 0; level < levels->count; level++)
+        if (level == 2 || bnnd_word_truth(levels->names[level]) < 0) return false;
+    return true;
+}
+
+int bnnd_levels_find(const bnnd_levels *levels, const char *name) {
+    for (int level = 0; level < levels->count; level++)
+        if (strcmp(levels->names[level], name) == 0) return level;
+    int level = find_level(levels, name, same_word);
+    if (level < 0) level = find_level(levels, name, same_number);
+    if (level < 0 && are_truths(levels)) level = find_level(levels, name, same_truth);
+    return level;
+}
+
+bnnd_status bnnd_levels_copy(const bnnd_levels *levels, bnnd_levels *out, bnnd_error *err) {
+    *out = (bnnd_levels){.type = levels->type};
+    if (levels->count == 0) return BNND_OK;
+    out->names = calloc(levels->count, sizeof *out->names);
+    if (!out->names) return FAIL_MEMORY(err);
+    for (; out->count < levels->count; out->count++) {
+        out->names[out->count] = strdup(levels->names[out->count]);
+        if (out->names[out->count]) continue;
+        bnnd_levels_free(out);
+        return FAIL_MEMORY(err);
+    }
+    return BNND_OK;
+}
+
+void bnnd_levels_free(bnnd_levels *levels) {
+    for (int level = 0; level < levels->count; level++) free(levels->names[level]);
+    free(levels->names);
+    *levels = (bnnd_levels){0};
+}

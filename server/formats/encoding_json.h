@@ -1,0 +1,26 @@
+/* Encodings, levels and columns as JSON. Each function that gives JSON gives a new reference, or
+ * NULL if memory ran out. */
+#ifndef BNND_FORMATS_ENCODING_JSON_H
+#define BNND_FORMATS_ENCODING_JSON_H
+
+#include "bnnd/encoding.h"
+
+#include <jansson.h>
+
+/* All of an encoding. Dumped at Jansson's default precision, it reads back exactly. */
+json_t *encoding_to_json(const bnnd_encoding *encoding);
+
+/* Checks everything that encoding a table relies on; what fails is BNND_DAMAGED. */
+bnnd_status encoding_from_json(const json_t *json, bnnd_encoding *out, bnnd_error *err);
+
+/* What users see: `inputs` and `targets`, each with `name`, `center` and `scale`. */
+json_t *encoding_public_json(const bnnd_encoding *encoding);
+
+/* One level, or an array of all, as the JSON type that it came as. */
+json_t *level_json(const bnnd_levels *levels, int index);
+json_t *levels_json(const bnnd_levels *levels);
+
+/* A dataset's `columns`: `name`, `type`, `missing`, and a category's `levels`. */
+json_t *table_columns_json(const bnnd_table *table);
+
+#endif

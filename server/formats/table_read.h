@@ -1,0 +1,47 @@
+/* The one reader of users' tables: delimited text, a 2-D .npy, or JSON rows or columns. */
+#ifndef BNND_FORMATS_TABLE_READ_H
+#define BNND_FORMATS_TABLE_READ_H
+
+#include "bnnd/encoding.h"
+
+#include <stddef.h>
+
+typedef enum {
+    TABLE_DELIMITER,
+    TABLE_DECIMAL,
+    TABLE_HEADER,
+    TABLE_DATE_ORDER,
+    TABLE_MISSING,
+    TABLE_CATEGORICAL,
+    TABLE_NUMERIC,
+    TABLE_DATETIME,
+    TABLE_COLUMNS,
+    TABLE_LETTER_CASE,
+    TABLE_OPTIONS
+} table_option;
+
+typedef struct {
+    const char *name, *help;
+} table_option_info;
+
+/* The query parameters of every route that takes a table, and the flags of every such command. */
+extern const table_option_info table_option_infos[TABLE_OPTIONS];
+
+typedef struct {
+    /* As the user wrote them, or NULL to detect. The reader checks them. */
+    const char *values[TABLE_OPTIONS];
+    /* The fit that the table is sent to, or NULL. Its columns are read as the types that it stored.
+     * All others keep their names, hold only missing values, and cause no error. */
+    const bnnd_encoding *fit;
+} table_options;
+
+/* `bytes` needs no terminator and is not kept; its first bytes tell its format. `options` and
+ * `warnings` may be NULL. On failure `out` is empty. */
+bnnd_status table_read(const void *bytes, size_t size, const table_options *options,
+                       bnnd_table *out, bnnd_notes *warnings, bnnd_error *err);
+
+/* The same for a file, which may be a pipe. */
+bnnd_status table_read_path(const char *path, const table_options *options, bnnd_table *out,
+                            bnnd_notes *warnings, bnnd_error *err);
+
+#endif
