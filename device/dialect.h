@@ -8,12 +8,16 @@
  *   THREAD, THREADS, BARRIER()          a block's threads; all of them must reach a barrier
  *   FOR_EACH(i, n)                      0 <= i < n, shared out; iterations must be independent
  *   FOR_EACH_SUM(i, n, a, ...)          the same, where each thread adds to its own a, ...
- *   block_sum(team, x)                  the sum of every thread's x, the same in all, in a fixed
- * order philox(key, counter)                Philox4x32-10
+ *   block_sum(team, x)                  the sum of every thread's x, in a fixed order; a barrier
+ *   philox(key, counter)                Philox4x32-10
+ *   float_from_bits, bits_from_float    the same 32 bits as the other type
+ *   UNROLL                              before a loop of a few turns, known when compiling
+ *   float_quad                          four floats, .x to .w, moved as one; aligned to 16 bytes
  *
  * FOR_EACH gives element i to the same thread every time, so loops that touch only their own
  * element need no barrier between them. On the CPU a block is one thread, and those loops are
- * vectorised. `long` has 64 bits everywhere. */
+ * vectorised. `long` has 64 bits everywhere. Mathematics is spelled as in C, but `exp` and its kind
+ * compute in the type of their argument on a GPU, so give them doubles. */
 #ifndef BNND_DEVICE_DIALECT_H
 #define BNND_DEVICE_DIALECT_H
 

@@ -25,6 +25,7 @@
 #define TEAM ((double *)NULL)
 
 #define PRAGMA(...) _Pragma(#__VA_ARGS__)
+#define UNROLL PRAGMA(GCC unroll 16)
 // NOLINTBEGIN(bugprone-macro-parentheses): `i` is a name being declared
 #define FOR_EACH(i, n) PRAGMA(omp simd) for (int i = 0; i < (n); i++)
 #define FOR_EACH_SUM(i, n, ...) \
@@ -54,6 +55,10 @@
     const bnnd_cpu_kernel JOIN(bnnd_cpu_##name##_, BNND_SIMD_NAME) = {name##_entry, \
                                                                       ARITY(__VA_ARGS__)}; \
     static void name##_body(bnnd_block block __attribute__((unused)), __VA_ARGS__)
+
+typedef struct __attribute__((aligned(16), may_alias)) {
+    float x, y, z, w;
+} float_quad;
 
 DEVICE double block_sum(const double *team, double value) {
     (void)team;

@@ -43,6 +43,8 @@ typedef struct {
     bnnd_status (*check)(bnnd_device *device, bnnd_error *err);
 } bnnd_device_settings;
 
+/* `settings` may be NULL. The first call sets OpenBLAS's environment variables, so make it before
+ * the process starts threads. */
 bnnd_status bnnd_devices_open(const bnnd_device_settings *settings, bnnd_devices **out,
                               bnnd_error *err);
 void bnnd_devices_close(bnnd_devices *devices);
@@ -112,7 +114,7 @@ typedef struct {
 /* One kernel, or one matrix product if `kernel` is NULL, over a grid of slots by parts. */
 typedef struct {
     const bnnd_kernel *kernel;
-    int parts;           /* blocks for each slot */
+    int parts;           /* blocks for each slot, at most BNND_MAX_PARTS */
     int threads;         /* in a block: a multiple of 32, at most 256 */
     size_t shared_bytes; /* behind SHARED */
     bnnd_buffer *buffers[BNND_KERNEL_BUFFERS];

@@ -5,7 +5,7 @@
 
 #include <stddef.h>
 
-enum { BNND_KERNEL_BUFFERS = 10 };
+enum { BNND_KERNEL_BUFFERS = 10, BNND_BLOCK_THREADS = 256, BNND_MAX_PARTS = 65535 };
 
 typedef enum { BNND_SIMD_BASELINE, BNND_SIMD_AVX2, BNND_SIMD_AVX512, BNND_SIMD_PATHS } bnnd_simd;
 

@@ -1,0 +1,59 @@
+/* The kernel dialect for nvcc. The grid is slots by parts. See device/dialect.h. */
+#ifndef BNND_DEVICE_CUDA_DIALECT_H
+#define BNND_DEVICE_CUDA_DIALECT_H
+
+/* The rest of cuRAND would add 220 KB of tables, for its other generators, to every kernel. */
+#include <curand_philox4x32_x.h>
+
+#define DEVICE static __device__ __forceinline__
+#define GLOBAL
+#define LOCAL
+#define THREAD ((int)threadIdx.x)
+#define THREADS ((int)blockDim.x)
+#define BARRIER() __syncthreads()
+#define SLOT ((int)blockIdx.x)
+#define PART ((int)blockIdx.y)
+#define SHARED block_shared
+#define TEAM block_team
+
+#define UNROLL _Pragma("unroll")
+#define FOR_EACH(i, n) for (int i = THREAD; i < (n); i += THREADS)
+#define FOR_EACH_SUM(i, n, ...) FOR_EACH(i, n)
+
+#define KERNEL(name, ...) extern "C" __global__ void __launch_bounds__(256) name(__VA_ARGS__)
+
+extern __shared__ __align__(16) float block_shared[];
+static __shared__ double block_team[256 / 32];
+
+typedef float4 float_quad;
+
+/* Both lanes of each exchange add the same two numbers, so all lanes end with the same bits. */
+DEVICE double block_sum(double *team, double value) {
+    UNROLL
+    for (int distance = 16; distance > 0; distance /= 2)
+        value += __shfl_xor_sync(0xffffffffu, value, distance);
+    BARRIER();
+    if (THREADS == 32) return value;
+    if (THREAD % 32 == 0) team[THREAD / 32] = value;
+    BARRIER();
+    double sum = team[0];
+    _Pragma("unroll 1") for (int warp = 1; warp < THREADS / 32; warp++) sum += team[warp];
+    return sum;
+}
+
+DEVICE float float_from_bits(int bits) {
+    return __int_as_float(bits);
+}
+
+DEVICE int bits_from_float(float value) {
+    return __float_as_int(value);
+}
+
+DEVICE random_bits philox(unsigned long key, random_bits counter) {
+    const uint4 out = curand_Philox4x32_10(make_uint4(counter.a, counter.b, counter.c, counter.d),
+                                           make_uint2((unsigned int)key, key >> 32));
+    const random_bits bits = {out.x, out.y, out.z, out.w};
+    return bits;
+}
+
+#endif

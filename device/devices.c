@@ -1,0 +1,265 @@
+/* Finds devices by name and opens them. A backend's driver is loaded only when something asks for
+ * it, so a process that stays on the CPU never touches a GPU's libraries. */
+#include "bnnd/util.h"
+#include "device/backend.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { CPU, BACKENDS };
+static const bnnd_backend *const backends[BACKENDS] = {&bnnd_cpu_backend};
+
+/* One backend's devices. */
+typedef struct {
+    pthread_mutex_t loading;
+    bool tried;
+    void *driver;
+    bnnd_error failure; /* why there are none */
+    bnnd_device *devices;
+    int count;
+} family;
+
+struct bnnd_devices {
+    bnnd_device_settings settings;
+    family families[BACKENDS];
+};
+
+static bnnd_status load_family(const bnnd_devices *all, int kind, family *found, bnnd_error *err) {
+    const bnnd_backend *backend = backends[kind];
+    int count = 0;
+    TRY(backend->load(&all->settings, &found->driver, &count, err));
+    found->devices = calloc(count, sizeof *found->devices);
+    if (!found->devices) {
+        backend->unload(found->driver);
+        return FAIL_MEMORY(err);
+    }
+    found->count = count;
+    for (int i = 0; i < count; i++) {
+        bnnd_device *device = &found->devices[i];
+        device->backend = backend;
+        pthread_mutex_init(&device->opening, NULL);
+        pthread_mutex_init(&device->lock, NULL);
+        backend->describe(found->driver, i, &device->info);
+        device->usable = device->info.available;
+        snprintf(device->info.id, sizeof device->info.id, kind == CPU ? "%s" : "%s:%d",
+                 backend->name, i);
+    }
+    return BNND_OK;
+}
+
+static family *find_family(bnnd_devices *all, int kind) {
+    family *found = &all->families[kind];
+    pthread_mutex_lock(&found->loading);
+    if (!found->tried) load_family(all, kind, found, &found->failure);
+    found->tried = true;
+    pthread_mutex_unlock(&found->loading);
+    return found;
+}
+
+bnnd_status bnnd_devices_open(const bnnd_device_settings *settings, bnnd_devices **out,
+                              bnnd_error *err) {
+    bnnd_devices *all = calloc(1, sizeof *all);
+    if (!all) return FAIL_MEMORY(err);
+    for (int kind = 0; kind < BACKENDS; kind++)
+        pthread_mutex_init(&all->families[kind].loading, NULL);
+    if (settings) all->settings = *settings;
+
+    const char *cache_dir = all->settings.cache_dir;
+    all->settings.cache_dir = cache_dir ? strdup(cache_dir) : NULL;
+    const family *cpu = find_family(all, CPU);
+    all->settings.simd = NULL; /* the caller's string, and read by now */
+    if (cpu->count > 0 && (!cache_dir || all->settings.cache_dir)) {
+        *out = all;
+        return BNND_OK;
+    }
+    *err = cpu->failure;
+    const bnnd_status status = cpu->count > 0 ? FAIL_MEMORY(err) : err->status;
+    bnnd_devices_close(all);
+    return status;
+}
+
+void bnnd_devices_close(bnnd_devices *devices) {
+    if (!devices) return;
+    for (int kind = 0; kind < BACKENDS; kind++) {
+        family *found = &devices->families[kind];
+        for (int i = 0; i < found->count; i++) {
+            bnnd_device *device = &found->devices[i];
+            if (device->state) device->backend->close(device->state);
+            pthread_mutex_destroy(&device->opening);
+            pthread_mutex_destroy(&device->lock);
+        }
+        if (found->count > 0) backends[kind]->unload(found->driver);
+        free(found->devices);
+        pthread_mutex_destroy(&found->loading);
+    }
+    free((char *)devices->settings.cache_dir);
+    free(devices);
+}
+
+int bnnd_devices_list(bnnd_devices *devices, bnnd_device_info *items, int capacity) {
+    int filled = 0;
+    for (int kind = 0; kind < BACKENDS; kind++) {
+        family *found = find_family(devices, kind);
+        if (found->count == 0 && filled < capacity) {
+            bnnd_device_info *item = &items[filled++];
+            *item = (bnnd_device_info){0};
+            snprintf(item->id, sizeof item->id, "%s", backends[kind]->name);
+            bnnd_set_reason(item, found->failure.message);
+        }
+        for (int i = 0; i < found->count && filled < capacity; i++)
+            items[filled++] = bnnd_device_describe(&found->devices[i]);
+    }
+    return filled;
+}
+
+bnnd_device_info bnnd_device_describe(bnnd_device *device) {
+    pthread_mutex_lock(&device->lock);
+    const bnnd_device_info info = device->info;
+    pthread_mutex_unlock(&device->lock);
+    return info;
+}
+
+bnnd_status bnnd_device_alive(bnnd_device *device, bnnd_error *err) {
+    bnnd_status status = BNND_OK;
+    pthread_mutex_lock(&device->lock);
+    if (device->info.lost)
+        status = FAIL(err, BNND_DEVICE_LOST, "device_lost", "%s", device->info.reason);
+    pthread_mutex_unlock(&device->lock);
+    return status;
+}
+
+bnnd_status bnnd_device_watch(bnnd_device *device, bnnd_status status, const bnnd_error *err) {
+    if (status != BNND_DEVICE_LOST) return status;
+    pthread_mutex_lock(&device->lock);
+    if (!device->info.lost) bnnd_set_reason(&device->info, err->message);
+    device->info.lost = true;
+    pthread_mutex_unlock(&device->lock);
+    return status;
+}
+
+/* A failure is not final: a card that another program had filled may be free next time. */
+static void open_and_check(const bnnd_devices *all, const family *found, bnnd_device *device) {
+    const int ordinal = (int)(device - found->devices);
+    bnnd_device_info info = bnnd_device_describe(device);
+    info.available = true;
+    info.reason[0] = '\0';
+    bnnd_error err;
+    void *state = NULL;
+    if (device->backend->open(found->driver, ordinal, &info, &state, &err) != BNND_OK)
+        bnnd_set_reason(&info, err.message);
+    device->state = state;
+    pthread_mutex_lock(&device->lock);
+    device->info = info;
+    pthread_mutex_unlock(&device->lock);
+
+    if (!state || !all->settings.check || all->settings.check(device, &err) == BNND_OK) return;
+    device->backend->close(state);
+    device->state = NULL;
+    pthread_mutex_lock(&device->lock);
+    bnnd_set_reason(&device->info, err.message);
+    pthread_mutex_unlock(&device->lock);
+}
+
+static bnnd_status open_device(const bnnd_devices *all, const family *found, bnnd_device *device,
+                               bnnd_device **out, bnnd_error *err) {
+    pthread_mutex_lock(&device->opening);
+    if (!device->state && device->usable && !bnnd_device_describe(device).lost)
+        open_and_check(all, found, device);
+    const bnnd_device_info info = bnnd_device_describe(device);
+    pthread_mutex_unlock(&device->opening);
+    if (!info.available)
+        return FAIL_UNAVAILABLE(err, "%s is not available. %s", info.id, info.reason);
+    *out = device;
+    return BNND_OK;
+}
+
+static bnnd_status no_devices(const family *found, int kind, bnnd_error *err) {
+    return FAIL_UNAVAILABLE(err, "%s is not available. %s", backends[kind]->name,
+                            found->failure.message);
+}
+
+static bnnd_status open_numbered(bnnd_devices *all, int kind, int ordinal, bnnd_device **out,
+                                 bnnd_error *err) {
+    const family *found = find_family(all, kind);
+    if (found->count == 0) return no_devices(found, kind, err);
+    if (ordinal >= found->count)
+        return FAIL_UNAVAILABLE(err,
+                                "There is no %s:%d: the last one on this machine is %s:%d. "
+                                "`bnnd devices` lists them.",
+                                backends[kind]->name, ordinal, backends[kind]->name,
+                                found->count - 1);
+    return open_device(all, found, &found->devices[ordinal], out, err);
+}
+
+/* Opens the backend's first device that works, GPUs first. Fails with the first one's reason. */
+static bnnd_status open_first(bnnd_devices *all, int kind, bool only_gpus, bnnd_device **out,
+                              bnnd_error *err) {
+    const family *found = find_family(all, kind);
+    if (found->count == 0) return no_devices(found, kind, err);
+    bool tried = false;
+    for (int wants_gpu = 1; wants_gpu >= (int)only_gpus; wants_gpu--) {
+        for (int i = 0; i < found->count; i++) {
+            bnnd_error later;
+            if (bnnd_device_describe(&found->devices[i]).is_gpu != wants_gpu) continue;
+            if (open_device(all, found, &found->devices[i], out, tried ? &later : err) == BNND_OK)
+                return BNND_OK;
+            tried = true;
+        }
+    }
+    if (tried) return BNND_DEVICE_UNAVAILABLE;
+    return FAIL_UNAVAILABLE(err, "No %s device is a GPU. Install the card's driver for it.",
+                            backends[kind]->name);
+}
+
+static bnnd_status open_gpu(bnnd_devices *all, bnnd_device **out, bnnd_error *err) {
+    bnnd_error reasons;
+    bnnd_status status = FAIL_UNAVAILABLE(&reasons, "No GPU is usable.");
+    for (int kind = CPU + 1; kind < BACKENDS; kind++) {
+        if (open_first(all, kind, true, out, err) == BNND_OK) return BNND_OK;
+        status = FAIL_UNAVAILABLE(&reasons, "%s %s", reasons.message, err->message);
+    }
+    *err = reasons;
+    return status;
+}
+
+/* Reads what follows a backend's name: nothing (-1), ":N" or "N". */
+static bool parse_ordinal(const char *text, int *ordinal) {
+    *ordinal = -1;
+    if (*text == '\0') return true;
+    if (*text == ':') text++;
+    const size_t digits = strspn(text, "0123456789");
+    if (digits == 0 || digits > 4 || text[digits] != '\0') return false;
+    *ordinal = (int)strtol(text, NULL, 10);
+    return true;
+}
+
+static bnnd_status open_named(bnnd_devices *all, const char *name, bnnd_device **out,
+                              bnnd_error *err) {
+    if (strcmp(name, "cpu") == 0) return open_numbered(all, CPU, 0, out, err);
+    if (strcmp(name, "gpu") == 0) return open_gpu(all, out, err);
+    for (int kind = CPU + 1; kind < BACKENDS; kind++) {
+        const size_t length = strlen(backends[kind]->name);
+        int ordinal;
+        if (strncmp(name, backends[kind]->name, length) != 0) continue;
+        if (!parse_ordinal(name + length, &ordinal)) break;
+        return ordinal < 0 ? open_first(all, kind, false, out, err)
+                           : open_numbered(all, kind, ordinal, out, err);
+    }
+    return FAIL_FIELD(err, "device",
+                      "\"%.40s\" is not a device. Use cpu, cuda, cuda:N, opencl, opencl:N, gpu or "
+                      "auto.",
+                      name);
+}
+
+bnnd_status bnnd_devices_get(bnnd_devices *devices, const char *name, bnnd_device **out,
+                             bnnd_error *err) {
+    const bool automatic = strcmp(name, "auto") == 0;
+    bnnd_error why = {0};
+    if (!automatic) TRY(open_named(devices, name, out, err));
+    if (automatic && open_gpu(devices, out, err) != BNND_OK) {
+        why = *err;
+        TRY(open_numbered(devices, CPU, 0, out, err));
+    }
+    *err = why;
+    return BNND_OK;
+}
