@@ -19,12 +19,64 @@ $(BUILD)/obj/%.$(1).o: %.c
 endef
 $(foreach path,$(SIMD_PATHS),$(eval $(call simd_rule,$(path))))
 
-$(BUILD)/obj/%.kernel.o: %.c
+# CUDA. `make NVCC=` builds without it, and `make CUDA_ARCHS=90` for one kind of card. Code for 80
+# also serves 86 and 89, and the PTX serves every card from 75 on that has no code of its own.
+ifeq ($(origin NVCC),undefined)
+NVCC := $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
+endif
+ifneq ($(NVCC),)
+CUDA_BIN := $(dir $(realpath $(shell command -v $(NVCC))))
+ifeq ($(origin CUDA_ARCHS),undefined)
+CUDA_ARCHS := $(filter $(subst sm_,,$(shell $(NVCC) --list-gpu-code)),75 80 90 100 120)
+endif
+CUDA_CPPFLAGS := -DBNND_WITH_CUDA -isystem $(CUDA_BIN)../include
+endif
+# 177, 550: a kernel need not use all that its headers define.
+NVCC_FLAGS := -x cu -std=c++20 -arch=compute_75 -ftz=true -Werror all-warnings -diag-suppress 177,550
+
+# Changes with the choices above, so that what depends on them is built again.
+CUDA_CHOICE := $(BUILD)/obj/cuda-choice
+$(CUDA_CHOICE): FORCE
 	@mkdir -p $(@D)
-	@{ echo '#include "bnnd/kernel.h"'; \
-	  $(foreach p,$(SIMD_PATHS),echo 'extern const bnnd_cpu_kernel bnnd_cpu_$(*F)_$(p);';) \
-	  echo 'const bnnd_kernel bnnd_kernel_$(*F) = {.name = "$(*F)", .cpu = {$(foreach p,$(SIMD_PATHS),&bnnd_cpu_$(*F)_$(p),)}};'; \
-	} | $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -x c -c - -o $@
+	@echo '$(NVCC) $(CUDA_ARCHS)' | cmp -s - $@ || echo '$(NVCC) $(CUDA_ARCHS)' >$@
+.PHONY: FORCE
+
+CUDA_OBJECTS := $(call objects,$(wildcard device/cuda/*.c))
+$(CUDA_OBJECTS): $(CUDA_CHOICE)
+$(CUDA_OBJECTS): ALL_CPPFLAGS += $(CUDA_CPPFLAGS)
+
+$(BUILD)/obj/%.ptx: %.c
+	@mkdir -p $(@D)
+	$(NVCC) $(INCLUDES) $(NVCC_FLAGS) -MMD -MP -MF $@.d -MT $@ -ptx $< -o $@
+
+# NAME.ptxas.log keeps each architecture's registers and spills.
+$(BUILD)/obj/%.fatbin: $(BUILD)/obj/%.ptx $(CUDA_CHOICE)
+	@for arch in $(CUDA_ARCHS); do \
+	  $(CUDA_BIN)ptxas -v -arch=sm_$$arch $< -o $(@:.fatbin=).sm_$$arch.cubin || exit 1; \
+	done >$(@:.fatbin=.ptxas.log) 2>&1 || { cat $(@:.fatbin=.ptxas.log); exit 1; }
+	@$(CUDA_BIN)fatbinary --create=$@ -64 --compress-all --image3=kind=ptx,sm=75,file=$< \
+	  $(foreach arch,$(CUDA_ARCHS),--image3=kind=elf,sm=$(arch),file=$(@:.fatbin=).sm_$(arch).cubin)
+
+# OpenCL source is compiled by the device's driver, which has none of our headers.
+$(BUILD)/obj/%.cl: %.c
+	@mkdir -p $(@D)
+	@{ printf '%s\n' '#pragma OPENCL EXTENSION cl_khr_fp64 : enable' \
+	    '#ifndef BNND_SERIAL' '#define BNND_SERIAL 0' '#endif'; \
+	  $(CC) $(INCLUDES) $(CPPFLAGS) -E -P -undef -ffreestanding -D__OPENCL_VERSION__=120 \
+	    -D__OPENCL_C_VERSION__=120 -MMD -MP -MF $@.d -MT $@ $<; } >$@
+
+gather = $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -DNAME=$(notdir $(@:.kernel.o=)) \
+	$(patsubst %,-DFATBIN='"%"',$(filter %.fatbin,$^)) $(patsubst %,-DOPENCL='"%"',$(filter %.cl,$^)) \
+	-x c -c $< -o $@
+GATHER_SOURCES := mk/kernel.c.in include/bnnd/kernel.h
+
+# A kernel named NAME_simd is for the CPU alone.
+$(BUILD)/obj/%_simd.kernel.o: $(GATHER_SOURCES)
+	@mkdir -p $(@D)
+	@$(gather)
+
+$(BUILD)/obj/%.kernel.o: $(GATHER_SOURCES) $(CUDA_CHOICE) $(BUILD)/obj/%.cl $(if $(NVCC),$(BUILD)/obj/%.fatbin)
+	@$(gather)
 
 kernel_objects = $(foreach kind,kernel $(SIMD_PATHS),$(patsubst %.c,$(BUILD)/obj/%.$(kind).o,$(1)))
 KERNEL_OBJECTS := $(call kernel_objects,$(KERNEL_SOURCES))
