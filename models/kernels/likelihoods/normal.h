@@ -1,0 +1,13 @@
+/* The normal likelihood. */
+#ifndef BNND_MODELS_KERNELS_LIKELIHOODS_NORMAL_H
+#define BNND_MODELS_KERNELS_LIKELIHOODS_NORMAL_H
+
+#include "models/kernels/likelihoods/term.h"
+
+DEVICE term normal_term(real y, real location, spread s) {
+    const real z = (y - location) * s.inverse;
+    const term t = {-0.5f * z * z - s.log - LOG_SQRT_TWO_PI, z * s.inverse, z * z - 1.0f};
+    return t;
+}
+
+#endif

@@ -1,0 +1,50 @@
+/* What the host tells the kernels of models/. Both sides read these structs, so they hold only
+ * ints, floats and doubles.
+ *
+ * The gradient kernels share one signature and one contract:
+ *
+ *   (problem, slots, points, data, positions, partials, partial_sums, work)
+ *
+ * Block (SLOT, PART) returns at once if the slot is idle or has no such part. Otherwise it takes
+ * its part's tiles, and writes (never adds to) their log likelihood in partial_sums[SLOT][PART] and
+ * its gradient in partials[SLOT][PART]: the weights' as in a position, then the sum of each noise
+ * row. The log likelihood is summed in float over at most 64 rows, and in double across those.
+ *
+ * The forward kernels take (problem, data, parameters, outputs, work); a slot is a draw, `data` has
+ * the inputs' columns alone, and parameters lie `stride` apart. */
+#ifndef BNND_MODELS_KERNELS_PROBLEM_H
+#define BNND_MODELS_KERNELS_PROBLEM_H
+
+#include "bnnd/network.h"
+
+#define SLOPE_NEEDS_INPUT(activation) ((activation) == BNND_SILU || (activation) == BNND_GELU)
+
+/* Mirrors bnnd_objective. */
+enum { OBJECTIVE_POSTERIOR, OBJECTIVE_LOG_JOINT, OBJECTIVE_ROUGH_FIT };
+
+typedef struct {
+    int objective;
+    /* Of a tile of data: the inputs, the targets, the weight, and then any offsets. Rows that pad a
+     * tile have weight 0. */
+    int columns;
+    /* Rows that row_likelihood writes after the outputs, one for each target or none: the
+     * derivative by a constant log sigma, or in a rough fit the squared residual. */
+    int noise_rows;
+    int stride;         /* floats between slots' positions, and between their gradients */
+    int partial_stride; /* floats between partials */
+    int parts;          /* the most that a slot has */
+    int draws, rows;    /* of a forward pass */
+    bnnd_network network;
+} problem_info;
+
+typedef struct {
+    int first_tile, tiles; /* the rows that the gradient reads */
+    int tiles_per_part, parts;
+    int source_tile, source_rows; /* all of the slot's rows; the same tiles, without minibatches */
+    int batch_rows;               /* 0 for all */
+    float total_weight;           /* of all its rows */
+    float sigma_low,
+        sigma_high; /* the support of a constant sigma; `sigma_high` is 0 if it has no top */
+} slot_info;
+
+#endif
