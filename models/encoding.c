@@ -1,0 +1,210 @@
+/* Learns an encoding: gives the table's columns their roles, settles which rows count, and has the
+ * targets and the features learned from those rows. */
+#include "models/encoding_parts.h"
+
+#include "bnnd/limits.h"
+#include "bnnd/util.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    const bnnd_column **targets, **features;
+    const bnnd_column *weights, *offset;
+    int feature_count;
+    const char **fields; /* [column]: the field that names it, or NULL */
+} cast;
+
+/* A column may be a weight or an offset and a feature too, but a target is nothing else. */
+static bnnd_status claim(const bnnd_table *table, const char *name, const char *field, cast *cast,
+                         const bnnd_column **out, bnnd_error *err) {
+    TRY(bnnd_table_column(table, name, field, out, err));
+    const char **owner = &cast->fields[*out - table->columns];
+    if (*owner && strcmp(*owner, field) == 0)
+        return FAIL_FIELD(err, field, "\"%s\" names \"%.200s\" twice. Name it once.", field, name);
+    if (*owner && strcmp(*owner, "target") == 0)
+        return FAIL_FIELD(err, field,
+                          "\"%.200s\" is a target, so the fit must not be given it. Take it out "
+                          "of \"%s\".",
+                          name, field);
+    *owner = field;
+    return BNND_OK;
+}
+
+static bnnd_status cast_columns(const bnnd_table *table, const bnnd_roles *roles, cast *cast,
+                                bnnd_error *err) {
+    for (int t = 0; t < roles->targets.count; t++)
+        TRY(claim(table, roles->targets.items[t], "target", cast, &cast->targets[t], err));
+    if (roles->weights) TRY(claim(table, roles->weights, "weights", cast, &cast->weights, err));
+    if (roles->offset) TRY(claim(table, roles->offset, "offset", cast, &cast->offset, err));
+    if (roles->features.items) {
+        for (int i = 0; i < roles->features.count; i++) {
+            const bnnd_column *column;
+            TRY(claim(table, roles->features.items[i], "features", cast, &column, err));
+            cast->features[cast->feature_count++] = column;
+        }
+        return BNND_OK;
+    }
+    for (int i = 0; i < roles->reserved.count; i++) {
+        const bnnd_column *column = bnnd_table_find(table, roles->reserved.items[i]);
+        if (column) cast->fields[column - table->columns] = "reserved";
+    }
+    for (int c = 0; c < table->column_count; c++)
+        if (!cast->fields[c]) cast->features[cast->feature_count++] = &table->columns[c];
+    return BNND_OK;
+}
+
+static bnnd_status weigh_rows(encoding_sample *sample, cast *cast, int targets, bnnd_error *err) {
+    const bnnd_table *table = sample->table;
+    for (int64_t row = 0; row < table->rows; row++) {
+        bool complete = true;
+        for (int t = 0; t < targets; t++) complete &= !isnan(cast->targets[t]->values[row]);
+        sample->weights[row] = complete ? 1 : NAN;
+        sample->count += complete;
+    }
+    if (sample->count == 0)
+        return FAIL_FIELD(err, "target",
+                          "No row has a value for %s\"%.200s\", so there is nothing to learn from.",
+                          targets > 1 ? "every target, such as " : "", cast->targets[0]->name);
+    if (cast->offset)
+        TRY(column_of_offsets(table, cast->offset->name, sample->weights, &cast->offset, err));
+    if (!cast->weights) return BNND_OK;
+
+    TRY(column_of_weights(table, cast->weights->name, sample->weights, &cast->weights, err));
+    bool any = false;
+    for (int64_t row = 0; row < table->rows; row++) {
+        sample->weights[row] *= cast->weights->values[row];
+        any |= sample->weights[row] > 0;
+    }
+    if (any) return BNND_OK;
+    return FAIL_FIELD(err, "weights",
+                      "Every weight in \"%.200s\" is 0. Give some rows a weight above 0.",
+                      cast->weights->name);
+}
+
+static bnnd_status choose_features(const encoding_sample *sample, const bnnd_roles *roles,
+                                   cast *cast, bnnd_error *err) {
+    if (cast->feature_count == 0)
+        return FAIL_FIELD(err, "features", "A fit needs at least one feature to predict from. %s",
+                          roles->features.items ? "List some in \"features\", or leave it out."
+                                                : "Add a column beside the target.");
+    if (roles->features.items) return BNND_OK;
+    const char *example = cast->features[0]->name;
+    cast->feature_count = keep_useful_features(sample, cast->features, cast->feature_count);
+    if (cast->feature_count > 0) return BNND_OK;
+    return FAIL_FIELD(err, "features",
+                      "No feature is left: every other column, such as \"%.200s\", is constant, "
+                      "empty, free text or an identifier. Add a column that varies, or list the "
+                      "ones to use in \"features\".",
+                      example);
+}
+
+/* False if memory ran out. */
+static bool copy_name(const char *name, char **out) {
+    *out = name ? strdup(name) : NULL;
+    return *out || !name;
+}
+
+static bnnd_status learn(encoding_sample *sample, const bnnd_roles *roles, int likelihood,
+                         cast *cast, bnnd_encoding *out, bnnd_error *err) {
+    const bnnd_table *table = sample->table;
+    TRY(cast_columns(table, roles, cast, err));
+    TRY(weigh_rows(sample, cast, roles->targets.count, err));
+
+    out->targets = calloc(roles->targets.count, sizeof *out->targets);
+    out->shape = (bnnd_data_shape){.targets = roles->targets.count, .has_offset = cast->offset};
+    out->spelling = table->spelling;
+    if (!copy_name(table->spelling.missing, &out->spelling.missing) || !out->targets ||
+        !copy_name(cast->weights ? cast->weights->name : NULL, &out->weights) ||
+        !copy_name(cast->offset ? cast->offset->name : NULL, &out->offset))
+        return FAIL_MEMORY(err);
+
+    TRY(learn_targets(sample, cast->targets, cast->offset, likelihood, out, err));
+    TRY(choose_features(sample, roles, cast, err));
+    return learn_features(sample, cast->features, cast->feature_count, out, err);
+}
+
+bnnd_status bnnd_encoding_learn(const bnnd_table *table, const bnnd_roles *roles,
+                                const bnnd_model *model, bnnd_encoding *out, bnnd_notes *warnings,
+                                bnnd_error *err) {
+    *out = (bnnd_encoding){0};
+    if (roles->targets.count < 1 || roles->targets.count > BNND_MAX_TARGETS)
+        return FAIL_FIELD(err, "target", "\"target\" must name between 1 and %d columns.",
+                          BNND_MAX_TARGETS);
+    encoding_sample sample = {.table = table,
+                              .weights = malloc(MAX(table->rows, 1) * sizeof(double)),
+                              .scratch = malloc(MAX(table->rows, 1) * sizeof(double)),
+                              .standardize = model->standardize,
+                              .warnings = warnings};
+    cast cast = {.targets = calloc(roles->targets.count, sizeof(const bnnd_column *)),
+                 .features = calloc(table->column_count, sizeof(const bnnd_column *)),
+                 .fields = calloc(table->column_count, sizeof(const char *))};
+    const bnnd_status status =
+        sample.weights && sample.scratch && cast.targets && cast.features && cast.fields
+            ? learn(&sample, roles, model->likelihood, &cast, out, err)
+            : FAIL_MEMORY(err);
+    free(sample.weights);
+    free(sample.scratch);
+    free(cast.targets);
+    free(cast.features);
+    free(cast.fields);
+    if (status != BNND_OK) bnnd_encoding_free(out);
+    return status;
+}
+
+static bnnd_status copy_parts(const bnnd_encoding *from, bnnd_encoding *to, bnnd_error *err) {
+    if (!to->features || !to->inputs || !to->targets || !copy_name(from->weights, &to->weights) ||
+        !copy_name(from->offset, &to->offset) ||
+        !copy_name(from->spelling.missing, &to->spelling.missing))
+        return FAIL_MEMORY(err);
+    for (int i = 0; i < from->shape.inputs; i++) {
+        to->inputs[i] = from->inputs[i];
+        if (!copy_name(from->inputs[i].name, &to->inputs[i].name)) return FAIL_MEMORY(err);
+    }
+    for (int i = 0; i < from->feature_count; i++) {
+        to->features[i] = from->features[i];
+        to->features[i].name = NULL;
+        TRY(bnnd_levels_copy(&from->features[i].levels, &to->features[i].levels, err));
+        if (!copy_name(from->features[i].name, &to->features[i].name)) return FAIL_MEMORY(err);
+    }
+    for (int i = 0; i < from->shape.targets; i++) {
+        to->targets[i] = from->targets[i];
+        to->targets[i].name = NULL;
+        TRY(bnnd_levels_copy(&from->targets[i].classes, &to->targets[i].classes, err));
+        if (!copy_name(from->targets[i].name, &to->targets[i].name)) return FAIL_MEMORY(err);
+    }
+    return BNND_OK;
+}
+
+bnnd_status bnnd_encoding_copy(const bnnd_encoding *encoding, bnnd_encoding *out, bnnd_error *err) {
+    *out = (bnnd_encoding){.shape = encoding->shape,
+                           .feature_count = encoding->feature_count,
+                           .features = calloc(encoding->feature_count, sizeof(bnnd_feature)),
+                           .inputs = calloc(encoding->shape.inputs, sizeof(bnnd_input)),
+                           .targets = calloc(encoding->shape.targets, sizeof(bnnd_target)),
+                           .spelling = {.decimal = encoding->spelling.decimal,
+                                        .date_order = encoding->spelling.date_order}};
+    const bnnd_status status = copy_parts(encoding, out, err);
+    if (status != BNND_OK) bnnd_encoding_free(out);
+    return status;
+}
+
+void bnnd_encoding_free(bnnd_encoding *encoding) {
+    for (int i = 0; encoding->features && i < encoding->feature_count; i++) {
+        free(encoding->features[i].name);
+        bnnd_levels_free(&encoding->features[i].levels);
+    }
+    for (int i = 0; encoding->inputs && i < encoding->shape.inputs; i++)
+        free(encoding->inputs[i].name);
+    for (int i = 0; encoding->targets && i < encoding->shape.targets; i++) {
+        free(encoding->targets[i].name);
+        bnnd_levels_free(&encoding->targets[i].classes);
+    }
+    free(encoding->features);
+    free(encoding->inputs);
+    free(encoding->targets);
+    free(encoding->weights);
+    free(encoding->offset);
+    free(encoding->spelling.missing);
+    *encoding = (bnnd_encoding){0};
+}

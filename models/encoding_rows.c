@@ -1,0 +1,264 @@
+/* Applies an encoding to a table, by column name. Scaling is in double, so that large values with
+ * small differences survive the step to float. A row's numbers depend on no other row. */
+#include "models/encoding_parts.h"
+
+#include "bnnd/limits.h"
+#include "bnnd/util.h"
+#include "bnnd/words.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* New rows from the same source often lie just past the extremes that were fitted. */
+static const double RANGE_MARGIN = 0.05;
+
+typedef struct {
+    const bnnd_encoding *encoding;
+    const bnnd_table *table;
+    bool training;
+    bnnd_rows *rows;
+    bool *out_of_range; /* or NULL */
+    double *values;     /* [table->rows]: the column in hand */
+    double *kept;       /* [table->rows]: NaN for a row that is dropped */
+    bnnd_notes *warnings;
+} encoder;
+
+/* Rows that share a fault, for one warning about them all. */
+typedef struct {
+    int64_t count, first;
+} tally;
+
+static void tally_row(tally *tally, int64_t row) {
+    if (tally->count++ == 0) tally->first = row;
+}
+
+static void warn(const encoder *e, tally tally, const char *code, const char *column,
+                 const char *fault, const char *outcome) {
+    if (tally.count == 0) return;
+    bnnd_notes_add(e->warnings, code,
+                   "Column \"%.200s\" %s in %" PRId64 " row%s (first in %s %" PRId64 "). %s",
+                   column, fault, tally.count, tally.count == 1 ? "" : "s",
+                   bnnd_line_word(e->table), e->table->lines[tally.first], outcome);
+}
+
+static bnnd_status narrow(const encoder *e, const bnnd_column *column, int64_t row, double value,
+                          float *out, bnnd_error *err) {
+    if (fabs(value) <= FLT_MAX) {
+        *out = (float)value;
+        return BNND_OK;
+    }
+    return FAIL_CELL(err, BNND_INVALID, "value_too_large", column->name, e->table->lines[row],
+                     "Column \"%.200s\" has %g in %s %" PRId64 ", which is too large for the "
+                     "network's 32-bit numbers. Correct it, or rescale the column.",
+                     column->name, column->values[row], bnnd_line_word(e->table),
+                     e->table->lines[row]);
+}
+
+static bnnd_status find_feature(const bnnd_table *table, const char *name, const bnnd_column **out,
+                                bnnd_error *err) {
+    *out = bnnd_table_find(table, name);
+    if (*out) return BNND_OK;
+    bnnd_nearest nearest = {.wanted = name};
+    for (int c = 0; c < table->column_count; c++)
+        bnnd_nearest_offer(&nearest, table->columns[c].name);
+    return FAIL_CELL(err, BNND_INVALID, "missing_column", name, 0,
+                     "The fit needs the column \"%.200s\", which the table lacks (its nearest is "
+                     "\"%.200s\"). Add or rename it; a table with no header takes its names from "
+                     "columns=a,b.",
+                     name, nearest.best ? nearest.best : "");
+}
+
+static void warn_of_unseen(const encoder *e, const bnnd_column *column, tally unseen) {
+    if (unseen.count == 0) return;
+    const double value = column->values[unseen.first];
+    char number[BNND_NUMBER_CHARS], fault[160];
+    snprintf(fault, sizeof fault, "has a level that the fit never saw, such as \"%.80s\",",
+             column->levels.count ? column->levels.names[(int)value]
+                                  : bnnd_number_word(value, number));
+    warn(e, unseen, "unseen_level", column->name, fault,
+         "It is taken as an average of the known levels.");
+}
+
+/* Flags and reports the values of a feature that are unlike those that were fitted. */
+static void inspect_feature(const encoder *e, const bnnd_feature *feature,
+                            const bnnd_column *column) {
+    const int last = feature->first_input + feature->input_count - 1;
+    const bool has_indicator = e->encoding->inputs[last].kind == BNND_INPUT_MISSING;
+    const bool is_category = feature->type == BNND_COLUMN_CATEGORY;
+    const double margin = RANGE_MARGIN * feature->high - RANGE_MARGIN * feature->low;
+    tally missing = {0}, unseen = {0};
+    for (int64_t i = 0; i < e->rows->count; i++) {
+        const int64_t row = e->rows->source[i];
+        const double value = e->values[row];
+        bool strange;
+        if (isnan(value)) {
+            tally_row(&missing, row);
+            strange = !has_indicator;
+        } else if (is_category) {
+            strange = value == UNSEEN_LEVEL;
+            if (strange) tally_row(&unseen, row);
+        } else {
+            strange = value < feature->low - margin || value > feature->high + margin;
+        }
+        if (strange && e->out_of_range) e->out_of_range[row] = true;
+    }
+    warn(e, missing, "missing_values", column->name, "is missing",
+         has_indicator ? "Its mean is filled in, and an extra input marks the gap."
+                       : "Its mean is filled in. It was never missing when the fit was made, so "
+                         "intervals do not widen for the gap.");
+    warn_of_unseen(e, column, unseen);
+}
+
+static bnnd_status encode_feature(const encoder *e, const bnnd_feature *feature, bnnd_error *err) {
+    const bnnd_column *column;
+    TRY(find_feature(e->table, feature->name, &column, err));
+    TRY(column_as(e->table, column, feature->type, &feature->levels, e->values, err));
+    inspect_feature(e, feature, column);
+    const bnnd_input *inputs = e->encoding->inputs + feature->first_input;
+    for (int64_t i = 0; i < e->rows->count; i++) {
+        const int64_t row = e->rows->source[i];
+        float *x = e->rows->x + i * e->rows->inputs + feature->first_input;
+        for (int k = 0; k < feature->input_count; k++) {
+            const double value = input_value(&inputs[k], e->values[row]);
+            TRY(narrow(e, column, row, (value - inputs[k].center) / inputs[k].scale, &x[k], err));
+        }
+    }
+    return BNND_OK;
+}
+
+static bnnd_status read_target(const encoder *e, const bnnd_target *target,
+                               const bnnd_column *column, bnnd_error *err) {
+    const bool classes = e->encoding->shape.target_kind == BNND_TARGET_CLASS;
+    return column_as(e->table, column, classes ? BNND_COLUMN_CATEGORY : BNND_COLUMN_NUMBER,
+                     &target->classes, e->values, err);
+}
+
+/* In rows to predict a target is optional, so nothing that it holds is an error. */
+static bnnd_status encode_target(const encoder *e, int t, bnnd_error *err) {
+    const bnnd_target *target = &e->encoding->targets[t];
+    const bnnd_target_kind kind = e->encoding->shape.target_kind;
+    float *y = e->rows->y + t;
+    for (int64_t i = 0; i < e->rows->count; i++) y[i * e->rows->targets] = NAN;
+    const bnnd_column *column = bnnd_table_find(e->table, target->name);
+    if (!column) return BNND_OK;
+    const bnnd_status status = read_target(e, target, column, err);
+    if (status == BNND_INVALID && !e->training) {
+        bnnd_notes_add(e->warnings, "target_ignored", "The target is ignored. %.500s",
+                       err->message);
+        return BNND_OK;
+    }
+    TRY(status);
+
+    tally impossible = {0};
+    for (int64_t i = 0; i < e->rows->count; i++) {
+        const int64_t row = e->rows->source[i];
+        const double value = e->values[row];
+        if (isnan(value)) continue;
+        const double linked = kind == BNND_TARGET_POSITIVE ? log(value) : value;
+        const bnnd_status refused =
+            target_allows(kind, value)
+                ? narrow(e, column, row, (linked - target->center) / target->scale,
+                         &y[i * e->rows->targets], err)
+                : target_refusal(kind, e->table, column, row, value, err);
+        if (refused != BNND_OK && e->training) return refused;
+        if (refused != BNND_OK) tally_row(&impossible, row);
+    }
+    warn(e, impossible, "target_ignored", column->name,
+         kind == BNND_TARGET_CLASS ? "has a class that the fit never saw"
+                                   : "has a value that the likelihood cannot give",
+         "Such a row is predicted, but not scored.");
+    return BNND_OK;
+}
+
+/* Leaves NaN in `kept` for each row that lacks a target, and counts the others. */
+static bnnd_status drop_incomplete_rows(const encoder *e, bnnd_error *err) {
+    for (int t = 0; t < e->encoding->shape.targets; t++) {
+        const bnnd_column *column;
+        TRY(bnnd_table_column(e->table, e->encoding->targets[t].name, "target", &column, err));
+        tally missing = {0};
+        for (int64_t row = 0; row < e->table->rows; row++) {
+            if (!isnan(column->values[row])) continue;
+            tally_row(&missing, row);
+            e->rows->count -= !isnan(e->kept[row]);
+            e->kept[row] = NAN;
+        }
+        warn(e, missing, "rows_dropped", column->name, "is missing",
+             "A row without its target is left out of the fit.");
+    }
+    if (e->rows->count > 0) return BNND_OK;
+    return FAIL_FIELD(err, "target", "No row has its target, so there is nothing to learn from.");
+}
+
+/* Rows to predict need their offsets, but have weights only if the table gives a full set. */
+static bnnd_status find_modifiers(const encoder *e, const bnnd_column **weights,
+                                  const bnnd_column **offset, bnnd_error *err) {
+    const bnnd_encoding *encoding = e->encoding;
+    *weights = *offset = NULL;
+    if (encoding->weights &&
+        column_of_weights(e->table, encoding->weights, e->kept, weights, err) != BNND_OK) {
+        if (e->training) return err->status;
+        *weights = NULL;
+    }
+    if (!encoding->offset) return BNND_OK;
+    TRY(find_feature(e->table, encoding->offset, offset, err));
+    return column_of_offsets(e->table, encoding->offset, e->kept, offset, err);
+}
+
+static bnnd_status lay_out_rows(const encoder *e, bnnd_error *err) {
+    bnnd_rows *rows = e->rows;
+    const bnnd_column *weights, *offset;
+    if (e->training) TRY(drop_incomplete_rows(e, err));
+    TRY(find_modifiers(e, &weights, &offset, err));
+    if (rows->count * rows->inputs > BNND_MAX_CELLS)
+        return FAIL(err, BNND_TOO_LARGE, "too_many_cells",
+                    "%" PRId64 " rows of %d inputs are more than the limit of %d numbers. Use "
+                    "fewer rows, or fewer categories with many levels.",
+                    rows->count, rows->inputs, BNND_MAX_CELLS);
+    TRY(bnnd_rows_alloc(rows, weights, offset, err));
+    for (int64_t row = 0, i = 0; row < e->table->rows; row++) {
+        if (isnan(e->kept[row])) continue;
+        if (weights) rows->weight[i] = (float)weights->values[row];
+        for (int t = 0; offset && t < rows->targets; t++)
+            TRY(narrow(e, offset, row, offset->values[row] / e->encoding->targets[t].scale,
+                       &rows->offset[i * rows->targets + t], err));
+        rows->source[i++] = row;
+    }
+    return BNND_OK;
+}
+
+static bnnd_status encode_columns(const encoder *e, bnnd_error *err) {
+    TRY(lay_out_rows(e, err));
+    for (int f = 0; f < e->encoding->feature_count; f++)
+        TRY(encode_feature(e, &e->encoding->features[f], err));
+    for (int t = 0; t < e->rows->targets; t++) TRY(encode_target(e, t, err));
+    return BNND_OK;
+}
+
+static bnnd_status encode(encoder e, bnnd_error *err) {
+    *e.rows = (bnnd_rows){.count = e.table->rows,
+                          .inputs = e.encoding->shape.inputs,
+                          .targets = e.encoding->shape.targets};
+    e.values = malloc(MAX(e.table->rows, 1) * sizeof *e.values);
+    e.kept = calloc(MAX(e.table->rows, 1), sizeof *e.kept);
+    const bnnd_status status = e.values && e.kept ? encode_columns(&e, err) : FAIL_MEMORY(err);
+    free(e.values);
+    free(e.kept);
+    if (status != BNND_OK) bnnd_rows_free(e.rows);
+    return status;
+}
+
+bnnd_status bnnd_encode_training(const bnnd_encoding *encoding, const bnnd_table *table,
+                                 bnnd_rows *out, bnnd_notes *warnings, bnnd_error *err) {
+    return encode((encoder){encoding, table, .training = true, .rows = out, .warnings = warnings},
+                  err);
+}
+
+bnnd_status bnnd_encode_new(const bnnd_encoding *encoding, const bnnd_table *table, bnnd_rows *out,
+                            bool *out_of_range, bnnd_notes *warnings, bnnd_error *err) {
+    if (out_of_range) memset(out_of_range, 0, table->rows * sizeof *out_of_range);
+    return encode(
+        (encoder){encoding, table, .rows = out, .out_of_range = out_of_range, .warnings = warnings},
+        err);
+}
