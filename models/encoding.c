@@ -13,11 +13,11 @@ typedef struct {
     const bnnd_column *weights, *offset;
     int feature_count;
     const char **fields; /* [column]: the field that names it, or NULL */
-} cast;
+} column_cast;
 
 /* A column may be a weight or an offset and a feature too, but a target is nothing else. */
-static bnnd_status claim(const bnnd_table *table, const char *name, const char *field, cast *cast,
-                         const bnnd_column **out, bnnd_error *err) {
+static bnnd_status claim(const bnnd_table *table, const char *name, const char *field,
+                         column_cast *cast, const bnnd_column **out, bnnd_error *err) {
     TRY(bnnd_table_column(table, name, field, out, err));
     const char **owner = &cast->fields[*out - table->columns];
     if (*owner && strcmp(*owner, field) == 0)
@@ -31,7 +31,7 @@ static bnnd_status claim(const bnnd_table *table, const char *name, const char *
     return BNND_OK;
 }
 
-static bnnd_status cast_columns(const bnnd_table *table, const bnnd_roles *roles, cast *cast,
+static bnnd_status cast_columns(const bnnd_table *table, const bnnd_roles *roles, column_cast *cast,
                                 bnnd_error *err) {
     for (int t = 0; t < roles->targets.count; t++)
         TRY(claim(table, roles->targets.items[t], "target", cast, &cast->targets[t], err));
@@ -54,7 +54,8 @@ static bnnd_status cast_columns(const bnnd_table *table, const bnnd_roles *roles
     return BNND_OK;
 }
 
-static bnnd_status weigh_rows(encoding_sample *sample, cast *cast, int targets, bnnd_error *err) {
+static bnnd_status weigh_rows(encoding_sample *sample, column_cast *cast, int targets,
+                              bnnd_error *err) {
     const bnnd_table *table = sample->table;
     for (int64_t row = 0; row < table->rows; row++) {
         bool complete = true;
@@ -83,7 +84,7 @@ static bnnd_status weigh_rows(encoding_sample *sample, cast *cast, int targets, 
 }
 
 static bnnd_status choose_features(const encoding_sample *sample, const bnnd_roles *roles,
-                                   cast *cast, bnnd_error *err) {
+                                   column_cast *cast, bnnd_error *err) {
     if (cast->feature_count == 0)
         return FAIL_FIELD(err, "features", "A fit needs at least one feature to predict from. %s",
                           roles->features.items ? "List some in \"features\", or leave it out."
@@ -106,7 +107,7 @@ static bool copy_name(const char *name, char **out) {
 }
 
 static bnnd_status learn(encoding_sample *sample, const bnnd_roles *roles, int likelihood,
-                         cast *cast, bnnd_encoding *out, bnnd_error *err) {
+                         column_cast *cast, bnnd_encoding *out, bnnd_error *err) {
     const bnnd_table *table = sample->table;
     TRY(cast_columns(table, roles, cast, err));
     TRY(weigh_rows(sample, cast, roles->targets.count, err));
@@ -136,9 +137,9 @@ bnnd_status bnnd_encoding_learn(const bnnd_table *table, const bnnd_roles *roles
                               .scratch = malloc(MAX(table->rows, 1) * sizeof(double)),
                               .standardize = model->standardize,
                               .warnings = warnings};
-    cast cast = {.targets = calloc(roles->targets.count, sizeof(const bnnd_column *)),
-                 .features = calloc(table->column_count, sizeof(const bnnd_column *)),
-                 .fields = calloc(table->column_count, sizeof(const char *))};
+    column_cast cast = {.targets = calloc(roles->targets.count, sizeof(const bnnd_column *)),
+                        .features = calloc(table->column_count, sizeof(const bnnd_column *)),
+                        .fields = calloc(table->column_count, sizeof(const char *))};
     const bnnd_status status =
         sample.weights && sample.scratch && cast.targets && cast.features && cast.fields
             ? learn(&sample, roles, model->likelihood, &cast, out, err)

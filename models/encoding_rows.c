@@ -28,13 +28,13 @@ typedef struct {
 /* Rows that share a fault, for one warning about them all. */
 typedef struct {
     int64_t count, first;
-} tally;
+} row_tally;
 
-static void tally_row(tally *tally, int64_t row) {
+static void tally_row(row_tally *tally, int64_t row) {
     if (tally->count++ == 0) tally->first = row;
 }
 
-static void warn(const encoder *e, tally tally, const char *code, const char *column,
+static void warn(const encoder *e, row_tally tally, const char *code, const char *column,
                  const char *fault, const char *outcome) {
     if (tally.count == 0) return;
     bnnd_notes_add(e->warnings, code,
@@ -70,7 +70,7 @@ static bnnd_status find_feature(const bnnd_table *table, const char *name, const
                      name, nearest.best ? nearest.best : "");
 }
 
-static void warn_of_unseen(const encoder *e, const bnnd_column *column, tally unseen) {
+static void warn_of_unseen(const encoder *e, const bnnd_column *column, row_tally unseen) {
     if (unseen.count == 0) return;
     const double value = column->values[unseen.first];
     char number[BNND_NUMBER_CHARS], fault[160];
@@ -88,7 +88,7 @@ static void inspect_feature(const encoder *e, const bnnd_feature *feature,
     const bool has_indicator = e->encoding->inputs[last].kind == BNND_INPUT_MISSING;
     const bool is_category = feature->type == BNND_COLUMN_CATEGORY;
     const double margin = RANGE_MARGIN * feature->high - RANGE_MARGIN * feature->low;
-    tally missing = {0}, unseen = {0};
+    row_tally missing = {0}, unseen = {0};
     for (int64_t i = 0; i < e->rows->count; i++) {
         const int64_t row = e->rows->source[i];
         const double value = e->values[row];
@@ -151,7 +151,7 @@ static bnnd_status encode_target(const encoder *e, int t, bnnd_error *err) {
     }
     TRY(status);
 
-    tally impossible = {0};
+    row_tally impossible = {0};
     for (int64_t i = 0; i < e->rows->count; i++) {
         const int64_t row = e->rows->source[i];
         const double value = e->values[row];
@@ -177,7 +177,7 @@ static bnnd_status drop_incomplete_rows(const encoder *e, bnnd_error *err) {
     for (int t = 0; t < e->encoding->shape.targets; t++) {
         const bnnd_column *column;
         TRY(bnnd_table_column(e->table, e->encoding->targets[t].name, "target", &column, err));
-        tally missing = {0};
+        row_tally missing = {0};
         for (int64_t row = 0; row < e->table->rows; row++) {
             if (!isnan(column->values[row])) continue;
             tally_row(&missing, row);
