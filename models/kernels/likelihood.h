@@ -4,15 +4,25 @@
 #ifndef BNND_MODELS_KERNELS_LIKELIHOOD_H
 #define BNND_MODELS_KERNELS_LIKELIHOOD_H
 
+#include "models/kernels/likelihoods/bernoulli.h"
+#include "models/kernels/likelihoods/categorical.h"
+#include "models/kernels/likelihoods/lognormal.h"
+#include "models/kernels/likelihoods/negative_binomial.h"
 #include "models/kernels/likelihoods/normal.h"
+#include "models/kernels/likelihoods/poisson.h"
 #include "models/kernels/likelihoods/student_t.h"
 #include "models/kernels/sigma.h"
 
 #define SIGMA_FLOATS 3 /* for each target, in `sigmas` */
 
+/* For every likelihood with one location for a target, which is all but the categorical. */
 DEVICE term likelihood_term(GLOBAL const bnnd_network *network, real y, real location, spread s) {
     switch (network->likelihood) {
     case BNND_STUDENT_T: return student_t_term(network->df, network->log_constant, y, location, s);
+    case BNND_LOGNORMAL: return lognormal_term(y, location, s);
+    case BNND_BERNOULLI: return bernoulli_term(y, location);
+    case BNND_POISSON: return poisson_term(y, location);
+    case BNND_NEGATIVE_BINOMIAL: return negative_binomial_term(y, location, s);
     default: return normal_term(y, location, s);
     }
 }
@@ -41,11 +51,6 @@ DEVICE void prepare_sigmas(GLOBAL const problem_info *problem, GLOBAL const slot
     }
 }
 
-/* A row of weight 0 counts for nothing, even where its density is not finite. */
-DEVICE real weighted(real weight, real x) {
-    return pick(weight > 0.0f, weight * x, splat(0.0f));
-}
-
 /* Returns the weighted log likelihood of a row (of a vector of rows, where `real` is one).
  *
  * `row` points at it in the first column of its tile. `outputs` holds the network's outputs,
@@ -61,6 +66,13 @@ DEVICE real row_likelihood(GLOBAL const problem_info *problem, GLOBAL const real
     const real weight = y[targets * column];
 
     real sum = splat(0.0f);
+    if (network->likelihood == BNND_CATEGORICAL) {
+        const int classes = network->outputs / targets;
+        for (int t = 0; t < targets; t++)
+            sum += categorical_row(y[t * column], weight, outputs + (long)t * classes * apart,
+                                   apart, classes);
+        return sum;
+    }
     for (int t = 0; t < targets; t++) {
         real location = outputs[t * apart];
         if (network->has_offset) location += y[(targets + 1 + t) * column];

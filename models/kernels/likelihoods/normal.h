@@ -10,4 +10,14 @@ DEVICE term normal_term(real y, real location, spread s) {
     return t;
 }
 
+DEVICE moments normal_moments(real location, spread s) {
+    const moments m = {location, s.sigma};
+    return m;
+}
+
+DEVICE tails normal_tails(real y, real location, spread s) {
+    const real z = (y - location) * s.inverse, lower = -real_abs(z);
+    return tails_from(z < 0.0f, normal_cdf(lower), normal_pdf(lower) * s.inverse);
+}
+
 #endif

@@ -1,0 +1,14 @@
+/* The Bernoulli likelihood. The location is the logit of the second class, so prediction treats it
+ * as a categorical whose first logit is 0. */
+#ifndef BNND_MODELS_KERNELS_LIKELIHOODS_BERNOULLI_H
+#define BNND_MODELS_KERNELS_LIKELIHOODS_BERNOULLI_H
+
+#include "models/kernels/likelihoods/term.h"
+
+DEVICE term bernoulli_term(real y, real location) {
+    const real sign = 2.0f * y - 1.0f, against = -sign * location;
+    const term t = {-real_softplus(against), sign * real_sigmoid(against), splat(0.0f)};
+    return t;
+}
+
+#endif

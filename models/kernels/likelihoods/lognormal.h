@@ -1,0 +1,25 @@
+/* The lognormal likelihood. The target is encoded by its logarithm, whose tails and samples are the
+ * normal's. */
+#ifndef BNND_MODELS_KERNELS_LIKELIHOODS_LOGNORMAL_H
+#define BNND_MODELS_KERNELS_LIKELIHOODS_LOGNORMAL_H
+
+#include "models/kernels/likelihoods/normal.h"
+
+/* The density is that of exp(y). */
+DEVICE term lognormal_term(real y, real location, spread s) {
+    term t = normal_term(y, location, s);
+    t.value -= y;
+    return t;
+}
+
+/* Of exp(scale y): the encoding's scale is a power here, so it cannot be applied afterwards. */
+DEVICE moments lognormal_moments(float scale, real location, spread s) {
+    const real width = scale * s.sigma, variance = width * width;
+    const real log_mean = scale * location + 0.5f * variance;
+    const real root_part = real_sqrt(-real_expm1(-variance));
+    const moments m = {exp_or_infinity(log_mean),
+                       exp_or_infinity(log_mean + 0.5f * variance) * root_part};
+    return m;
+}
+
+#endif
