@@ -43,6 +43,10 @@ typedef struct {
     void (*add_launches)(const plan_context *context, launch_list *list);
 } plan_pass;
 
+static inline size_t plan_work_bytes(const plan_pass *pass, const plan_context *context) {
+    return pass->work_bytes ? pass->work_bytes(context) : 0;
+}
+
 typedef struct {
     const char *name;
     /* Whether it can run at all, and (if not NULL) whether it should be chosen unasked. */

@@ -9,13 +9,6 @@
 #include "bnnd/prior.h"
 #include "bnnd/rows.h"
 
-typedef enum {
-    BNND_POSTERIOR, /* over unconstrained parameters, with the Jacobian */
-    BNND_LOG_JOINT, /* over the parameters as users see them */
-    BNND_ROUGH_FIT, /* for a warm start: fits the locations, and sets the noise from the residuals
-                     */
-} bnnd_objective;
-
 /* One chain. Neighbouring slots with the same `rows` share one copy on the device. */
 typedef struct {
     const bnnd_rows *rows;
@@ -48,6 +41,12 @@ typedef struct {
     bool lacks_blas;        /* the plan wanted the device's BLAS, and a plain kernel serves */
 } bnnd_density_view;
 
+/* Threads for a block that works through one slot's vectors. */
+static inline int bnnd_vector_threads(int dimension) {
+    return dimension <= 64 ? 32 : dimension <= 512 ? 128 : 256;
+}
+
+int bnnd_density_stride(const bnnd_network *network); /* a multiple of 16 */
 size_t bnnd_density_bytes(bnnd_device *device, const bnnd_density_spec *spec);
 bnnd_status bnnd_density_open(bnnd_stream *stream, const bnnd_density_spec *spec,
                               bnnd_density **out, bnnd_error *err);

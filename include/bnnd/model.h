@@ -3,32 +3,13 @@
 #define BNND_MODEL_H
 
 #include "bnnd/error.h"
+#include "bnnd/kinds.h"
 #include "bnnd/network.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 
 enum { BNND_AUTO = -1 };
-
-typedef enum {
-    BNND_PRIOR_UNSET, /* an override that is not given */
-    BNND_PRIOR_AUTO,
-    BNND_PRIOR_NORMAL,
-    BNND_PRIOR_LAPLACE,
-    BNND_PRIOR_STUDENT_T,
-    BNND_PRIOR_FLAT,
-    BNND_PRIOR_KINDS
-} bnnd_prior_kind;
-
-typedef enum {
-    BNND_NOISE_AUTO, /* stays so in a resolved model whose likelihood has no sigma */
-    BNND_NOISE_INPUT_DEPENDENT,
-    BNND_NOISE_UNIFORM,
-    BNND_NOISE_HALF_NORMAL,
-    BNND_NOISE_HALF_CAUCHY,
-    BNND_NOISE_FLAT,
-    BNND_NOISE_KINDS
-} bnnd_noise_kind;
 
 /* What a likelihood asks of its target. */
 typedef enum {
@@ -81,6 +62,9 @@ typedef struct {
     bnnd_noise noise;
     bool standardize;
 } bnnd_model;
+
+/* The prior of a constant sigma whose `noise` was "auto": wide enough for data of any scale. */
+#define BNND_DEFAULT_NOISE ((bnnd_noise){.kind = BNND_NOISE_HALF_CAUCHY, .scale = 1})
 
 /* The model `{}`. */
 bnnd_model bnnd_model_default(void);

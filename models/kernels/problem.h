@@ -15,15 +15,16 @@
 #ifndef BNND_MODELS_KERNELS_PROBLEM_H
 #define BNND_MODELS_KERNELS_PROBLEM_H
 
+#include "bnnd/kinds.h"
 #include "bnnd/network.h"
 
 #define SLOPE_NEEDS_INPUT(activation) ((activation) == BNND_SILU || (activation) == BNND_GELU)
 
-/* Mirrors bnnd_objective. */
-enum { OBJECTIVE_POSTERIOR, OBJECTIVE_LOG_JOINT, OBJECTIVE_ROUGH_FIT };
+#define OBJECTIVE_LOG_JOINT BNND_LOG_JOINT
+#define OBJECTIVE_ROUGH_FIT BNND_ROUGH_FIT
 
 typedef struct {
-    int objective;
+    int objective; /* a bnnd_objective */
     /* Of a tile of data: the inputs, the targets, the weight, and then any offsets. Rows that pad a
      * tile have weight 0. */
     int columns;
@@ -34,6 +35,9 @@ typedef struct {
     int partial_stride; /* floats between partials */
     int parts;          /* the most that a slot has */
     int draws, rows;    /* of a forward pass */
+    /* For each layer, the constant in the log density of one group of weights with a learned scale,
+     * and that of its biases. */
+    float weight_group_constants[BNND_MAX_LAYERS], bias_group_constants[BNND_MAX_LAYERS];
     bnnd_network network;
 } problem_info;
 

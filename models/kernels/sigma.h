@@ -14,7 +14,7 @@ typedef struct {
 
 DEVICE sigma_map map_sigma(int objective, GLOBAL const slot_info *slot, real position) {
     sigma_map map = {position, splat(1.0f), splat(0.0f), splat(0.0f)};
-    if (objective == OBJECTIVE_LOG_JOINT) return map;
+    if (objective == BNND_LOG_JOINT) return map;
     if (slot->sigma_high > 0.0f) {
         const float width = slot->sigma_high - slot->sigma_low;
         const real below = real_sigmoid(position), above = real_sigmoid(-position);
@@ -29,6 +29,15 @@ DEVICE sigma_map map_sigma(int objective, GLOBAL const slot_info *slot, real pos
         map.d_log_jacobian = splat(1.0f);
     }
     return map;
+}
+
+/* The position of a sigma, first moved inside its bounds by `margin` of their distance. Close to a
+ * lower bound of 0 is no edge, as the map is then a logarithm. */
+DEVICE real unmap_sigma(float low, float high, real sigma, float margin) {
+    if (high <= 0.0f) return real_log(sigma);
+    const real share =
+        real_clamp((sigma - low) / (high - low), low > 0.0f ? margin : 1e-30f, 1.0f - margin);
+    return real_log(share / (1.0f - share));
 }
 
 #endif

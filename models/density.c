@@ -1,0 +1,261 @@
+/* Puts a network, its rows and its slots on a device, and lists the launches of one gradient:
+ * take a minibatch if there is one, run the plan over row blocks, reduce and add the prior. */
+#include "bnnd/density.h"
+
+#include "bnnd/util.h"
+#include "models/kernels/sigma.h"
+#include "models/plans.h"
+#include "models/tiles.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+extern const bnnd_kernel bnnd_kernel_take_batch, bnnd_kernel_reduce, bnnd_kernel_start,
+    bnnd_kernel_draw_prior;
+
+enum { GRADIENTS = PLAN_BUFFERS, BUFFERS };
+
+/* Everything that follows from a spec without touching the device. */
+typedef struct {
+    const network_plan *plan;
+    plan_context context;
+    size_t bytes[BUFFERS];
+} layout;
+
+struct bnnd_density {
+    bnnd_density_view view;
+    bnnd_buffer *buffers[BUFFERS];
+    launch_list launches;
+};
+
+static float learned_group_constant(int count, double rate) {
+    int sign;
+    return (float)(log(rate) + lgamma_r(1 + count / 2.0, &sign) - count / 2.0 * log(2 * M_PI));
+}
+
+static int noise_rows_of(const bnnd_network *network, bnnd_objective objective) {
+    const bnnd_target_kind kind = bnnd_likelihoods[network->likelihood].target;
+    const bool wanted = objective == BNND_ROUGH_FIT
+                            ? kind == BNND_TARGET_REAL || kind == BNND_TARGET_POSITIVE
+                            : network->sigma_source == BNND_SIGMA_CONSTANT;
+    return wanted ? network->targets : 0;
+}
+
+static problem_info describe_problem(const bnnd_density_spec *spec) {
+    const bnnd_network *network = spec->network;
+    problem_info problem = {
+        .objective = spec->objective,
+        .columns =
+            network->inputs + network->targets + 1 + (network->has_offset ? network->targets : 0),
+        .noise_rows = noise_rows_of(network, spec->objective),
+        .stride = bnnd_density_stride(network),
+        .partial_stride = bnnd_density_stride(network),
+        .network = *network,
+    };
+    for (int l = 0; l < network->layer_count; l++) {
+        const bnnd_layer *layer = &network->layers[l];
+        problem.weight_group_constants[l] =
+            learned_group_constant(layer->outputs * (l ? layer->inputs : 1), 1.0 / layer->inputs);
+        problem.bias_group_constants[l] = learned_group_constant(layer->outputs, 1);
+    }
+    return problem;
+}
+
+static int batch_rows_of(const bnnd_density_spec *spec, int slot) {
+    return spec->batch_rows < spec->slots[slot].rows->count ? spec->batch_rows : 0;
+}
+
+/* Minibatches are cut from a shuffle, which follows the seed. */
+static bool shares_rows(const bnnd_density_spec *spec, int slot) {
+    const bnnd_slot *slots = spec->slots;
+    return slot > 0 && slots[slot].rows == slots[slot - 1].rows &&
+           (!batch_rows_of(spec, slot) || slots[slot].seed == slots[slot - 1].seed);
+}
+
+static float total_weight(const bnnd_rows *rows) {
+    double sum = rows->weight ? 0 : (double)rows->count;
+    for (int64_t i = 0; rows->weight && i < rows->count; i++) sum += rows->weight[i];
+    return sum > 0 ? (float)sum : 1;
+}
+
+static slot_info sigma_bounds(const bnnd_noise *noise) {
+    const bool bounded = noise->kind == BNND_NOISE_UNIFORM;
+    return (slot_info){.sigma_low = bounded ? (float)noise->low : 0,
+                       .sigma_high = bounded ? (float)noise->high : 0};
+}
+
+/* Gives each slot its tiles, and returns how many there are in all. `infos` may be NULL. */
+static size_t place_slots(const bnnd_density_spec *spec, layout *out, slot_info *infos) {
+    plan_context *context = &out->context;
+    slot_info info = infos ? sigma_bounds(&spec->prior->noise) : (slot_info){0};
+    size_t tiles = 0;
+    for (int s = 0; s < spec->slot_count; s++) {
+        const bnnd_rows *rows = spec->slots[s].rows;
+        if (!shares_rows(spec, s)) {
+            info.source_tile = (int)tiles;
+            info.source_rows = (int)rows->count;
+            info.total_weight = total_weight(rows);
+            tiles += (size_t)tiles_for(rows->count);
+        }
+        info.batch_rows = batch_rows_of(spec, s);
+        info.first_tile = info.batch_rows ? (int)tiles : info.source_tile;
+        info.tiles = tiles_for(info.batch_rows ? info.batch_rows : rows->count);
+        tiles += info.batch_rows ? (size_t)info.tiles : 0;
+        info.tiles_per_part =
+            out->plan->tiles_per_part(&context->device, spec->network, info.tiles);
+        info.parts = CEIL_DIV(info.tiles, info.tiles_per_part);
+
+        context->tiles = MAX(context->tiles, info.tiles);
+        context->tiles_per_part = MAX(context->tiles_per_part, info.tiles_per_part);
+        context->problem.parts = MAX(context->problem.parts, info.parts);
+        if (infos) infos[s] = info;
+    }
+    return tiles;
+}
+
+static bnnd_status lay_out(bnnd_device *device, const bnnd_density_spec *spec, layout *out,
+                           slot_info *infos, bnnd_error *err) {
+    *out = (layout){.context = {.device = bnnd_device_describe(device),
+                                .problem = describe_problem(spec),
+                                .slots = spec->slot_count}};
+    for (int s = 0; s < spec->slot_count; s++)
+        if (spec->slots[s].rows->count < 1)
+            return FAIL(err, BNND_INVALID, "no_rows",
+                        "There are no rows to fit. Send a table with at least one.");
+    TRY(plan_choose(&out->context.device, spec->network, spec->plan, &out->plan, err));
+    const size_t tiles = place_slots(spec, out, infos), slots = (size_t)spec->slot_count;
+    const problem_info *problem = &out->context.problem;
+
+    out->bytes[PLAN_PROBLEM] = sizeof *problem;
+    out->bytes[PLAN_SLOTS] = slots * sizeof(slot_info);
+    out->bytes[PLAN_POINTS] = slots * sizeof(bnnd_point);
+    out->bytes[PLAN_DATA] = tiles * tile_bytes(problem->columns);
+    out->bytes[PLAN_POSITIONS] = out->bytes[GRADIENTS] = slots * problem->stride * sizeof(float);
+    out->bytes[PLAN_PARTIALS] = slots * problem->parts * problem->partial_stride * sizeof(float);
+    out->bytes[PLAN_PARTIAL_SUMS] = slots * problem->parts * sizeof(double);
+    out->bytes[PLAN_WORK] = plan_work_bytes(&out->plan->gradient, &out->context);
+    return BNND_OK;
+}
+
+int bnnd_density_stride(const bnnd_network *network) {
+    return ROUND_UP(network->weights + network->targets, 16);
+}
+
+size_t bnnd_density_bytes(bnnd_device *device, const bnnd_density_spec *spec) {
+    layout found;
+    bnnd_error ignored; /* opening it will say what is wrong */
+    if (lay_out(device, spec, &found, NULL, &ignored) != BNND_OK) return 0;
+    size_t sum = 0;
+    for (int i = 0; i < BUFFERS; i++) sum += found.bytes[i];
+    return sum;
+}
+
+static bnnd_status upload_points(bnnd_stream *stream, const bnnd_density_spec *spec,
+                                 bnnd_buffer *buffer, bnnd_error *err) {
+    bnnd_point *points = calloc((size_t)spec->slot_count, sizeof *points);
+    if (!points) return FAIL_MEMORY(err);
+    for (int s = 0; s < spec->slot_count; s++)
+        points[s] = (bnnd_point){.seed = spec->slots[s].seed, .stream = spec->slots[s].stream};
+    const bnnd_status status =
+        bnnd_upload(stream, buffer, 0, points, sizeof *points * (size_t)spec->slot_count, err);
+    free(points);
+    return status;
+}
+
+static bnnd_status upload_all(bnnd_stream *stream, const bnnd_density_spec *spec,
+                              const layout *found, const slot_info *infos, bnnd_error *err) {
+    bnnd_buffer *const *buffers = found->context.buffers;
+    const problem_info *problem = &found->context.problem;
+    TRY(bnnd_upload(stream, buffers[PLAN_PROBLEM], 0, problem, sizeof *problem, err));
+    TRY(bnnd_upload(stream, buffers[PLAN_SLOTS], 0, infos, found->bytes[PLAN_SLOTS], err));
+    TRY(upload_points(stream, spec, buffers[PLAN_POINTS], err));
+    for (int s = 0; s < spec->slot_count; s++) {
+        const tile_source source = {spec->slots[s].rows, problem->columns, infos[s].batch_rows > 0,
+                                    spec->slots[s].seed};
+        if (!shares_rows(spec, s))
+            TRY(tiles_upload(stream, &source, buffers[PLAN_DATA], infos[s].source_tile, err));
+    }
+    return BNND_OK;
+}
+
+static void list_launches(bnnd_density *density, const bnnd_density_spec *spec,
+                          const layout *found) {
+    bnnd_buffer *const *b = density->buffers, *prior = spec->prior->buffer;
+    const plan_context *context = &found->context;
+    const int threads = bnnd_vector_threads(spec->network->dimension);
+
+    if (spec->batch_rows)
+        launch_list_add(&density->launches,
+                        (bnnd_launch){&bnnd_kernel_take_batch, context->tiles, BNND_TILE_ROWS,
+                                      .buffers = {b[PLAN_PROBLEM], b[PLAN_SLOTS], b[PLAN_POINTS],
+                                                  b[PLAN_DATA]}});
+    found->plan->gradient.add_launches(context, &density->launches);
+    launch_list_add(&density->launches,
+                    (bnnd_launch){&bnnd_kernel_reduce, 1, threads,
+                                  .buffers = {b[PLAN_PROBLEM], b[PLAN_SLOTS], prior,
+                                              b[PLAN_PARTIALS], b[PLAN_PARTIAL_SUMS],
+                                              b[PLAN_POINTS], b[PLAN_POSITIONS], b[GRADIENTS]}});
+
+    density->view = (bnnd_density_view){
+        .dimension = spec->network->dimension,
+        .stride = context->problem.stride,
+        .position = b[PLAN_POSITIONS],
+        .gradient = b[GRADIENTS],
+        .points = b[PLAN_POINTS],
+        .launches = density->launches.items,
+        .launch_count = density->launches.count,
+        .start = {&bnnd_kernel_start, 1, threads,
+                  .buffers = {b[PLAN_PROBLEM], prior, b[PLAN_POINTS], b[PLAN_POSITIONS]}},
+        .draw_prior = {&bnnd_kernel_draw_prior, 1, threads,
+                       .buffers = {b[PLAN_PROBLEM], b[PLAN_SLOTS], prior, b[PLAN_POINTS],
+                                   b[PLAN_POSITIONS]}},
+        .plan = found->plan->name,
+        .lacks_blas = found->plan->wants_blas && !context->device.blas[0],
+    };
+}
+
+static bnnd_status build(bnnd_density *density, bnnd_stream *stream, const bnnd_density_spec *spec,
+                         slot_info *infos, bnnd_error *err) {
+    layout found;
+    TRY(lay_out(bnnd_stream_device(stream), spec, &found, infos, err));
+    TRY(bnnd_buffers_alloc(stream, found.bytes, BUFFERS, density->buffers, err));
+    for (int i = 0; i < PLAN_BUFFERS; i++) found.context.buffers[i] = density->buffers[i];
+    TRY(upload_all(stream, spec, &found, infos, err));
+    list_launches(density, spec, &found);
+    return density->launches.failed ? FAIL_MEMORY(err) : BNND_OK;
+}
+
+bnnd_status bnnd_density_open(bnnd_stream *stream, const bnnd_density_spec *spec,
+                              bnnd_density **out, bnnd_error *err) {
+    bnnd_density *density = calloc(1, sizeof *density);
+    slot_info *infos = calloc((size_t)spec->slot_count, sizeof *infos);
+    const bnnd_status status =
+        density && infos ? build(density, stream, spec, infos, err) : FAIL_MEMORY(err);
+    free(infos);
+    if (status != BNND_OK) bnnd_density_close(density);
+    *out = status == BNND_OK ? density : NULL;
+    return status;
+}
+
+const bnnd_density_view *bnnd_density_see(const bnnd_density *density) {
+    return &density->view;
+}
+
+void bnnd_density_close(bnnd_density *density) {
+    if (!density) return;
+    bnnd_buffers_free(density->buffers, BUFFERS);
+    free(density->launches.items);
+    free(density);
+}
+
+void bnnd_constrain(const bnnd_network *network, const bnnd_noise *noise, float *parameters) {
+    const slot_info bounds = sigma_bounds(noise);
+    for (int i = network->weights; i < network->dimension; i++)
+        parameters[i] = map_sigma(BNND_POSTERIOR, &bounds, parameters[i]).sigma;
+}
+
+void bnnd_unconstrain(const bnnd_network *network, const bnnd_noise *noise, float *parameters) {
+    const slot_info bounds = sigma_bounds(noise);
+    for (int i = network->weights; i < network->dimension; i++)
+        parameters[i] = unmap_sigma(bounds.sigma_low, bounds.sigma_high, parameters[i], 1e-7f);
+}

@@ -1,0 +1,100 @@
+/* Runs a plan's forward pass, with a slot for each draw. */
+#include "bnnd/forward.h"
+
+#include "models/plans.h"
+#include "models/tiles.h"
+
+#include <stdlib.h>
+
+struct bnnd_forward {
+    bnnd_stream *stream;
+    const network_plan *plan;
+    plan_context context;
+    int most_tiles;
+    bnnd_buffer *owned[PLAN_BUFFERS];
+    bnnd_program *program; /* for `context.tiles` tiles */
+};
+
+static bnnd_status build(bnnd_forward *forward, const bnnd_forward_spec *spec, bnnd_error *err) {
+    const bnnd_network *network = spec->network;
+    plan_context *context = &forward->context;
+    *context = (plan_context){
+        .device = bnnd_device_describe(bnnd_stream_device(forward->stream)),
+        .problem = {.columns = network->inputs,
+                    .stride = network->dimension,
+                    .parts = 1,
+                    .draws = spec->draws,
+                    .network = *network},
+        .slots = spec->draws,
+        .tiles = spec->tiles,
+        .tiles_per_part = spec->tiles,
+    };
+    TRY(plan_choose(&context->device, network, spec->plan, &forward->plan, err));
+    const size_t bytes[PLAN_BUFFERS] = {
+        [PLAN_PROBLEM] = sizeof(problem_info),
+        [PLAN_DATA] = (size_t)spec->tiles * tile_bytes(network->inputs),
+        [PLAN_PARTIALS] = (size_t)spec->tiles * (size_t)spec->draws * tile_bytes(network->outputs),
+        [PLAN_WORK] = plan_work_bytes(&forward->plan->forward, context),
+    };
+    TRY(bnnd_buffers_alloc(forward->stream, bytes, PLAN_BUFFERS, forward->owned, err));
+    for (int i = 0; i < PLAN_BUFFERS; i++) context->buffers[i] = forward->owned[i];
+    context->buffers[PLAN_POSITIONS] = spec->parameters;
+    return BNND_OK;
+}
+
+bnnd_status bnnd_forward_open(bnnd_stream *stream, const bnnd_forward_spec *spec,
+                              bnnd_forward **out, bnnd_error *err) {
+    *out = NULL;
+    bnnd_forward *forward = calloc(1, sizeof *forward);
+    if (!forward) return FAIL_MEMORY(err);
+    forward->stream = stream;
+    forward->most_tiles = spec->tiles;
+    const bnnd_status status = build(forward, spec, err);
+    if (status == BNND_OK)
+        *out = forward;
+    else
+        bnnd_forward_close(forward);
+    return status;
+}
+
+static bnnd_status make_program(bnnd_forward *forward, int tiles, bnnd_error *err) {
+    bnnd_program_free(forward->program);
+    forward->program = NULL;
+    forward->context.tiles = forward->context.tiles_per_part = tiles;
+    launch_list list = {0};
+    forward->plan->forward.add_launches(&forward->context, &list);
+    const bnnd_status status =
+        list.failed ? FAIL_MEMORY(err)
+                    : bnnd_program_make(forward->stream, list.items, list.count,
+                                        forward->context.slots, &forward->program, err);
+    free(list.items);
+    return status;
+}
+
+bnnd_status bnnd_forward_run(bnnd_forward *forward, const float *x, int rows, bnnd_error *err) {
+    plan_context *context = &forward->context;
+    const int tiles = tiles_for(rows), inputs = context->problem.network.inputs;
+    if (tiles == 0) return BNND_OK;
+    if (tiles > forward->most_tiles)
+        return FAIL(err, BNND_INTERNAL, "internal",
+                    "A forward pass made for %d tiles was given %d.", forward->most_tiles, tiles);
+    const bnnd_rows view = {.count = rows, .inputs = inputs, .x = (float *)x};
+    context->problem.rows = rows;
+    TRY(bnnd_upload(forward->stream, context->buffers[PLAN_PROBLEM], 0, &context->problem,
+                    sizeof context->problem, err));
+    TRY(tiles_upload(forward->stream, &(tile_source){.rows = &view, .columns = inputs},
+                     context->buffers[PLAN_DATA], 0, err));
+    if (!forward->program || tiles != context->tiles) TRY(make_program(forward, tiles, err));
+    return bnnd_program_run(forward->program, 1, err);
+}
+
+bnnd_buffer *bnnd_forward_outputs(const bnnd_forward *forward) {
+    return forward->owned[PLAN_PARTIALS];
+}
+
+void bnnd_forward_close(bnnd_forward *forward) {
+    if (!forward) return;
+    bnnd_program_free(forward->program);
+    bnnd_buffers_free(forward->owned, PLAN_BUFFERS);
+    free(forward);
+}

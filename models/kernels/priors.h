@@ -1,0 +1,75 @@
+/* The priors: for each, its log density with its slope, and a draw from it. */
+#ifndef BNND_MODELS_KERNELS_PRIORS_H
+#define BNND_MODELS_KERNELS_PRIORS_H
+
+#include "bnnd/network.h"
+#include "models/kernels/prior_table.h"
+#include "models/kernels/random.h"
+
+typedef struct {
+    real value, slope; /* without the table's constant */
+} prior_term;
+
+DEVICE GLOBAL const float *prior_floats(GLOBAL const prior_table *table) {
+    return (GLOBAL const float *)(table + 1);
+}
+
+/* Of a standardised weight, (weight - loc) / scale. */
+DEVICE prior_term standard_prior(int kind, float df, real z) {
+    prior_term t = {splat(0.0f), splat(0.0f)};
+    if (kind == BNND_PRIOR_NORMAL) {
+        t.value = -0.5f * z * z;
+        t.slope = -z;
+    } else if (kind == BNND_PRIOR_LAPLACE) {
+        t.value = -real_abs(z);
+        t.slope =
+            pick(z < 0.0f, splat(1.0f), splat(0.0f)) - pick(z > 0.0f, splat(1.0f), splat(0.0f));
+    } else if (kind == BNND_PRIOR_STUDENT_T) {
+        t.value = -0.5f * (df + 1.0f) * real_log1p(z * z / df);
+        t.slope = -(df + 1.0f) * z / (df + z * z);
+    }
+    return t;
+}
+
+/* cos(pi u) for u in (0, 1), by its Taylor series about 1/2. */
+DEVICE float cos_pi(float u) {
+    const float x = 3.14159265f * (0.5f - u), s = x * x;
+    return x *
+           (1.0f -
+            s / 6.0f *
+                (1.0f - s / 20.0f * (1.0f - s / 42.0f * (1.0f - s / 72.0f * (1.0f - s / 110.0f)))));
+}
+
+/* By the polar form of Bailey (1994), which needs no rejection. */
+DEVICE float student_t_from(float df, random_bits bits) {
+    return sqrtf(df * real_expm1(-2.0f / df * real_log(uniform_from(bits.a)))) *
+           cos_pi(uniform_from(bits.b));
+}
+
+DEVICE float draw_standard_prior(int kind, float df, random_bits bits) {
+    if (kind == BNND_PRIOR_STUDENT_T) return student_t_from(df, bits);
+    if (kind == BNND_PRIOR_LAPLACE) return real_log(uniform_from(bits.a) / uniform_from(bits.b));
+    return normal_from(bits.a);
+}
+
+/* Of a constant sigma, inside its support. */
+DEVICE prior_term noise_prior(GLOBAL const prior_table *table, real sigma) {
+    const int kind = table->noise_kind;
+    if (kind != BNND_NOISE_HALF_NORMAL && kind != BNND_NOISE_HALF_CAUCHY)
+        return standard_prior(BNND_PRIOR_FLAT, 0.0f, sigma);
+    prior_term t =
+        standard_prior(kind == BNND_NOISE_HALF_NORMAL ? BNND_PRIOR_NORMAL : BNND_PRIOR_STUDENT_T,
+                       1.0f, sigma / table->noise_scale);
+    t.slope /= table->noise_scale;
+    return t;
+}
+
+/* Learned scales (BNND_PRIOR_AUTO). A group of n weights is normal given a precision that has a
+ * Gamma(1, rate) prior. With that integrated out, the group adds -(1 + n/2) log(rate + |w|^2 / 2).
+ * The groups are each input's weights in the first layer, the weights of each later layer, and each
+ * layer's biases. The rate is 1 / fan-in for weights and 1 for biases. */
+DEVICE float learned_rate(bnnd_layer layer, int is_bias) {
+    return is_bias ? 1.0f : 1.0f / (float)layer.inputs;
+}
+
+#endif

@@ -1,0 +1,191 @@
+/* Sums a slot's partial gradients in a fixed order, and adds the prior. One block for each slot. */
+#include "models/kernels/priors.h"
+#include "models/kernels/sigma.h"
+
+/* A rough fit weighs its squared errors by their own mean, but never as if that were under this. */
+#define LEAST_ROUGH_VARIANCE 1e-6f
+
+/* A parameter's values, and their gradient. */
+typedef struct {
+    GLOBAL const float *w;
+    GLOBAL float *g;
+    int count;
+} span;
+
+DEVICE void sum_partials(GLOBAL const float *partials, int parts, int apart, int count,
+                         GLOBAL float *gradient) {
+    int part = (parts - 1) % 4 + 1;
+    if (part == 1) {
+        FOR_EACH (i, count) gradient[i] = partials[i];
+    } else {
+        FOR_EACH (i, count) gradient[i] = partials[i] + partials[apart + i];
+        for (int p = 2; p < part; p++) {
+            FOR_EACH (i, count) gradient[i] += partials[(long)p * apart + i];
+        }
+    }
+    for (; part < parts; part += 4) { /* four loads in flight */
+        GLOBAL const float *four = partials + (long)part * apart;
+        FOR_EACH (i, count)
+            gradient[i] +=
+                (four[i] + four[apart + i]) + (four[2 * apart + i] + four[3 * apart + i]);
+    }
+}
+
+/* These return this thread's share of the log prior. */
+
+DEVICE double add_common_prior(int kind, float df, float loc, float scale, span s) {
+    const float inverse = 1.0f / scale;
+    double sum = 0.0;
+    FOR_EACH_SUM (i, s.count, sum) {
+        const float z = (s.w[i] - loc) * inverse;
+        s.g[i] += standard_prior(kind, df, z).slope * inverse;
+        sum += standard_prior(kind, df, z).value;
+    }
+    return sum;
+}
+
+DEVICE double add_explicit_prior(prior_entry entry, GLOBAL const float *floats, span s) {
+    GLOBAL const float *loc = floats + entry.loc, *scale = floats + entry.scale;
+    double sum = THREAD == 0 ? entry.log_constant * s.count : 0.0;
+    if (!entry.loc_step && !entry.scale_step)
+        return sum + add_common_prior(entry.kind, entry.df, *loc, *scale, s);
+    for (int i = THREAD; i < s.count; i += THREADS) {
+        const float inverse = 1.0f / scale[i * entry.scale_step];
+        const prior_term t =
+            standard_prior(entry.kind, entry.df, (s.w[i] - loc[i * entry.loc_step]) * inverse);
+        s.g[i] += t.slope * inverse;
+        sum += t.value;
+    }
+    return sum;
+}
+
+DEVICE double add_learned_group(LOCAL double *team, float rate, float constant, span s) {
+    double squares = 0.0;
+    FOR_EACH_SUM (i, s.count, squares) squares += s.w[i] * s.w[i];
+    const double spread = rate + 0.5 * block_sum(team, squares), shape = 1.0 + 0.5 * s.count;
+    const float precision = (float)(shape / spread);
+    FOR_EACH (i, s.count) s.g[i] -= precision * s.w[i];
+    return THREAD == 0 ? constant - shape * log(spread) : 0.0;
+}
+
+/* The first layer, where each column is a group. */
+DEVICE double add_learned_columns(bnnd_layer layer, float constant, span s) {
+    const float shape = 1.0f + 0.5f * (float)layer.outputs;
+    double sum = 0.0;
+    for (int i = THREAD; i < layer.inputs; i += THREADS) {
+        float squares = 0.0f;
+        for (int w = i; w < s.count; w += layer.inputs) squares += s.w[w] * s.w[w];
+        const float spread = learned_rate(layer, 0) + 0.5f * squares, precision = shape / spread;
+        for (int w = i; w < s.count; w += layer.inputs) s.g[w] -= precision * s.w[w];
+        sum += constant - (double)shape * real_log(spread);
+    }
+    return sum;
+}
+
+DEVICE double add_weight_priors(LOCAL double *team, GLOBAL const problem_info *problem,
+                                GLOBAL const prior_table *prior, GLOBAL const float *position,
+                                GLOBAL float *gradient) {
+    GLOBAL const bnnd_network *network = &problem->network;
+    double sum = 0.0;
+    for (int p = 0; p < 2 * network->layer_count; p++) {
+        const int l = p / 2, is_bias = p % 2;
+        const bnnd_layer layer = network->layers[l];
+        const int offset = is_bias ? layer.bias : layer.weight;
+        if (offset < 0) continue;
+        const span s = {position + offset, gradient + offset,
+                        layer.outputs * (is_bias ? 1 : layer.inputs)};
+        const prior_entry entry = is_bias ? prior->biases[l] : prior->weights[l];
+        const float constant =
+            is_bias ? problem->bias_group_constants[l] : problem->weight_group_constants[l];
+        if (entry.kind != BNND_PRIOR_AUTO)
+            sum += add_explicit_prior(entry, prior_floats(prior), s);
+        else if (problem->objective ==
+                 BNND_ROUGH_FIT) /* the mode of a learned scale is a collapse */
+            sum += add_common_prior(BNND_PRIOR_NORMAL, 0.0f, 0.0f, 1.0f, s);
+        else if (p == 0)
+            sum += add_learned_columns(layer, constant, s);
+        else
+            sum += add_learned_group(team, learned_rate(layer, is_bias), constant, s);
+    }
+    return sum;
+}
+
+/* On entry the gradient is the likelihood's, by log sigma. */
+DEVICE double add_sigma_prior(GLOBAL const problem_info *problem, GLOBAL const slot_info *slot,
+                              GLOBAL const prior_table *prior, span s) {
+    double sum = 0.0;
+    for (int t = THREAD; t < s.count; t += THREADS) {
+        const sigma_map map = map_sigma(problem->objective, slot, s.w[t]);
+        const prior_term found = noise_prior(prior, map.sigma);
+        const int outside = map.sigma <= 0.0f || map.sigma < slot->sigma_low ||
+                            (slot->sigma_high > 0.0f && map.sigma > slot->sigma_high);
+        s.g[t] = s.g[t] * (map.slope / map.sigma) + found.slope * map.slope + map.d_log_jacobian;
+        sum += prior->noise_log_constant + found.value + map.log_jacobian;
+        if (outside && problem->objective == BNND_LOG_JOINT) sum = -INFINITY;
+    }
+    return sum;
+}
+
+DEVICE float rough_variance(GLOBAL const slot_info *slot, float squared_residuals) {
+    return at_least(squared_residuals / slot->total_weight, LEAST_ROUGH_VARIANCE);
+}
+
+/* A rough fit leaves the noise out of the gradient, and sets it from the residuals. */
+DEVICE void set_noise(GLOBAL const problem_info *problem, GLOBAL const slot_info *slot,
+                      GLOBAL float *position, GLOBAL float *gradient) {
+    GLOBAL const bnnd_network *network = &problem->network;
+    const int bias = network->layers[network->layer_count - 1].bias;
+    for (int t = THREAD; t < network->targets; t += THREADS) {
+        const float sigma = sqrtf(rough_variance(slot, gradient[network->weights + t]));
+        gradient[network->weights + t] = 0.0f;
+        if (problem->noise_rows == 0) continue;
+        if (network->sigma_source == BNND_SIGMA_CONSTANT)
+            position[network->weights + t] =
+                unmap_sigma(slot->sigma_low, slot->sigma_high, sigma, 0.02f);
+        else if (bias >= 0)
+            position[bias + network->targets + t] = real_log(sigma);
+    }
+}
+
+KERNEL(reduce, GLOBAL const problem_info *problem, GLOBAL const slot_info *slots,
+       GLOBAL const prior_table *prior, GLOBAL const float *partials,
+       GLOBAL const double *partial_sums, GLOBAL bnnd_point *points, GLOBAL float *positions,
+       GLOBAL float *gradients) {
+    if (points[SLOT].idle) return;
+    GLOBAL const bnnd_network *network = &problem->network;
+    GLOBAL const slot_info *slot = slots + SLOT;
+    GLOBAL float *position = positions + (long)SLOT * problem->stride;
+    GLOBAL float *gradient = gradients + (long)SLOT * problem->stride;
+    const long first = (long)SLOT * problem->parts;
+    const int weights = network->weights, rough = problem->objective == BNND_ROUGH_FIT;
+
+    sum_partials(partials + first * problem->partial_stride, slot->parts, problem->partial_stride,
+                 weights + problem->noise_rows, gradient);
+    double likelihood = 0.0;
+    for (int part = THREAD; part < slot->parts; part += THREADS)
+        likelihood += partial_sums[first + part];
+    BARRIER();
+    if (rough && problem->noise_rows > 0) {
+        float variance = 0.0f;
+        for (int t = 0; t < network->targets; t++)
+            variance += rough_variance(slot, gradient[weights + t]) / (float)network->targets;
+        FOR_EACH (i, weights) gradient[i] /= variance;
+        likelihood = THREAD == 0 ? -0.5 * slot->total_weight * real_log(variance) : 0.0;
+    }
+    likelihood = block_sum(TEAM, likelihood);
+    BARRIER();
+
+    double log_prior = add_weight_priors(TEAM, problem, prior, position, gradient);
+    if (!rough && network->sigma_source == BNND_SIGMA_CONSTANT) {
+        const span sigma = {position + weights, gradient + weights, network->targets};
+        log_prior += add_sigma_prior(problem, slot, prior, sigma);
+    }
+    log_prior = block_sum(TEAM, log_prior);
+    BARRIER();
+    if (rough) set_noise(problem, slot, position, gradient);
+    if (THREAD == 0) {
+        points[SLOT].log_density = likelihood + log_prior;
+        points[SLOT].row_log_likelihood = likelihood / slot->total_weight;
+        points[SLOT].evaluations++;
+    }
+}

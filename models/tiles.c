@@ -1,0 +1,75 @@
+/* Moves encoded rows to a device, a bounded piece at a time. The last tile is padded with copies of
+ * a real row at weight 0, so that padding is always a value that the likelihood accepts. */
+#include "models/tiles.h"
+
+#include "bnnd/network.h"
+#include "bnnd/util.h"
+#include "models/kernels/random.h"
+
+#include <stdlib.h>
+
+enum { PIECE_BYTES = 8 << 20 };
+
+int tiles_for(int64_t rows) {
+    return (int)CEIL_DIV(rows, BNND_TILE_ROWS);
+}
+
+size_t tile_bytes(int columns) {
+    return sizeof(float) * BNND_TILE_ROWS * (size_t)columns;
+}
+
+static int32_t *shuffled_order(int count, uint64_t seed) {
+    int32_t *order = calloc((size_t)count, sizeof *order);
+    const random_source source = random_source_of(seed, 0, 1, FOR_BATCH);
+    for (int i = 0; order && i < count; i++) {
+        const random_bits bits = random_at(source, i);
+        const int other = (int)(((uint64_t)bits.a << 32 | bits.b) % (uint64_t)(i + 1));
+        order[i] = order[other];
+        order[other] = i;
+    }
+    return order;
+}
+
+static void pack_row(const tile_source *source, int64_t row, bool padding, float *cell) {
+    const bnnd_rows *rows = source->rows;
+    for (int i = 0; i < rows->inputs; i++, cell += BNND_TILE_ROWS)
+        *cell = rows->x[row * rows->inputs + i];
+    if (source->columns == rows->inputs) return;
+    for (int t = 0; t < rows->targets; t++, cell += BNND_TILE_ROWS)
+        *cell = rows->y[row * rows->targets + t];
+    *cell = padding ? 0.0f : rows->weight ? rows->weight[row] : 1.0f;
+    for (int t = 0; t < source->columns - rows->inputs - rows->targets - 1; t++)
+        cell[(1 + t) * BNND_TILE_ROWS] =
+            rows->offset ? rows->offset[row * rows->targets + t] : 0.0f;
+}
+
+static void pack_tile(const tile_source *source, const int32_t *order, int index, float *tile) {
+    for (int i = 0; i < BNND_TILE_ROWS; i++) {
+        const int64_t wanted = (int64_t)index * BNND_TILE_ROWS + i,
+                      row = MIN(wanted, source->rows->count - 1);
+        pack_row(source, order ? order[row] : row, row != wanted, tile + i);
+    }
+}
+
+bnnd_status tiles_upload(bnnd_stream *stream, const tile_source *source, bnnd_buffer *data,
+                         int first_tile, bnnd_error *err) {
+    const int tiles = tiles_for(source->rows->count);
+    if (tiles == 0) return BNND_OK;
+    const size_t bytes = tile_bytes(source->columns);
+    const int piece_tiles = CLAMP((int)(PIECE_BYTES / bytes), 1, tiles);
+    float *piece = malloc(bytes * (size_t)piece_tiles);
+    int32_t *order =
+        source->shuffled ? shuffled_order((int)source->rows->count, source->seed) : NULL;
+
+    bnnd_status status = piece && (order || !source->shuffled) ? BNND_OK : FAIL_MEMORY(err);
+    for (int first = 0; status == BNND_OK && first < tiles; first += piece_tiles) {
+        const int count = MIN(piece_tiles, tiles - first);
+        for (int t = 0; t < count; t++)
+            pack_tile(source, order, first + t, piece + t * (bytes / sizeof(float)));
+        status = bnnd_upload(stream, data, bytes * (size_t)(first_tile + first), piece,
+                             bytes * (size_t)count, err);
+    }
+    free(order);
+    free(piece);
+    return status;
+}
