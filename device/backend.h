@@ -41,7 +41,7 @@ typedef struct {
     void (*program_free)(bnnd_program *program);
 } bnnd_backend;
 
-extern const bnnd_backend bnnd_cpu_backend;
+extern const bnnd_backend bnnd_cpu_backend, bnnd_cuda_backend, bnnd_opencl_backend;
 
 struct bnnd_device {
     const bnnd_backend *backend;

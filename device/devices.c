@@ -6,8 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CPU, BACKENDS };
-static const bnnd_backend *const backends[BACKENDS] = {&bnnd_cpu_backend};
+enum { CPU, CUDA, OPENCL, BACKENDS };
+static const bnnd_backend *const backends[BACKENDS] = {&bnnd_cpu_backend, &bnnd_cuda_backend,
+                                                       &bnnd_opencl_backend};
 
 /* One backend's devices. */
 typedef struct {

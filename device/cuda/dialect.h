@@ -18,7 +18,7 @@
 
 #define UNROLL _Pragma("unroll")
 #define FOR_EACH(i, n) for (int i = THREAD; i < (n); i += THREADS)
-#define FOR_EACH_SUM(i, n, ...) FOR_EACH(i, n)
+#define FOR_EACH_SUM(i, n, ...) FOR_EACH (i, n)
 
 #define KERNEL(name, ...) extern "C" __global__ void __launch_bounds__(256) name(__VA_ARGS__)
 

@@ -23,7 +23,7 @@
 
 #define UNROLL _Pragma("unroll")
 #define FOR_EACH(i, n) for (int i = THREAD; i < (n); i += THREADS)
-#define FOR_EACH_SUM(i, n, ...) FOR_EACH(i, n)
+#define FOR_EACH_SUM(i, n, ...) FOR_EACH (i, n)
 
 #define KERNEL(name, ...) \
     __kernel void name(__VA_ARGS__, LOCAL float4 *block_shared, LOCAL double *block_team)
