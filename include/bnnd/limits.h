@@ -7,7 +7,7 @@
 #define BNND_MAX_ROWS 100000000
 #define BNND_MAX_COLUMNS 10000
 #define BNND_MAX_CELLS 500000000 /* rows times columns, before and after encoding */
-#define BNND_MAX_LEVELS 1000 /* of one category; a column with more is text */
+#define BNND_MAX_LEVELS 1000     /* of one category; a column with more is text */
 
 /* Models */
 #define BNND_MAX_LAYERS 64 /* the hidden ones and the output layer */
@@ -24,5 +24,17 @@
 #define BNND_MAX_RANK 32
 #define BNND_MAX_FOLDS 20
 #define BNND_MAX_STAGES 8
+
+/* Requests */
+#define BNND_MAX_BODY_BYTES 17179869184 /* of a table or an imported fit */
+#define BNND_MAX_JSON_BYTES 33554432    /* of any other body */
+#define BNND_MAX_JSON_VALUES 1000000
+#define BNND_MAX_JSON_DEPTH 32
+#define BNND_MAX_HEADER_BYTES 65536 /* the request line and the headers together */
+#define BNND_MAX_NAME_BYTES 128     /* of a name, or an Idempotency-Key */
+#define BNND_MAX_PAGE_ITEMS 1000
+#define BNND_MAX_CONNECTIONS 512
+#define BNND_MAX_IDLE_SECONDS 120
+#define BNND_MIN_UPLOAD_BYTES_PER_SECOND 1000 /* on average, after the idle time's grace */
 
 #endif

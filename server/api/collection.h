@@ -8,22 +8,23 @@
 typedef struct {
     resource_kind kind;
     /* Brings a stored document up to date, in place, before it is shown. */
-    bnnd_status (*present)(server *server, const resource *resource, bnnd_error *err);
+    bnnd_status (*present)(api_server *server, const stored_resource *resource, bnnd_error *err);
     /* Drops what is held in memory for a resource that has been deleted. */
-    void (*forget)(server *server, const char *id);
-} collection;
+    void (*forget)(api_server *server, const char *id);
+} api_collection;
 
 extern const field_table page_options; /* the options of a list */
 
-bnnd_status collection_list(server *server, http_request *request, bnnd_error *err);
-bnnd_status collection_get(server *server, http_request *request, bnnd_error *err);
-bnnd_status collection_delete(server *server, http_request *request, bnnd_error *err);
+bnnd_status collection_list(api_server *server, http_request *request, bnnd_error *err);
+bnnd_status collection_get(api_server *server, http_request *request, bnnd_error *err);
+bnnd_status collection_delete(api_server *server, http_request *request, bnnd_error *err);
 
 /* The document that a GET would give. */
-bnnd_status collection_show(server *server, const collection *collection, const char *ref,
+bnnd_status collection_show(api_server *server, const api_collection *collection, const char *ref,
                             json_t **out, bnnd_error *err);
 /* Replies with it; under 201 and 202, with its Location. */
-bnnd_status collection_reply(server *server, http_request *request, const collection *collection,
-                             const char *ref, int status, bnnd_error *err);
+bnnd_status collection_reply(api_server *server, http_request *request,
+                             const api_collection *collection, const char *ref, int status,
+                             bnnd_error *err);
 
 #endif

@@ -5,10 +5,10 @@
 #include "server/http/http.h"
 #include "server/store/placed.h"
 
-struct server {
+struct api_server {
     bnnd_devices *devices;
     bnnd_device *device; /* for whatever names none */
-    store *store;
+    resource_store *store;
     model_registry *models;
 };
 
@@ -18,10 +18,10 @@ typedef struct {
 } server_settings;
 
 /* Opens the members in order. server_close takes them down in reverse, after the last request. */
-bnnd_status server_open(const server_settings *settings, server *out, bnnd_error *err);
-void server_close(server *server);
+bnnd_status server_open(const server_settings *settings, api_server *out, bnnd_error *err);
+void server_close(api_server *server);
 
 /* The device that a request's `device` names; the server's own for NULL. Refuses a lost one. */
-bnnd_status server_device(server *server, const char *name, bnnd_device **out, bnnd_error *err);
+bnnd_status server_device(api_server *server, const char *name, bnnd_device **out, bnnd_error *err);
 
 #endif

@@ -17,6 +17,7 @@
 #include "bnnd/encoding.h"
 #include "bnnd/util.h"
 #include "server/formats/pool.h"
+#include "server/formats/text.h"
 
 #include <stddef.h>
 
@@ -31,6 +32,7 @@ typedef enum {
     FIELD_INT,     /* int */
     FIELD_INT64,   /* int64_t, below 2^53 */
     FIELD_NUMBER,  /* double */
+    FIELD_TEXT,    /* const char * */
     FIELD_STRING,  /* const char *, not empty */
     FIELD_NAME,    /* const char *: what a resource may be named */
     FIELD_CHOICE,  /* int, or an enum: the index into `choices` */
@@ -83,6 +85,27 @@ bnnd_status fields_read(const field_table *table, json_t *object, const field_pl
 /* One value by one row, whose offset is not applied. `place` is the value's own. */
 bnnd_status field_read(const field_spec *field, json_t *value, const field_place *place,
                        void *member, bnnd_error *err);
+
+/* ---- For custom fields, and for whoever describes a table ---- */
+
+typedef struct {
+    char text[128];
+} field_path;
+
+field_path field_path_of(const field_place *place, const char *name);
+
+/* "PATH must be EXPECTED, not VALUE." */
+bnnd_status field_refuse(const json_t *value, const field_place *place, const char *expected,
+                         bnnd_error *err);
+
+/* These see inline members as the table's own, take NULL for an empty table, and give NULL where
+ * there is no such field. */
+const field_spec *field_at(const field_table *table, int index);
+const field_spec *field_find(const field_table *table, const char *name);
+const char *field_nearest(const field_table *const *tables, int count, const char *name);
+
+/* What it takes, such as "a whole number from 1 to 20". */
+void field_describe(const field_spec *field, text_buffer *text);
 
 /* Puts `prefix` and a dot before the field that `err` blames. */
 void field_blame_within(bnnd_error *err, const char *prefix);

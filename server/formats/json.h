@@ -30,6 +30,14 @@ json_t *json_of_time(double unix_seconds);      /* RFC 3339 in UTC, to the milli
 double json_to_number(const json_t *value);                /* NaN for anything but a number */
 void json_to_notes(const json_t *list, bnnd_notes *notes); /* adds to those already there */
 
+/* Whether it is nested arrays of numbers of exactly this shape; rank 0 is one number. */
+bool json_has_shape(const json_t *value, int rank, const int *shape);
+/* Copies such numbers out in row-major order, and returns the end of what it wrote. */
+double *json_flatten(const json_t *value, double *out);
+
+/* Appends `value` and returns the array; if either is NULL, frees the other and returns NULL. */
+json_t *json_with(json_t *array, json_t *value);
+
 /* Each takes over the reference to `value`, and reports a NULL on either side as lack of memory. */
 bnnd_status json_put(json_t *object, const char *key, json_t *value, bnnd_error *err);
 bnnd_status json_push(json_t *array, json_t *value, bnnd_error *err);

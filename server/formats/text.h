@@ -30,6 +30,8 @@ void text_quoted(text_buffer *text, const char *string);
 /* Compact JSON. A NULL value counts as a failed allocation. */
 void text_json(text_buffer *text, const json_t *value);
 
+bool text_is_utf8(const char *string);
+
 bnnd_status text_check(const text_buffer *text, bnnd_error *err);
 void text_free(text_buffer *text);
 

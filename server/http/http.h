@@ -11,7 +11,7 @@
 #include "server/formats/text.h"
 #include "server/store/store.h"
 
-typedef struct server server; /* server/api/server.h */
+typedef struct api_server api_server; /* server/api/server.h */
 typedef struct http_request http_request;
 
 /* ---- Routes ---- */
@@ -21,7 +21,7 @@ enum { ROUTE_OPTION_TABLES = 3 };
 typedef struct {
     const char *method; /* a GET route answers HEAD too */
     const char *path;   /* "/v1/fits/{id}/predict"; a literal segment wins over {id} */
-    bnnd_status (*handle)(server *server, http_request *request, bnnd_error *err);
+    bnnd_status (*handle)(api_server *server, http_request *request, bnnd_error *err);
     const char *summary;
     const field_table *options[ROUTE_OPTION_TABLES]; /* any other query option is refused */
     const field_table *body;                         /* of a JSON body */

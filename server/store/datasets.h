@@ -5,11 +5,12 @@
 #include "bnnd/table.h"
 #include "server/store/store.h"
 
-bnnd_status dataset_save(store *store, const char *id, const bnnd_table *table, bnnd_error *err);
+bnnd_status dataset_save(resource_store *store, const char *id, const bnnd_table *table,
+                         bnnd_error *err);
 
 /* By id or name; one that is not there blames the field "dataset". `id` may be NULL. The caller
  * frees the table with bnnd_table_free. */
-bnnd_status dataset_load(store *store, const char *ref, resource_id *id, bnnd_table *out,
+bnnd_status dataset_load(resource_store *store, const char *ref, resource_id *id, bnnd_table *out,
                          bnnd_error *err);
 
 #endif

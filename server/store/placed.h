@@ -23,7 +23,7 @@ void placed_release(placed_model *placed); /* NULL is fine */
 typedef struct model_registry model_registry;
 
 /* Places the stored models. One whose device is missing is kept, and fails when it is used. */
-bnnd_status registry_open(store *store, bnnd_devices *devices, model_registry **out,
+bnnd_status registry_open(resource_store *store, bnnd_devices *devices, model_registry **out,
                           bnnd_error *err);
 void registry_close(model_registry *registry);
 

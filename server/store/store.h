@@ -10,7 +10,7 @@
 
 #include <jansson.h>
 
-typedef struct store store;
+typedef struct resource_store resource_store;
 
 typedef enum { KIND_DATASET, KIND_MODEL, KIND_JOB, KIND_FIT, KIND_COUNT } resource_kind;
 
@@ -25,13 +25,13 @@ typedef struct {
 } resource_id;
 
 /* Makes the folder if need be, and locks it. */
-bnnd_status store_open(const char *folder, store **out, bnnd_error *err);
-void store_close(store *store);
+bnnd_status store_open(const char *folder, resource_store **out, bnnd_error *err);
+void store_close(resource_store *store);
 
 resource_id store_new_id(resource_kind kind);
-file_path store_folder(const store *store, resource_kind kind, const char *id);
+file_path store_folder(const resource_store *store, resource_kind kind, const char *id);
 /* For files that need not outlive this process. It is emptied at each start. */
-file_path store_scratch(const store *store);
+file_path store_scratch(const resource_store *store);
 
 /* ---- Reading: what is committed, without waiting for a writer ---- */
 
@@ -41,14 +41,14 @@ typedef struct {
     bool unfinished;
     json_t *document; /* what users see; the store puts `id`, `name` and `created` first */
     json_t *details;  /* what they do not; may be NULL */
-} resource;
+} stored_resource;
 
 /* BNND_NOT_FOUND says what to list to find the right one. */
-bnnd_status store_resolve(store *store, resource_kind kind, const char *ref, resource_id *out,
-                          bnnd_error *err);
-bnnd_status store_get(store *store, resource_kind kind, const char *ref, resource *out,
-                      bnnd_error *err);
-void resource_free(resource *resource);
+bnnd_status store_resolve(resource_store *store, resource_kind kind, const char *ref,
+                          resource_id *out, bnnd_error *err);
+bnnd_status store_get(resource_store *store, resource_kind kind, const char *ref,
+                      stored_resource *out, bnnd_error *err);
+void resource_free(stored_resource *resource);
 
 typedef struct {
     int64_t before; /* only those of a lower `order`; 0 for all */
@@ -57,8 +57,9 @@ typedef struct {
 } store_range;
 
 /* Newest first, unless the range says otherwise. The visitor may use the store. */
-typedef bnnd_status (*store_visitor)(void *context, const resource *resource, bnnd_error *err);
-bnnd_status store_each(store *store, resource_kind kind, const store_range *range,
+typedef bnnd_status (*store_visitor)(void *context, const stored_resource *resource,
+                                     bnnd_error *err);
+bnnd_status store_each(resource_store *store, resource_kind kind, const store_range *range,
                        store_visitor visit, void *context, bnnd_error *err);
 
 /* An Idempotency-Key, with a hash of the request that bore it. */
@@ -68,8 +69,8 @@ typedef struct {
 } request_key;
 
 /* Leaves `out` empty if the key is new, and refuses a key that came with another request. */
-bnnd_status store_find_key(store *store, resource_kind kind, request_key key, resource_id *out,
-                           bnnd_error *err);
+bnnd_status store_find_key(resource_store *store, resource_kind kind, request_key key,
+                           resource_id *out, bnnd_error *err);
 
 /* ---- Writing. The JSON is borrowed. ---- */
 
@@ -96,7 +97,7 @@ typedef struct {
 
 /* BNND_CONFLICT if something in `uses` has just been deleted. Unless the entry is added, its folder
  * is removed. `outcome` may be NULL. */
-bnnd_status store_add(store *store, const store_entry *entry, store_outcome *outcome,
+bnnd_status store_add(resource_store *store, const store_entry *entry, store_outcome *outcome,
                       bnnd_error *err);
 
 typedef struct {
@@ -104,19 +105,21 @@ typedef struct {
     bool unfinished;
 } store_change;
 
-bnnd_status store_update(store *store, const char *id, const store_change *change, bnnd_error *err);
+bnnd_status store_update(resource_store *store, const char *id, const store_change *change,
+                         bnnd_error *err);
 
 /* Gives the name by hand, whoever has it; NULL takes the resource's name away. */
-bnnd_status store_rename(store *store, resource_kind kind, const char *id, const char *name,
-                         bnnd_error *err);
+bnnd_status store_rename(resource_store *store, resource_kind kind, const char *id,
+                         const char *name, bnnd_error *err);
 
 /* Removes the row and the folder. BNND_CONFLICT if it is unfinished, or an unfinished job uses it.
  */
-bnnd_status store_delete(store *store, resource_kind kind, const char *id, bnnd_error *err);
+bnnd_status store_delete(resource_store *store, resource_kind kind, const char *id,
+                         bnnd_error *err);
 
 /* Makes one thread's adds and updates all happen or none. After a successful store_begin, store_end
  * commits if `status` is BNND_OK, rolls back if not, and returns how the whole went. */
-bnnd_status store_begin(store *store, bnnd_error *err);
-bnnd_status store_end(store *store, bnnd_status status, bnnd_error *err);
+bnnd_status store_begin(resource_store *store, bnnd_error *err);
+bnnd_status store_end(resource_store *store, bnnd_status status, bnnd_error *err);
 
 #endif

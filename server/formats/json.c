@@ -1,0 +1,196 @@
+/* Parses users' JSON within limits, and makes JSON of bnnd's values. */
+#include "server/formats/json.h"
+
+#include "bnnd/limits.h"
+#include "server/formats/text.h"
+
+#include <math.h>
+#include <string.h>
+#include <time.h>
+
+/* Jansson recurses once per level and spends up to 200 bytes on a value, so both are counted first.
+ */
+static bnnd_status check_extent(const char *bytes, size_t size, bnnd_error *err) {
+    int depth = 0;
+    size_t values = 0;
+    bool in_string = false;
+    for (size_t i = 0; i < size; i++) {
+        const char c = bytes[i];
+        if (in_string && c == '\\') i++;
+        if (c == '"') in_string = !in_string;
+        if (in_string) continue;
+        const bool opens = c == '[' || c == '{';
+        depth += opens - (c == ']' || c == '}');
+        values += opens || c == ',';
+        if (depth > BNND_MAX_JSON_DEPTH)
+            return FAIL(err, BNND_TOO_LARGE, "too_deep",
+                        "The JSON is nested more than %d deep. No field needs that: look for "
+                        "brackets that are never closed.",
+                        BNND_MAX_JSON_DEPTH);
+    }
+    if (values > BNND_MAX_JSON_VALUES)
+        return FAIL(err, BNND_TOO_LARGE, "too_large",
+                    "The JSON holds more than %d values. Send tables to /v1/datasets.",
+                    BNND_MAX_JSON_VALUES);
+    return BNND_OK;
+}
+
+bnnd_status json_parse(const char *bytes, size_t size, json_t **out, bnnd_error *err) {
+    if (size >= 3 && memcmp(bytes, "\xEF\xBB\xBF", 3) == 0) {
+        bytes += 3;
+        size -= 3;
+    }
+    if (size > BNND_MAX_JSON_BYTES)
+        return FAIL(err, BNND_TOO_LARGE, "too_large",
+                    "The JSON has %zu bytes, and the limit is %d. Send tables to /v1/datasets.",
+                    size, BNND_MAX_JSON_BYTES);
+    TRY(check_extent(bytes, size, err));
+    json_error_t fault;
+    *out = json_loadb(size ? bytes : "", size, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
+    if (*out) return BNND_OK;
+    if (json_error_code(&fault) == json_error_out_of_memory) return FAIL_MEMORY(err);
+    return FAIL(err, BNND_MALFORMED, "malformed_json",
+                "The JSON cannot be read at line %d, column %d: %s. Check its quotes, commas and "
+                "brackets; in a shell, put all of it in single quotes.",
+                fault.line, fault.column, fault.text);
+}
+
+json_t *json_of_number(double value) {
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+/* Parses and frees what was written. */
+static json_t *json_of_text(text_buffer *text) {
+    json_t *value = text->failed ? NULL : json_loads(text->bytes, JSON_DECODE_ANY, NULL);
+    text_free(text);
+    return value;
+}
+
+json_t *json_of_float(float value) {
+    text_buffer text = {0};
+    text_float(&text, value);
+    return json_of_text(&text);
+}
+
+json_t *json_of_string(const char *string) {
+    if (!string) return json_null();
+    json_t *value = json_string(string);
+    if (value) return value;
+    text_buffer text = {0};
+    text_quoted(&text, string);
+    return json_of_text(&text);
+}
+
+json_t *json_with(json_t *array, json_t *value) {
+    if (json_array_append_new(array, value) == 0) return array;
+    json_decref(array);
+    return NULL;
+}
+
+json_t *json_of_strings(const char *const *strings, int count) {
+    json_t *array = json_array();
+    for (int i = 0; array && i < count; i++) array = json_with(array, json_of_string(strings[i]));
+    return array;
+}
+
+/* Takes numbers from `doubles`, or else `floats`, at `*next`. */
+static json_t *nested(const double *doubles, const float *floats, size_t *next, int rank,
+                      const int *shape) {
+    if (rank == 0)
+        return doubles ? json_of_number(doubles[(*next)++]) : json_of_float(floats[(*next)++]);
+    json_t *array = json_array();
+    for (int i = 0; array && i < shape[0]; i++)
+        array = json_with(array, nested(doubles, floats, next, rank - 1, shape + 1));
+    return array;
+}
+
+json_t *json_of_doubles(const double *values, int rank, const int *shape) {
+    return values ? nested(values, NULL, &(size_t){0}, rank, shape) : json_array();
+}
+
+json_t *json_of_floats(const float *values, int rank, const int *shape) {
+    return values ? nested(NULL, values, &(size_t){0}, rank, shape) : json_array();
+}
+
+static json_t *json_of_note(const char *code, const char *message) {
+    return json_pack("{ssso}", "code", code, "message", json_of_string(message));
+}
+
+json_t *json_of_notes(const bnnd_notes *notes) {
+    json_t *list = json_array();
+    for (int i = 0; list && i < notes->count; i++)
+        list = json_with(list, json_of_note(notes->items[i].code, notes->items[i].message));
+    if (notes->omitted == 0) return list;
+    char message[64];
+    snprintf(message, sizeof message, "%d more are not shown.", notes->omitted);
+    return json_with(list, json_of_note("more_omitted", message));
+}
+
+json_t *json_of_error(const bnnd_error *error) {
+    json_t *object = json_of_note(error->code ? error->code : "internal", error->message);
+    if ((error->field[0] && json_object_set_new(object, "field", json_of_string(error->field))) ||
+        (error->row && json_object_set_new(object, "row", json_integer(error->row))) ||
+        (error->column[0] &&
+         json_object_set_new(object, "column", json_of_string(error->column)))) {
+        json_decref(object);
+        return NULL;
+    }
+    return object;
+}
+
+json_t *json_of_time(double unix_seconds) {
+    char text[TIME_TEXT_SIZE];
+    time_format(unix_seconds, text);
+    return json_string(text);
+}
+
+double json_to_number(const json_t *value) {
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+bool json_has_shape(const json_t *value, int rank, const int *shape) {
+    if (rank == 0) return json_is_number(value);
+    if (!json_is_array(value) || json_array_size(value) != (size_t)shape[0]) return false;
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (!json_has_shape(json_array_get(value, i), rank - 1, shape + 1)) return false;
+    return true;
+}
+
+double *json_flatten(const json_t *value, double *out) {
+    if (!json_is_array(value)) *out++ = json_number_value(value);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        out = json_flatten(json_array_get(value, i), out);
+    return out;
+}
+
+void json_to_notes(const json_t *list, bnnd_notes *notes) {
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const char *code, *message;
+        if (json_unpack(json_array_get(list, i), "{ssss}", "code", &code, "message", &message) == 0)
+            bnnd_notes_add(notes, code, "%s", message);
+    }
+}
+
+bnnd_status json_put(json_t *object, const char *key, json_t *value, bnnd_error *err) {
+    return json_object_set_new_nocheck(object, key, value) ? FAIL_MEMORY(err) : BNND_OK;
+}
+
+bnnd_status json_push(json_t *array, json_t *value, bnnd_error *err) {
+    return json_array_append_new(array, value) ? FAIL_MEMORY(err) : BNND_OK;
+}
+
+double unix_time_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+void time_format(double unix_seconds, char text[TIME_TEXT_SIZE]) {
+    const double milliseconds = round(1000 * unix_seconds);
+    const time_t seconds = (time_t)floor(milliseconds / 1000);
+    struct tm parts = {0};
+    gmtime_r(&seconds, &parts);
+    const size_t length = strftime(text, TIME_TEXT_SIZE, "%Y-%m-%dT%H:%M:%S", &parts);
+    snprintf(text + length, TIME_TEXT_SIZE - length, ".%03.0fZ",
+             milliseconds - 1000 * (double)seconds);
+}

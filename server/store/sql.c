@@ -1,0 +1,111 @@
+/* Runs statements, and turns SQLite's failures into errors with a remedy. */
+#include "server/store/sql.h"
+
+#include <errno.h>
+
+static bnnd_status failure(const sql_connection *connection, bnnd_error *err) {
+    sqlite3 *db = connection->db;
+    const int code = sqlite3_errcode(db), cause = db ? sqlite3_system_errno(db) : 0;
+    if (code == SQLITE_NOMEM) return FAIL_MEMORY(err);
+    if (code == SQLITE_FULL ||
+        (code == SQLITE_IOERR && (cause == ENOSPC || cause == EDQUOT || cause == EFBIG)))
+        return FAIL(err, BNND_NO_DISK, "no_disk",
+                    "The data folder's disk is full. Make room on it, for instance by deleting "
+                    "datasets or fits, and try again.");
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
+        return FAIL(err, BNND_DAMAGED, "damaged",
+                    "The database is damaged: %s. Restore the data folder from a copy, or start "
+                    "with an empty one.",
+                    sqlite3_errmsg(db));
+    return FAIL(err, BNND_INTERNAL, "store_failed",
+                "The database failed: %s. Check the data folder's permissions and its disk.",
+                sqlite3_errmsg(db));
+}
+
+bnnd_status sql_open(const char *path, sql_connection *out, bnnd_error *err) {
+    enum { BUSY_MILLISECONDS = 5000 };
+    *out = (sql_connection){.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
+    const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+    if (sqlite3_open_v2(path, &out->db, flags, NULL) != SQLITE_OK) return failure(out, err);
+    sqlite3_busy_timeout(out->db, BUSY_MILLISECONDS);
+    return BNND_OK;
+}
+
+void sql_close(sql_connection *connection) {
+    for (int i = 0; i < SQL_KEPT_STATEMENTS; i++) sqlite3_finalize(connection->kept[i].prepared);
+    sqlite3_close(connection->db);
+}
+
+/* Once the table is full, its last place serves whichever statement comes. */
+static sqlite3_stmt *prepare(sql_connection *connection, const char *sql) {
+    int i = 0;
+    while (i < SQL_KEPT_STATEMENTS - 1 && connection->kept[i].sql && connection->kept[i].sql != sql)
+        i++;
+    sqlite3_stmt **prepared = &connection->kept[i].prepared;
+    if (connection->kept[i].sql != sql) {
+        sqlite3_finalize(*prepared);
+        sqlite3_prepare_v3(connection->db, sql, -1, SQLITE_PREPARE_PERSISTENT, prepared, NULL);
+        connection->kept[i].sql = *prepared ? sql : NULL;
+    }
+    return *prepared;
+}
+
+static bnnd_status execute(sql_connection *connection, sqlite3_stmt *statement,
+                           const sql_value *values, sql_row_reader read, void *out,
+                           bnnd_error *err) {
+    for (int i = 0; values && values[i].type != SQL_END; i++)
+        if (values[i].type == SQL_INTEGER
+                ? sqlite3_bind_int64(statement, i + 1, values[i].integer)
+                : sqlite3_bind_text(statement, i + 1, values[i].string, -1, SQLITE_STATIC))
+            return failure(connection, err);
+    int step;
+    while ((step = sqlite3_step(statement)) == SQLITE_ROW)
+        if (read) TRY(read(statement, out, err));
+    return step == SQLITE_DONE ? BNND_OK : failure(connection, err);
+}
+
+bnnd_status sql_query(sql_connection *connection, const char *sql, const sql_value *values,
+                      sql_row_reader read, void *out, bnnd_error *err) {
+    pthread_mutex_lock(&connection->lock);
+    sqlite3_stmt *statement = prepare(connection, sql);
+    const bnnd_status status = statement ? execute(connection, statement, values, read, out, err)
+                                         : failure(connection, err);
+    sqlite3_reset(statement);
+    pthread_mutex_unlock(&connection->lock);
+    return status;
+}
+
+bnnd_status sql_run(sql_connection *connection, const char *sql, const sql_value *values,
+                    bnnd_error *err) {
+    return sql_query(connection, sql, values, NULL, NULL, err);
+}
+
+bnnd_status sql_script(sql_connection *connection, const char *sql, bnnd_error *err) {
+    pthread_mutex_lock(&connection->lock);
+    const bnnd_status status =
+        sqlite3_exec(connection->db, sql, NULL, NULL, NULL) ? failure(connection, err) : BNND_OK;
+    pthread_mutex_unlock(&connection->lock);
+    return status;
+}
+
+bnnd_status sql_begin(sql_connection *connection, bnnd_error *err) {
+    pthread_mutex_lock(&connection->lock);
+    const bnnd_status status = sql_run(connection, "SAVEPOINT change", NULL, err);
+    if (status != BNND_OK) pthread_mutex_unlock(&connection->lock);
+    return status;
+}
+
+bnnd_status sql_end(sql_connection *connection, bnnd_status status, bnnd_error *err) {
+    if (status == BNND_OK) status = sql_run(connection, "RELEASE change", NULL, err);
+    /* After some failures SQLite has rolled back by itself, and this finds nothing to do. */
+    if (status != BNND_OK)
+        sqlite3_exec(connection->db, "ROLLBACK TO change; RELEASE change", NULL, NULL, NULL);
+    pthread_mutex_unlock(&connection->lock);
+    return status;
+}
+
+bnnd_status sql_read_integer(sqlite3_stmt *row, void *out, bnnd_error *err) {
+    (void)err;
+    *(int64_t *)out = sqlite3_column_int64(row, 0);
+    return BNND_OK;
+}

@@ -1,0 +1,316 @@
+/* Reads and writes the resources' rows, and keeps the rules of names, keys and deletion. */
+#include "server/store/layout.h"
+
+#include "bnnd/util.h"
+#include "server/formats/json.h"
+#include "server/formats/text.h"
+
+#include <string.h>
+
+#define RESOURCE_COLUMNS "id, position, unfinished, name, created, document, details"
+
+/* ---- Rows ---- */
+
+/* An id, which is empty if no row matched, and a number that goes with it. */
+typedef struct {
+    resource_id id;
+    int64_t number;
+} found_row;
+
+static const char *column_text(sqlite3_stmt *row, int column) {
+    return (const char *)sqlite3_column_text(row, column);
+}
+
+static bnnd_status read_found(sqlite3_stmt *row, void *out, bnnd_error *err) {
+    found_row *found = out;
+    const char *id = column_text(row, 0);
+    if (!id) return FAIL_MEMORY(err);
+    snprintf(found->id.text, sizeof found->id.text, "%s", id);
+    found->number = sqlite3_column_int64(row, 1);
+    return BNND_OK;
+}
+
+static bnnd_status find(sql_connection *connection, const char *sql, const sql_value *values,
+                        found_row *out, bnnd_error *err) {
+    *out = (found_row){0};
+    return sql_query(connection, sql, values, read_found, out, err);
+}
+
+static bnnd_status read_json(sqlite3_stmt *row, int column, json_t **out, bnnd_error *err) {
+    if (sqlite3_column_type(row, column) == SQLITE_NULL) return BNND_OK;
+    const char *text = column_text(row, column);
+    json_error_t fault;
+    if (text && (*out = json_loads(text, JSON_DECODE_ANY, &fault))) return BNND_OK;
+    if (!text || json_error_code(&fault) == json_error_out_of_memory) return FAIL_MEMORY(err);
+    return FAIL(err, BNND_DAMAGED, "damaged", "The record of %s is damaged. Delete it.",
+                column_text(row, 0));
+}
+
+/* Reads RESOURCE_COLUMNS. The caller frees the resource even if this fails. */
+static bnnd_status read_resource(sqlite3_stmt *row, void *out, bnnd_error *err) {
+    stored_resource *made = out;
+    found_row found;
+    TRY(read_found(row, &found, err));
+    *made = (stored_resource){found.id, found.number, sqlite3_column_int(row, 2), NULL, NULL};
+    TRY(read_json(row, 6, &made->details, err));
+    json_t *stored = NULL;
+    TRY(read_json(row, 5, &stored, err));
+    made->document = json_pack("{ss ss? ss}", "id", made->id.text, "name", column_text(row, 3),
+                               "created", column_text(row, 4));
+    const bool merged = json_object_update_missing(made->document, stored) == 0;
+    json_decref(stored);
+    return merged ? BNND_OK : FAIL_MEMORY(err);
+}
+
+static bnnd_status fetch(resource_store *store, const char *sql, const sql_value *values,
+                         stored_resource *out, bnnd_error *err) {
+    *out = (stored_resource){0};
+    const bnnd_status status = sql_query(&store->reader, sql, values, read_resource, out, err);
+    if (status != BNND_OK) resource_free(out);
+    return status;
+}
+
+void resource_free(stored_resource *resource) {
+    json_decref(resource->document);
+    json_decref(resource->details);
+    resource->document = resource->details = NULL;
+}
+
+/* ---- Reading ---- */
+
+static bnnd_status fail_absent(resource_kind kind, const char *ref, bnnd_error *err) {
+    return FAIL(err, BNND_NOT_FOUND, "not_found",
+                "No %s has the id or name \"%.200s\". GET /v1/%s lists those that there are.",
+                resource_kinds[kind].singular, ref, resource_kinds[kind].plural);
+}
+
+/* An id wins over a name that is spelled the same. */
+#define BY_REF \
+    " FROM resources WHERE position = coalesce(" \
+    "(SELECT position FROM resources WHERE id = ?2 AND kind = ?1)," \
+    "(SELECT position FROM resources WHERE kind = ?1 AND name = ?2))"
+
+bnnd_status store_resolve(resource_store *store, resource_kind kind, const char *ref,
+                          resource_id *out, bnnd_error *err) {
+    found_row found;
+    TRY(find(&store->reader, "SELECT id, position" BY_REF, SQL_WITH(SQL_INT(kind), SQL_TEXT(ref)),
+             &found, err));
+    if (!found.id.text[0]) return fail_absent(kind, ref, err);
+    *out = found.id;
+    return BNND_OK;
+}
+
+bnnd_status store_get(resource_store *store, resource_kind kind, const char *ref,
+                      stored_resource *out, bnnd_error *err) {
+    TRY(fetch(store, "SELECT " RESOURCE_COLUMNS BY_REF, SQL_WITH(SQL_INT(kind), SQL_TEXT(ref)), out,
+              err));
+    return out->document ? BNND_OK : fail_absent(kind, ref, err);
+}
+
+#define NEXT_IN_RANGE \
+    "SELECT " RESOURCE_COLUMNS " FROM resources WHERE kind = ?1 AND position > ?2" \
+    " AND position < ?3 AND unfinished >= ?4 ORDER BY position"
+
+/* One query for each resource, so that no lock is held while it is visited. */
+bnnd_status store_each(resource_store *store, resource_kind kind, const store_range *range,
+                       store_visitor visit, void *context, bnnd_error *err) {
+    const char *sql =
+        range->oldest_first ? NEXT_IN_RANGE " LIMIT 1" : NEXT_IN_RANGE " DESC LIMIT 1";
+    int64_t above = 0, below = range->before ? range->before : INT64_MAX;
+    for (int seen = 0; range->limit == 0 || seen < range->limit; seen++) {
+        stored_resource next;
+        TRY(fetch(store, sql,
+                  SQL_WITH(SQL_INT(kind), SQL_INT(above), SQL_INT(below),
+                           SQL_INT(range->only_unfinished)),
+                  &next, err));
+        if (!next.document) break;
+        *(range->oldest_first ? &above : &below) = next.order;
+        const bnnd_status status = visit(context, &next, err);
+        resource_free(&next);
+        TRY(status);
+    }
+    return BNND_OK;
+}
+
+static bnnd_status find_key(sql_connection *connection, resource_kind kind, request_key key,
+                            resource_id *out, bnnd_error *err) {
+    found_row found = {0};
+    if (key.text)
+        TRY(find(connection,
+                 "SELECT id, fingerprint FROM resources WHERE kind = ?1 AND request_key = ?2",
+                 SQL_WITH(SQL_INT(kind), SQL_TEXT(key.text)), &found, err));
+    *out = found.id;
+    if (!found.id.text[0] || found.number == (int64_t)key.fingerprint) return BNND_OK;
+    return FAIL(err, BNND_INVALID, "key_reused",
+                "This Idempotency-Key made the %s %s from a different request. Give each new "
+                "request a new key.",
+                resource_kinds[kind].singular, found.id.text);
+}
+
+bnnd_status store_find_key(resource_store *store, resource_kind kind, request_key key,
+                           resource_id *out, bnnd_error *err) {
+    return find_key(&store->reader, kind, key, out, err);
+}
+
+/* ---- Writing ---- */
+
+bnnd_status store_begin(resource_store *store, bnnd_error *err) {
+    return sql_begin(&store->writer, err);
+}
+
+bnnd_status store_end(resource_store *store, bnnd_status status, bnnd_error *err) {
+    return sql_end(&store->writer, status, err);
+}
+
+static bnnd_status find_id(resource_store *store, const char *id, found_row *out, bnnd_error *err) {
+    return find(&store->writer, "SELECT id, unfinished FROM resources WHERE id = ?1",
+                SQL_WITH(SQL_TEXT(id)), out, err);
+}
+
+static bnnd_status write_change(resource_store *store, const char *id, const store_change *change,
+                                bnnd_error *err) {
+    text_buffer document = {0}, details = {0};
+    if (change->document) text_json(&document, change->document);
+    if (change->details) text_json(&details, change->details);
+    const bnnd_status status =
+        document.failed || details.failed
+            ? FAIL_MEMORY(err)
+            : sql_run(&store->writer,
+                      "UPDATE resources SET document = coalesce(?2, document),"
+                      " details = coalesce(?3, details), unfinished = ?4 WHERE id = ?1",
+                      SQL_WITH(SQL_TEXT(id), SQL_TEXT(document.bytes), SQL_TEXT(details.bytes),
+                               SQL_INT(change->unfinished)),
+                      err);
+    text_free(&document);
+    text_free(&details);
+    if (status != BNND_OK || sqlite3_changes(store->writer.db) > 0) return status;
+    return FAIL(err, BNND_NOT_FOUND, "not_found", "%s has been deleted.", id);
+}
+
+bnnd_status store_update(resource_store *store, const char *id, const store_change *change,
+                         bnnd_error *err) {
+    TRY(store_begin(store, err));
+    return store_end(store, write_change(store, id, change, err), err);
+}
+
+static bnnd_status move_name(resource_store *store, resource_kind kind, const char *id,
+                             const char *name, bnnd_error *err) {
+    TRY(sql_run(&store->writer, "UPDATE resources SET name = NULL WHERE kind = ?1 AND name = ?2",
+                SQL_WITH(SQL_INT(kind), SQL_TEXT(name)), err));
+    TRY(sql_run(&store->writer, "UPDATE resources SET name = ?3 WHERE id = ?2 AND kind = ?1",
+                SQL_WITH(SQL_INT(kind), SQL_TEXT(id), SQL_TEXT(name)), err));
+    return sqlite3_changes(store->writer.db) > 0 ? BNND_OK : fail_absent(kind, id, err);
+}
+
+bnnd_status store_rename(resource_store *store, resource_kind kind, const char *id,
+                         const char *name, bnnd_error *err) {
+    TRY(store_begin(store, err));
+    return store_end(store, move_name(store, kind, id, name, err), err);
+}
+
+static bnnd_status claim_name(resource_store *store, const store_entry *entry,
+                              store_outcome *outcome, bnnd_error *err) {
+    found_row holder;
+    TRY(find(
+        &store->writer,
+        "SELECT id, coalesce(submitted, position) FROM resources WHERE kind = ?1 AND name = ?2",
+        SQL_WITH(SQL_INT(entry->kind), SQL_TEXT(entry->name)), &holder, err));
+    const int64_t submitted = entry->submitted ? entry->submitted : outcome->order;
+    if (!holder.id.text[0] || (!entry->weak && submitted >= holder.number))
+        return move_name(store, entry->kind, entry->id.text, entry->name, err);
+    outcome->name_holder = holder.id;
+    return BNND_OK;
+}
+
+static bnnd_status record_uses(resource_store *store, const store_entry *entry, bnnd_error *err) {
+    for (int i = 0; i < COUNT_OF(entry->uses); i++) {
+        const char *used = entry->uses[i];
+        if (!used || !used[0]) continue;
+        found_row found;
+        TRY(find_id(store, used, &found, err));
+        if (!found.id.text[0])
+            return FAIL(err, BNND_CONFLICT, "deleted",
+                        "%s was deleted while the job was being checked. Make it again.", used);
+        TRY(sql_run(&store->writer, "INSERT OR IGNORE INTO uses (used, job) VALUES (?1, ?2)",
+                    SQL_WITH(SQL_TEXT(used), SQL_TEXT(entry->id.text)), err));
+    }
+    return BNND_OK;
+}
+
+static bnnd_status insert(resource_store *store, const store_entry *entry, store_outcome *outcome,
+                          bnnd_error *err) {
+    TRY(find_key(&store->writer, entry->kind, entry->key, &outcome->id, err));
+    outcome->repeated = outcome->id.text[0];
+    if (outcome->repeated) return BNND_OK;
+    if (!entry->document) return FAIL_MEMORY(err);
+
+    char created[TIME_TEXT_SIZE];
+    time_format(unix_time_now(), created);
+    TRY(sql_run(&store->writer,
+                "INSERT INTO resources (id, kind, submitted, created, request_key, fingerprint,"
+                " unfinished, document) VALUES (?1, ?2, nullif(?3, 0), ?4, ?5, ?6, 0, '')",
+                SQL_WITH(SQL_TEXT(entry->id.text), SQL_INT(entry->kind), SQL_INT(entry->submitted),
+                         SQL_TEXT(created), SQL_TEXT(entry->key.text),
+                         SQL_INT(entry->key.fingerprint)),
+                err));
+    outcome->id = entry->id;
+    outcome->order = sqlite3_last_insert_rowid(store->writer.db);
+    const store_change content = {entry->document, entry->details, entry->unfinished};
+    TRY(write_change(store, entry->id.text, &content, err));
+    TRY(record_uses(store, entry, err));
+    return entry->name ? claim_name(store, entry, outcome, err) : BNND_OK;
+}
+
+bnnd_status store_add(resource_store *store, const store_entry *entry, store_outcome *outcome,
+                      bnnd_error *err) {
+    store_outcome result = {0};
+    bnnd_status status = store_begin(store, err);
+    if (status == BNND_OK) status = store_end(store, insert(store, entry, &result, err), err);
+    if (status != BNND_OK || result.repeated)
+        folder_remove(store_folder(store, entry->kind, entry->id.text).text);
+    if (outcome) *outcome = result;
+    return status;
+}
+
+/* ---- Deleting ---- */
+
+static bnnd_status delete_row(resource_store *store, resource_kind kind, const char *id,
+                              bnnd_error *err) {
+    found_row found;
+    TRY(find_id(store, id, &found, err));
+    if (!found.id.text[0]) return fail_absent(kind, id, err);
+    if (found.number)
+        return FAIL(err, BNND_CONFLICT, "unfinished",
+                    "The job %s has not ended. Wait for it, or POST /v1/jobs/%s/cancel first.", id,
+                    id);
+    TRY(find(&store->writer,
+             "SELECT id, position FROM uses JOIN resources ON id = job"
+             " WHERE used = ?1 AND unfinished LIMIT 1",
+             SQL_WITH(SQL_TEXT(id)), &found, err));
+    if (found.id.text[0])
+        return FAIL(err, BNND_CONFLICT, "in_use",
+                    "The %s %s is in use by the job %s. Wait for it, or POST /v1/jobs/%s/cancel "
+                    "first.",
+                    resource_kinds[kind].singular, id, found.id.text, found.id.text);
+    TRY(sql_run(&store->writer, "DELETE FROM resources WHERE id = ?1", SQL_WITH(SQL_TEXT(id)),
+                err));
+    return sql_run(&store->writer, "PRAGMA incremental_vacuum", NULL, err);
+}
+
+static bnnd_status commit_deletion(resource_store *store, resource_kind kind, const char *id,
+                                   bnnd_error *err) {
+    TRY(store_begin(store, err));
+    return store_end(store, delete_row(store, kind, id, err), err);
+}
+
+bnnd_status store_delete(resource_store *store, resource_kind kind, const char *id,
+                         bnnd_error *err) {
+    bnnd_status status = commit_deletion(store, kind, id, err);
+    if (status == BNND_NO_DISK) {
+        store_release_reserve(store);
+        status = commit_deletion(store, kind, id, err);
+    }
+    if (status == BNND_OK) folder_remove(store_folder(store, kind, id).text);
+    store_restore_reserve(store);
+    return status;
+}
