@@ -2,6 +2,7 @@
  *
  *   KERNEL(name, GLOBAL float *a, ...)  the file's one kernel; every argument is a buffer
  *   SLOT, PART, SHARED                  in a kernel's body: its block, and the block's LOCAL floats
+ *   ARGUMENT                            in a kernel's body: the one int that its launch gives it
  *   TEAM                                in a kernel's body: the room that block_sum needs
  *   DEVICE                              marks a function that kernels call
  *   GLOBAL, LOCAL                       where a pointer points

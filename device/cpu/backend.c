@@ -151,6 +151,7 @@ static bnnd_status cpu_program_make(bnnd_program *program, bnnd_error *err) {
         bnnd_launch *launch = &program->launches[i];
         bnnd_call *call = &calls[i];
         call->parts = launch->parts;
+        call->argument = launch->argument;
         if (launch->kernel) {
             call->run = launch->kernel->cpu[cpu->simd]->run;
             call->shared_bytes = ROUND_UP(launch->shared_bytes, ALIGNMENT);

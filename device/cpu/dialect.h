@@ -21,6 +21,7 @@
 #define BARRIER() ((void)0)
 #define SLOT (block.slot)
 #define PART (block.part)
+#define ARGUMENT (block.argument)
 #define SHARED ((float *)block.shared)
 #define TEAM ((double *)NULL)
 

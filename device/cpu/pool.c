@@ -83,7 +83,7 @@ static void relax(int *spins) {
 static void run_parts(const worker *self, const bnnd_call *call, int slot, int first, int end) {
     char *shared = self->scratch + BNND_CPU_SHARED_BYTES - call->shared_bytes;
     for (int part = first; part < end; part++)
-        call->run((bnnd_block){slot, part, shared}, call->buffers);
+        call->run((bnnd_block){slot, part, shared, call->argument}, call->buffers);
 }
 
 /* Runs parts until none is unclaimed, and returns how many it ran. */

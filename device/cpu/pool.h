@@ -13,7 +13,7 @@ enum { BNND_CPU_SHARED_BYTES = 8 << 20 };
 typedef struct {
     void (*run)(bnnd_block block, void *const *buffers);
     void *buffers[BNND_KERNEL_BUFFERS];
-    int parts;
+    int parts, argument;
     size_t shared_bytes;
     _Atomic float part_seconds; /* as last measured; 0 before that */
 } bnnd_call;

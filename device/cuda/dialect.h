@@ -13,6 +13,7 @@
 #define BARRIER() __syncthreads()
 #define SLOT ((int)blockIdx.x)
 #define PART ((int)blockIdx.y)
+#define ARGUMENT block_argument
 #define SHARED block_shared
 #define TEAM block_team
 
@@ -20,7 +21,8 @@
 #define FOR_EACH(i, n) for (int i = THREAD; i < (n); i += THREADS)
 #define FOR_EACH_SUM(i, n, ...) FOR_EACH (i, n)
 
-#define KERNEL(name, ...) extern "C" __global__ void __launch_bounds__(256) name(__VA_ARGS__)
+#define KERNEL(name, ...) \
+    extern "C" __global__ void __launch_bounds__(256) name(__VA_ARGS__, int block_argument)
 
 extern __shared__ __align__(16) float block_shared[];
 static __shared__ double block_team[256 / 32];

@@ -63,9 +63,10 @@ bnnd_status bnnd_cuda_program_make(bnnd_program *program, bnnd_error *err) {
 
 static bnnd_status launch_kernel(const bnnd_cuda_stream *lane, cu_function function,
                                  const bnnd_launch *launch, int slots, bnnd_error *err) {
-    void *arguments[BNND_KERNEL_BUFFERS] = {0};
-    for (int i = 0; i < bnnd_kernel_arity(launch->kernel); i++)
-        arguments[i] = &launch->buffers[i]->address;
+    void *arguments[BNND_KERNEL_BUFFERS + 1] = {0};
+    const int buffers = bnnd_kernel_arity(launch->kernel);
+    for (int i = 0; i < buffers; i++) arguments[i] = &launch->buffers[i]->address;
+    arguments[buffers] = (void *)&launch->argument;
     return CUDA_CALL(lane->card, err, cuLaunchKernel, function, slots, launch->parts, 1,
                      launch->threads, 1, 1, launch->shared_bytes, lane->stream, arguments, NULL);
 }

@@ -18,6 +18,7 @@
 #define BARRIER() (BNND_SERIAL ? (void)0 : barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE))
 #define SLOT ((int)get_group_id(0))
 #define PART ((int)get_group_id(1))
+#define ARGUMENT block_argument
 #define SHARED ((LOCAL float *)block_shared)
 #define TEAM block_team
 
@@ -26,7 +27,8 @@
 #define FOR_EACH_SUM(i, n, ...) FOR_EACH (i, n)
 
 #define KERNEL(name, ...) \
-    __kernel void name(__VA_ARGS__, LOCAL float4 *block_shared, LOCAL double *block_team)
+    __kernel void name(__VA_ARGS__, LOCAL float4 *block_shared, LOCAL double *block_team, \
+                       int block_argument)
 
 #define cosf(x) cos((float)(x))
 #define copysignf(x, y) copysign((float)(x), (float)(y))

@@ -21,7 +21,9 @@ static bnnd_status bind_kernel(bnnd_opencl_card *card, const bnnd_launch *launch
                         &launch->buffers[i]->memory));
     TRY(OPENCL_CALL(card, err, clSetKernelArg, *out, buffers,
                     MAX(launch->shared_bytes, LEAST_SHARED_BYTES), NULL));
-    return OPENCL_CALL(card, err, clSetKernelArg, *out, buffers + 1, BNND_OPENCL_TEAM_BYTES, NULL);
+    TRY(OPENCL_CALL(card, err, clSetKernelArg, *out, buffers + 1, BNND_OPENCL_TEAM_BYTES, NULL));
+    return OPENCL_CALL(card, err, clSetKernelArg, *out, buffers + 2, sizeof(int),
+                       &launch->argument);
 }
 
 bnnd_status bnnd_opencl_program_make(bnnd_program *program, bnnd_error *err) {

@@ -118,6 +118,7 @@ typedef struct {
     int threads;         /* in a block: a multiple of 32, at most 256 */
     size_t shared_bytes; /* behind SHARED */
     bnnd_buffer *buffers[BNND_KERNEL_BUFFERS];
+    int argument; /* behind ARGUMENT */
     bnnd_product product;
 } bnnd_launch;
 

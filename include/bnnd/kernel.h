@@ -13,6 +13,7 @@ typedef enum { BNND_SIMD_BASELINE, BNND_SIMD_AVX2, BNND_SIMD_AVX512, BNND_SIMD_P
 typedef struct {
     int slot, part;
     void *shared;
+    int argument;
 } bnnd_block;
 
 typedef struct {
