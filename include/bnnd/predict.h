@@ -24,6 +24,12 @@ typedef struct bnnd_predictor bnnd_predictor;
 
 bnnd_status bnnd_predictor_open(bnnd_stream *stream, const bnnd_predictor_spec *spec,
                                 bnnd_predictor **out, bnnd_error *err);
+/* Another predictor over the same device memory, for another stream of that device. `original` may
+ * be in use meanwhile, and the two may be closed in any order. */
+bnnd_status bnnd_predictor_share(const bnnd_predictor *original, bnnd_stream *stream,
+                                 bnnd_predictor **out, bnnd_error *err);
+/* The device memory that it keeps, which grows with the first large request. */
+size_t bnnd_predictor_bytes(const bnnd_predictor *predictor);
 /* The draws that it holds, chain after chain. */
 int bnnd_predictor_draws(const bnnd_predictor *predictor);
 void bnnd_predictor_close(bnnd_predictor *predictor);
@@ -38,13 +44,15 @@ typedef struct {
     const double *quantiles;
     int quantile_count;
     int samples;
-    uint64_t seed;
+    /* A sample's noise follows from the seed and the row's own values, and is independent also
+     * between equal rows. A table that is predicted in pieces gives each another `piece`. */
+    uint64_t seed, piece;
     bool calibration; /* `pit` and `nonconformity` */
     bool crps;
     /* [target], from bnnd_conformal_margin, or NULL. Makes the first interval conformal, or adds
      * `plausible`. */
     const double *margins;
-} bnnd_request;
+} bnnd_predict_request;
 
 /* Arrays are [row] unless marked, and NULL where they do not apply or were not asked for. */
 typedef struct {
@@ -70,20 +78,21 @@ typedef struct {
 
 typedef struct {
     int64_t rows;
-    bnnd_request request; /* whose arrays stay the caller's */
+    bnnd_predict_request request; /* whose arrays stay the caller's */
     int target_count;
     bnnd_target_prediction *targets;
 } bnnd_prediction;
 
 bnnd_status bnnd_predict(bnnd_predictor *predictor, const bnnd_rows *rows,
-                         const bnnd_request *request, bnnd_prediction *out, bnnd_error *err);
+                         const bnnd_predict_request *request, bnnd_prediction *out,
+                         bnnd_error *err);
 void bnnd_prediction_free(bnnd_prediction *prediction);
 
 /* The same in two steps, so that several predictors (folds, say) can fill one prediction: the
  * answers for `rows` go to row `first` and those after it. */
 bnnd_status bnnd_prediction_make(const bnnd_target *targets, int target_count,
-                                 const bnnd_request *request, int64_t rows, bnnd_prediction *out,
-                                 bnnd_error *err);
+                                 const bnnd_predict_request *request, int64_t rows,
+                                 bnnd_prediction *out, bnnd_error *err);
 bnnd_status bnnd_predict_into(bnnd_predictor *predictor, const bnnd_rows *rows,
                               bnnd_prediction *prediction, int64_t first, bnnd_error *err);
 

@@ -25,7 +25,7 @@ typedef struct {
 
 /* Asks for all that the scores need, with intervals of 50, 80, 90 and 95%, and for `calibration`.
  * An empty request is much cheaper, and still gives all but `crps` and `intervals`. */
-extern const bnnd_request bnnd_scoring_request;
+extern const bnnd_predict_request bnnd_scoring_request;
 
 /* `weight` is [row], or NULL for 1. */
 bnnd_scores bnnd_score(const bnnd_prediction *prediction, int target, const float *weight);

@@ -1,0 +1,80 @@
+/* What each single draw says of each row. */
+#include "infer/predict/predictor.h"
+
+#include "bnnd/util.h"
+
+#include <stdlib.h>
+
+static bnnd_status copy_outputs(bnnd_predictor *predictor, const float *x, int rows, float *tiles,
+                                float *out, bnnd_error *err) {
+    const int draws = predictor->held->blank.draws;
+    const int outputs = predictor->held->blank.network.outputs;
+    const size_t per_row = (size_t)draws * outputs;
+    TRY(bnnd_forward_run(predictor->forward, x, rows, err));
+    TRY(bnnd_download(predictor->stream, tiles, bnnd_forward_outputs(predictor->forward), 0,
+                      ROUND_UP(rows, BNND_TILE_ROWS) * per_row * sizeof *tiles, err));
+    for (int row = 0; row < rows; row++) {
+        const int lane = row % BNND_TILE_ROWS;
+        const float *from = tiles + (row - lane) * per_row + lane;
+        for (int o = 0; o < outputs; o++)
+            for (int d = 0; d < draws; d++)
+                *out++ = from[((size_t)d * outputs + o) * BNND_TILE_ROWS];
+    }
+    return BNND_OK;
+}
+
+bnnd_status bnnd_predict_outputs(bnnd_predictor *predictor, const bnnd_rows *rows, float *out,
+                                 bnnd_error *err) {
+    if (rows->count == 0) return BNND_OK;
+    const query_info *blank = &predictor->held->blank;
+    const size_t per_row = (size_t)blank->draws * blank->network.outputs;
+    int chunk;
+    TRY(predictor_prepare_chunks(predictor, rows->count, 0, &chunk, err));
+    float *tiles = malloc(ROUND_UP(chunk, BNND_TILE_ROWS) * per_row * sizeof *tiles);
+    if (!tiles) return FAIL_MEMORY(err);
+    bnnd_status status = BNND_OK;
+    for (int64_t first = 0; first < rows->count && status == BNND_OK; first += chunk)
+        status =
+            copy_outputs(predictor, rows->x + first * rows->inputs,
+                         (int)MIN(chunk, rows->count - first), tiles, out + first * per_row, err);
+    free(tiles);
+    return status;
+}
+
+typedef struct {
+    const held_draws *held;
+    const query_info *info;
+    int64_t rows;
+    double *log_likelihood, *posterior_predictive;
+} draw_tables;
+
+static void take_draws(void *context, const answered_cell *answered) {
+    const draw_tables *tables = context;
+    const query_info *info = tables->info;
+    const double to_units = log_density_in_units(tables->held, answered, 0);
+    for (int d = 0; d < info->draws; d++) {
+        const int64_t at =
+            ((int64_t)answered->target * info->draws + d) * tables->rows + answered->row;
+        if (tables->log_likelihood)
+            tables->log_likelihood[at] = answered->answer[info->copies_at + d] + to_units;
+        if (tables->posterior_predictive)
+            tables->posterior_predictive[at] = value_in_units(
+                tables->held, answered->target, answered->answer[info->samples_at + d]);
+    }
+}
+
+bnnd_status bnnd_predict_each_draw(bnnd_predictor *predictor, const bnnd_rows *rows, uint64_t seed,
+                                   double *log_likelihood, double *posterior_predictive,
+                                   bnnd_error *err) {
+    question asked = {
+        .info = predictor->held->blank, .wants_noise = posterior_predictive, .take = take_draws};
+    draw_tables tables = {predictor->held, &asked.info, rows->count, log_likelihood,
+                          posterior_predictive};
+    asked.context = &tables;
+    asked.info.seed = seed;
+    asked.info.samples = asked.info.draws;
+    asked.info.draw_step = 1;
+    asked.info.copied_column = COLUMN_LOG_LIKELIHOOD;
+    asked.info.copies = log_likelihood ? 1 : 0;
+    return question_ask(predictor, rows, &asked, err);
+}

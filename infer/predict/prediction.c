@@ -1,0 +1,67 @@
+/* Makes and frees the arrays of a prediction. A target's arrays are one block, which `observed`
+ * starts. */
+#include "bnnd/predict.h"
+
+#include "bnnd/util.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static bnnd_status make_arrays(const bnnd_predict_request *request, int classes, int64_t rows,
+                               bnnd_target_prediction *p, bnnd_error *err) {
+    const size_t numeric = classes == 0, samples = request->samples;
+    const struct {
+        double **array;
+        size_t per_row;
+    } arrays[] = {
+        {&p->observed, 1},
+        {&p->log_density, 1},
+        {&p->nonconformity, request->calibration},
+        {&p->samples, samples},
+        {&p->mean_samples, samples * MAX(classes, 1)},
+        {&p->mean, numeric},
+        {&p->sd, numeric},
+        {&p->sd_epistemic, numeric},
+        {&p->sd_aleatoric, numeric},
+        {&p->lower, numeric * request->level_count},
+        {&p->upper, numeric * request->level_count},
+        {&p->quantiles, numeric * request->quantile_count},
+        {&p->pit, numeric && request->calibration},
+        {&p->crps, numeric && request->crps},
+        {&p->probability, classes},
+        {&p->label, !numeric},
+        {&p->entropy, !numeric},
+        {&p->mutual_information, !numeric},
+        {&p->plausible, request->margins ? classes : 0},
+    };
+    size_t total = 1;
+    for (int i = 0; i < COUNT_OF(arrays); i++) total += arrays[i].per_row * rows;
+    double *next = malloc(total * sizeof *next);
+    if (!next) return FAIL_MEMORY(err);
+    for (size_t i = 0; i < total; i++) next[i] = NAN;
+    for (int i = 0; i < COUNT_OF(arrays); i++) {
+        *arrays[i].array = arrays[i].per_row ? next : NULL;
+        next += arrays[i].per_row * rows;
+    }
+    p->classes = classes;
+    return BNND_OK;
+}
+
+bnnd_status bnnd_prediction_make(const bnnd_target *targets, int target_count,
+                                 const bnnd_predict_request *request, int64_t rows,
+                                 bnnd_prediction *out, bnnd_error *err) {
+    *out = (bnnd_prediction){.rows = rows, .request = *request, .target_count = target_count};
+    out->targets = calloc(target_count, sizeof *out->targets);
+    bnnd_status status = out->targets ? BNND_OK : FAIL_MEMORY(err);
+    for (int t = 0; t < target_count && status == BNND_OK; t++)
+        status = make_arrays(request, targets[t].classes.count, rows, &out->targets[t], err);
+    if (status != BNND_OK) bnnd_prediction_free(out);
+    return status;
+}
+
+void bnnd_prediction_free(bnnd_prediction *prediction) {
+    for (int t = 0; prediction->targets && t < prediction->target_count; t++)
+        free(prediction->targets[t].observed);
+    free(prediction->targets);
+    *prediction = (bnnd_prediction){0};
+}
