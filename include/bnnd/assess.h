@@ -5,6 +5,7 @@
 #include "bnnd/draws.h"
 #include "bnnd/folds.h"
 #include "bnnd/plan.h"
+#include "bnnd/scores.h"
 
 typedef struct {
     const bnnd_plan *plan;
@@ -17,14 +18,58 @@ typedef struct {
     const bnnd_draws *fold_draws; /* [folds->count]; if one has no draws, nothing is validated */
 } bnnd_evidence;
 
-/* One held-out row's prediction of one target, in the user's units. Files store it as it is.
- * For a class, `observed` and `mean` are the indices of the true and the likeliest class. */
+/* One held-out row's prediction of one target, in the user's units. Files store it as it is. */
 typedef struct {
-    int64_t row; /* its index in the table */
-    double observed, mean, sd, lower, upper, log_density;
+    int64_t row;     /* its index in the table */
+    double observed; /* a class is its index */
+    double log_density;
+    union {
+        struct {
+            double mean, sd, pit;
+            double lower, upper; /* at BNND_HELDOUT_LEVEL */
+        };
+        struct {
+            double label, confidence; /* the likeliest class, and its probability */
+        };
+    };
 } bnnd_heldout;
 
-typedef struct bnnd_assessment bnnd_assessment;
+#define BNND_HELDOUT_LEVEL 0.9
+
+/* How far the fit's log density lies above a baseline's, as a mean over rows. */
+typedef struct {
+    double mean, standard_error;
+} bnnd_gain;
+
+/* One target's scores beside those of the baselines, on the same rows. */
+typedef struct {
+    bnnd_scores fit, constant, linear;
+    bnnd_gain over_constant, over_linear;
+    double effective_rows; /* fewer than the rows, if their weights differ */
+    double movement;       /* the variance of the predictions, as a share of that of the target */
+} bnnd_comparison;
+
+typedef struct {
+    int64_t rows;                 /* that were scored; 0 for a fit that is not validated */
+    bnnd_comparison *comparisons; /* [target] */
+    double *relevance;     /* [feature]: the log density that a row loses when it is shuffled */
+    bnnd_heldout *heldout; /* [target][row] */
+    double *nonconformity; /* [target][row] */
+} bnnd_validation;
+
+typedef enum { BNND_SOUND, BNND_DOUBTFUL, BNND_UNRELIABLE, BNND_VERDICTS } bnnd_verdict;
+
+extern const char *const bnnd_verdict_names[BNND_VERDICTS];
+
+typedef struct {
+    bnnd_verdict verdict;
+    bnnd_notes reasons;
+    /* Over predictions, `lp`, `sigma` and a linear model's parameters. NaN where the draws are
+     * independent by construction, or too few to tell. */
+    double max_rhat, min_ess;
+    int64_t divergences;
+    bnnd_validation validation;
+} bnnd_assessment;
 
 /* Deterministic, and its cost is bounded whatever the numbers of rows, chains and draws. */
 bnnd_status bnnd_assess(bnnd_stream *stream, const bnnd_evidence *evidence, bnnd_assessment **out,

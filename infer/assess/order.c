@@ -1,6 +1,9 @@
-/* A least-significant-digit radix sort of doubles, and keys to shuffle by. */
+/* A least-significant-digit radix sort of doubles, keys to shuffle by, and samples of rows. */
 #include "infer/assess/order.h"
 
+#include "bnnd/util.h"
+
+#include <stdlib.h>
 #include <string.h>
 
 enum { DIGITS = 8, RADIX = 256 };
@@ -54,4 +57,17 @@ static uint64_t mix(uint64_t bits) {
 
 double bnnd_shuffle_key(uint64_t seed, double label) {
     return (double)(mix(mix(seed) ^ mix(ordered_bits(label))) >> 11);
+}
+
+bnnd_status bnnd_rows_sample(const bnnd_rows *rows, int64_t most, bnnd_rows *out, bnnd_error *err) {
+    const int64_t taken = MIN(most, rows->count);
+    int64_t *indices = calloc(taken, sizeof *indices);
+    if (!indices) return FAIL_MEMORY(err);
+    for (int64_t i = 0; i < taken; i++) {
+        const int64_t first = i * rows->count / taken, end = (i + 1) * rows->count / taken;
+        indices[i] = first + (int64_t)(mix((uint64_t)i) % (uint64_t)(end - first));
+    }
+    const bnnd_status status = bnnd_rows_select(rows, indices, taken, out, err);
+    free(indices);
+    return status;
 }

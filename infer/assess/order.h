@@ -1,8 +1,8 @@
-/* Sorting and shuffling that give the same order on every machine. */
+/* Sorting, shuffling and sampling that give the same order on every machine. */
 #ifndef INFER_ASSESS_ORDER_H
 #define INFER_ASSESS_ORDER_H
 
-#include <stdint.h>
+#include "bnnd/rows.h"
 
 typedef struct {
     double key; /* never NaN */
@@ -19,5 +19,8 @@ double bnnd_shuffle_key(uint64_t seed, double label);
 static inline int64_t bnnd_spread(int64_t index, int64_t taken, int64_t count) {
     return (2 * index + 1) * count / (2 * taken);
 }
+
+/* Copies up to `most` rows, in order and from all over. No period in the rows can bias them. */
+bnnd_status bnnd_rows_sample(const bnnd_rows *rows, int64_t most, bnnd_rows *out, bnnd_error *err);
 
 #endif

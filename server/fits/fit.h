@@ -31,7 +31,7 @@ typedef struct {
 
     int64_t heldout_count;       /* 0 if it was not validated */
     const bnnd_heldout *heldout; /* [target][heldout_count] */
-    const double *conformity;    /* [target][heldout_count], each target's in ascending order */
+    const double *nonconformity; /* [target][heldout_count] */
 
     const void *file; /* all of it, mapped */
     size_t file_bytes;

@@ -1,0 +1,81 @@
+/* Measures a fit, and then judges it. */
+#include "infer/assess/findings.h"
+
+#include "bnnd/util.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { MOST_DEVICE_FLOATS = 64 << 20, FEWEST_DRAWS = 32 };
+
+bnnd_status bnnd_open_thinned(bnnd_stream *stream, const bnnd_evidence *evidence,
+                              const bnnd_draws *draws, int most, bnnd_predictor **out,
+                              bnnd_error *err) {
+    const int thin_to = MIN(most, MAX(MOST_DEVICE_FLOATS / draws->dimension, FEWEST_DRAWS));
+    /* Chains are exchangeable, so the first few stand for thousands. */
+    bnnd_draws some = *draws;
+    some.chains = MIN(draws->chains, thin_to);
+    const bnnd_predictor_spec spec = {.network = &evidence->plan->network,
+                                      .targets = evidence->encoding->targets,
+                                      .draws = &some,
+                                      .thin_to = thin_to};
+    return bnnd_predictor_open(stream, &spec, out, err);
+}
+
+static bool is_validated(const bnnd_evidence *evidence) {
+    if (!evidence->folds) return false;
+    for (int fold = 0; fold < evidence->folds->count; fold++)
+        if (evidence->fold_draws[fold].chains == 0 || evidence->fold_draws[fold].draws == 0)
+            return false;
+    return evidence->folds->count > 0;
+}
+
+static int64_t count_divergences(const bnnd_draws *draws) {
+    int64_t count = 0;
+    for (int chain = 0; chain < draws->chains; chain++)
+        for (int draw = 0; draw < draws->draws; draw++)
+            count += bnnd_draws_at(draws, chain, draw)->diverging != 0;
+    return count;
+}
+
+static bnnd_status measure(bnnd_stream *stream, bnnd_findings *findings, bnnd_validation *scores,
+                           bnnd_error *err) {
+    const bnnd_evidence *evidence = findings->evidence;
+    const bnnd_method method = evidence->plan->request.method;
+    if (method != BNND_METHOD_PRIOR && method != BNND_METHOD_SVI) {
+        findings->divergences = count_divergences(&evidence->draws);
+        TRY(bnnd_measure_mixing(stream, evidence, &findings->mixing, err));
+        TRY(bnnd_measure_agreement(stream, evidence, &findings->agreement, err));
+    }
+    if (method == BNND_METHOD_PRIOR && !findings->validated) return BNND_OK;
+    TRY(bnnd_measure_scores(stream, evidence, findings->validated, scores, err));
+    findings->comparisons = scores->comparisons;
+    return BNND_OK;
+}
+
+bnnd_status bnnd_assess(bnnd_stream *stream, const bnnd_evidence *evidence, bnnd_assessment **out,
+                        bnnd_error *err) {
+    bnnd_assessment *made = calloc(1, sizeof *made);
+    if (!made) return FAIL_MEMORY(err);
+    bnnd_findings findings = {.evidence = evidence,
+                              .mixing = {NAN, NAN, NAN, NAN, 0},
+                              .validated = is_validated(evidence)};
+    const bnnd_status status = measure(stream, &findings, &made->validation, err);
+    if (status != BNND_OK) {
+        bnnd_assessment_free(made);
+        return status;
+    }
+    made->verdict = bnnd_judge(&findings, &made->reasons);
+    made->max_rhat = findings.mixing.max_rhat;
+    made->min_ess = findings.mixing.min_ess;
+    made->divergences = findings.divergences;
+    if (!findings.validated) bnnd_validation_free(&made->validation);
+    *out = made;
+    return BNND_OK;
+}
+
+void bnnd_assessment_free(bnnd_assessment *assessment) {
+    if (!assessment) return;
+    bnnd_validation_free(&assessment->validation);
+    free(assessment);
+}

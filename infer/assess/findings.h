@@ -1,0 +1,71 @@
+/* What is measured of a fit, by the files of this folder, before the verdict's rules read it. */
+#ifndef INFER_ASSESS_FINDINGS_H
+#define INFER_ASSESS_FINDINGS_H
+
+#include "bnnd/assess.h"
+
+/* R-hat and ESS of what is identified. Hidden weights are not. */
+typedef struct {
+    double max_rhat, min_ess;
+    double median_rhat, median_ess; /* of the predictions */
+    int64_t draws; /* that these stand for: fewer than all, if chains were thinned */
+} bnnd_mixing;
+
+/* How the chains compare on training rows. Log-likelihoods are means over draws, rows and targets.
+ */
+typedef struct {
+    int64_t rows;
+    int worst_chain;
+    double shortfall; /* of its log-likelihood, below that of the median chain */
+    double climb;     /* of the log-likelihood, from the chains' first halves to their second */
+    double between;   /* the share of a prediction's variance that lies between the chains */
+} bnnd_agreement;
+
+typedef struct {
+    const bnnd_evidence *evidence;
+    int64_t divergences;
+    bnnd_mixing mixing;
+    bnnd_agreement agreement;
+    bool validated;
+    const bnnd_comparison *comparisons; /* [target]: on held-out rows, or else on training rows */
+} bnnd_findings;
+
+bnnd_status bnnd_measure_mixing(bnnd_stream *stream, const bnnd_evidence *evidence,
+                                bnnd_mixing *out, bnnd_error *err);
+bnnd_status bnnd_measure_agreement(bnnd_stream *stream, const bnnd_evidence *evidence,
+                                   bnnd_agreement *out, bnnd_error *err);
+
+/* Scores the folds' fits on their held-out rows. Unless `validated`, it scores the fit itself on
+ * training rows instead, and fills in the comparisons alone. Free `out` also after a failure. */
+bnnd_status bnnd_measure_scores(bnnd_stream *stream, const bnnd_evidence *evidence, bool validated,
+                                bnnd_validation *out, bnnd_error *err);
+void bnnd_validation_free(bnnd_validation *validation);
+
+/* Adds to each feature's sum the weighted log density that some of `rows` lose when it is shuffled
+ * among them, and to `weight` the weight of those rows. */
+bnnd_status bnnd_measure_relevance(bnnd_stream *stream, const bnnd_evidence *evidence,
+                                   const bnnd_draws *draws, const bnnd_rows *rows, double *sums,
+                                   double *weight, bnnd_error *err);
+
+/* Whether a feature is the target again: rescaled, or with other names for its classes. */
+bool bnnd_is_copy(const bnnd_column *feature, const bnnd_column *target, bool of_classes,
+                  const bnnd_rows *rows);
+
+bnnd_verdict bnnd_judge(const bnnd_findings *findings, bnnd_notes *reasons);
+
+/* A predictor of about `most` of these draws of the fit's network; fewer if it is very large. */
+bnnd_status bnnd_open_thinned(bnnd_stream *stream, const bnnd_evidence *evidence,
+                              const bnnd_draws *draws, int most, bnnd_predictor **out,
+                              bnnd_error *err);
+
+/* A prediction's mean is a vector: the probabilities of the classes, or one number. */
+static inline int bnnd_mean_size(const bnnd_target_prediction *prediction) {
+    return prediction->classes ? prediction->classes : 1;
+}
+
+static inline const double *bnnd_mean_at(const bnnd_target_prediction *prediction, int64_t row) {
+    return (prediction->classes ? prediction->probability : prediction->mean) +
+           row * bnnd_mean_size(prediction);
+}
+
+#endif
