@@ -23,6 +23,8 @@
 #define BNND_MAX_DENSE_DIMENSION 2048
 #define BNND_MAX_RANK 32
 #define BNND_MAX_FOLDS 20
+#define BNND_MAX_SUMMARY_PARAMETERS 1000000
+#define BNND_MAX_TRACE_POINTS 200000 /* in a reply, over all chains; a longer trace is thinned */
 #define BNND_MAX_STAGES 8
 
 /* Requests */

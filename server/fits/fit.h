@@ -4,8 +4,7 @@
 #define SERVER_FITS_FIT_H
 
 #include "bnnd/assess.h"
-
-#include <jansson.h>
+#include "server/store/store.h"
 
 /* A step of an optimiser, and its objective there. */
 typedef struct {
@@ -22,7 +21,7 @@ typedef struct {
     bnnd_method method;
     bnnd_draws draws;
 
-    /* What it was fitted to. The dataset may be gone, and after an import its id means nothing. */
+    /* What it was fitted to. The dataset may be gone, or on another server. */
     const char *dataset; /* or NULL */
     int64_t rows;
 
@@ -33,12 +32,17 @@ typedef struct {
     const bnnd_heldout *heldout; /* [target][heldout_count] */
     const double *nonconformity; /* [target][heldout_count] */
 
-    const void *file; /* all of it, mapped */
-    size_t file_bytes;
-} fit;
+    mapped_file file;
+} open_fit;
 
 /* Checks the whole file, and trusts nothing in it: a fault is BNND_DAMAGED. */
-bnnd_status fit_open(const char *path, fit **out, bnnd_error *err);
-void fit_close(fit *opened);
+bnnd_status fit_open(const char *path, open_fit **out, bnnd_error *err);
+void fit_close(open_fit *fit); /* NULL is fine */
+
+/* Where a store keeps a fit's file. */
+file_path fit_stored_path(const resource_store *store, const char *id);
+
+/* Whether a fit so described may take a name from another: it is whole and not unreliable. */
+bool fit_may_displace(const json_t *description);
 
 #endif

@@ -38,7 +38,4 @@ bnnd_status fit_writer_finish(fit_writer *writer, const fit_facts *facts, json_t
                               bnnd_error *err);
 void fit_writer_close(fit_writer *writer);
 
-/* Whether a fit so described may take a name from another: it is whole and not unreliable. */
-bool fit_may_displace(const json_t *description);
-
 #endif

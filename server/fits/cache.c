@@ -1,0 +1,110 @@
+/* A list of open fits, the most recently used first. A file is opened and checked outside the lock,
+ * so a large one holds up nobody else. */
+#include "server/fits/cache.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Their draws are mapped, so the system pages them out; this bounds descriptions and mappings. */
+enum { MOST_IDLE_FITS = 64 };
+
+typedef struct cached_fit {
+    struct cached_fit *next;
+    open_fit *fit;
+    file_path path;
+    int holders;
+    bool forgotten;
+} cached_fit;
+
+struct fit_cache {
+    pthread_mutex_t lock;
+    cached_fit *first;
+};
+
+bnnd_status fit_cache_open(fit_cache **out, bnnd_error *err) {
+    *out = calloc(1, sizeof **out);
+    if (!*out) return FAIL_MEMORY(err);
+    pthread_mutex_init(&(*out)->lock, NULL);
+    return BNND_OK;
+}
+
+/* Closes the fits that nobody holds, but for the first `kept` of them that may still be wanted. */
+static void trim(fit_cache *cache, int kept) {
+    for (cached_fit **link = &cache->first; *link;) {
+        cached_fit *entry = *link;
+        if (entry->holders > 0 || (!entry->forgotten && kept-- > 0)) {
+            link = &entry->next;
+            continue;
+        }
+        *link = entry->next;
+        fit_close(entry->fit);
+        free(entry);
+    }
+}
+
+void fit_cache_close(fit_cache *cache) {
+    if (!cache) return;
+    trim(cache, 0);
+    pthread_mutex_destroy(&cache->lock);
+    free(cache);
+}
+
+/* Holds the fit at `path` and moves it to the front; NULL if it is not open. */
+static const open_fit *hold(fit_cache *cache, const char *path) {
+    for (cached_fit **link = &cache->first; *link; link = &(*link)->next) {
+        cached_fit *entry = *link;
+        if (entry->forgotten || strcmp(entry->path.text, path) != 0) continue;
+        *link = entry->next;
+        entry->next = cache->first;
+        cache->first = entry;
+        entry->holders++;
+        return entry->fit;
+    }
+    return NULL;
+}
+
+bnnd_status fit_cache_acquire(fit_cache *cache, const char *path, const open_fit **out, bnnd_error *err) {
+    pthread_mutex_lock(&cache->lock);
+    *out = hold(cache, path);
+    pthread_mutex_unlock(&cache->lock);
+    if (*out) return BNND_OK;
+
+    cached_fit *entry = calloc(1, sizeof *entry);
+    const bnnd_status status = entry ? fit_open(path, &entry->fit, err) : FAIL_MEMORY(err);
+    if (status != BNND_OK) {
+        free(entry);
+        return status;
+    }
+    snprintf(entry->path.text, sizeof entry->path.text, "%s", path);
+
+    /* Meanwhile, another thread may have opened it too, or deleted it. */
+    pthread_mutex_lock(&cache->lock);
+    const open_fit *rival = hold(cache, path);
+    entry->holders = rival ? 0 : 1;
+    entry->forgotten = rival || access(path, F_OK) != 0;
+    entry->next = cache->first;
+    cache->first = entry;
+    *out = rival ? rival : entry->fit;
+    trim(cache, MOST_IDLE_FITS);
+    pthread_mutex_unlock(&cache->lock);
+    return BNND_OK;
+}
+
+void fit_cache_release(fit_cache *cache, const open_fit *held) {
+    if (!held) return;
+    pthread_mutex_lock(&cache->lock);
+    for (cached_fit *entry = cache->first; entry; entry = entry->next)
+        if (entry->fit == held) entry->holders--;
+    trim(cache, MOST_IDLE_FITS);
+    pthread_mutex_unlock(&cache->lock);
+}
+
+void fit_cache_forget(fit_cache *cache, const char *path) {
+    pthread_mutex_lock(&cache->lock);
+    for (cached_fit *entry = cache->first; entry; entry = entry->next)
+        if (strcmp(entry->path.text, path) == 0) entry->forgotten = true;
+    trim(cache, MOST_IDLE_FITS);
+    pthread_mutex_unlock(&cache->lock);
+}

@@ -1,0 +1,35 @@
+/* What the writer and the reader of a fit's file must agree on. */
+#include "server/fits/layout.h"
+
+#include "bnnd/util.h"
+
+#include <sys/mman.h>
+#include <xxhash.h>
+
+enum { WINDOW_BYTES = 4 << 20 };
+
+fit_offsets fit_offsets_of(const fit_header *header) {
+    const uint64_t records = (uint64_t)header->chains * header->draws;
+    fit_offsets at;
+    at.trace = sizeof *header + records * bnnd_record_bytes((int)header->dimension);
+    at.heldout = at.trace + header->trace_count * sizeof(fit_trace_point);
+    at.nonconformity = at.heldout + header->heldout_cells * sizeof(bnnd_heldout);
+    at.json = at.nonconformity + header->heldout_cells * sizeof(double);
+    at.checksum = at.json + header->json_bytes;
+    at.end = at.checksum + sizeof(uint64_t);
+    return at;
+}
+
+bnnd_status fit_checksum(const mapped_file *file, size_t size, uint64_t *out, bnnd_error *err) {
+    XXH3_state_t *state = XXH3_createState();
+    if (!state) return FAIL_MEMORY(err);
+    XXH3_64bits_reset(state);
+    for (size_t done = 0; done < size; done += WINDOW_BYTES) {
+        const size_t window = MIN(size - done, (size_t)WINDOW_BYTES);
+        XXH3_64bits_update(state, file->bytes + done, window);
+        madvise((void *)(file->bytes + done), window, MADV_DONTNEED);
+    }
+    *out = XXH3_64bits_digest(state);
+    XXH3_freeState(state);
+    return BNND_OK;
+}
