@@ -36,7 +36,6 @@
 #define BNND_MAX_NAME_BYTES 128     /* of a name, or an Idempotency-Key */
 #define BNND_MAX_PAGE_ITEMS 1000
 #define BNND_MAX_CONNECTIONS 512
-#define BNND_MAX_IDLE_SECONDS 120
 #define BNND_MIN_UPLOAD_BYTES_PER_SECOND 1000 /* on average, after the idle time's grace */
 
 #endif

@@ -27,4 +27,12 @@ bnnd_status collection_reply(api_server *server, http_request *request,
                              const api_collection *collection, const char *ref, int status,
                              bnnd_error *err);
 
+/* Makes a resource of a request, and adds it. `entry` comes with its kind, id and key. */
+typedef bnnd_status (*resource_maker)(api_server *server, http_request *request, store_entry entry,
+                                      store_outcome *outcome, bnnd_error *err);
+
+/* Replies 201 with a new resource, or with the one that the request's Idempotency-Key made. */
+bnnd_status collection_create(api_server *server, http_request *request,
+                              const api_collection *collection, resource_maker make, bnnd_error *err);
+
 #endif

@@ -5,17 +5,19 @@
 #include "server/http/http.h"
 #include "server/store/placed.h"
 
+typedef struct {
+    const char *data_dir, *device;
+    bnnd_device_settings compute;
+    int idle_seconds;
+} server_settings;
+
 struct api_server {
+    server_settings settings;
     bnnd_devices *devices;
     bnnd_device *device; /* for whatever names none */
     resource_store *store;
     model_registry *models;
 };
-
-typedef struct {
-    const char *data_dir, *device;
-    bnnd_device_settings compute;
-} server_settings;
 
 /* Opens the members in order. server_close takes them down in reverse, after the last request. */
 bnnd_status server_open(const server_settings *settings, api_server *out, bnnd_error *err);

@@ -59,17 +59,13 @@ json_t *json_of_number(double value) {
     return isfinite(value) ? json_real(value) : json_null();
 }
 
-/* Parses and frees what was written. */
-static json_t *json_of_text(text_buffer *text) {
-    json_t *value = text->failed ? NULL : json_loads(text->bytes, JSON_DECODE_ANY, NULL);
-    text_free(text);
-    return value;
-}
-
 json_t *json_of_float(float value) {
+    if (!isfinite(value)) return json_null();
     text_buffer text = {0};
     text_float(&text, value);
-    return json_of_text(&text);
+    json_t *number = text.failed ? NULL : json_real(strtod(text.bytes, NULL));
+    text_free(&text);
+    return number;
 }
 
 json_t *json_of_string(const char *string) {
@@ -78,7 +74,9 @@ json_t *json_of_string(const char *string) {
     if (value) return value;
     text_buffer text = {0};
     text_quoted(&text, string);
-    return json_of_text(&text);
+    value = text.failed ? NULL : json_loads(text.bytes, JSON_DECODE_ANY, NULL);
+    text_free(&text);
+    return value;
 }
 
 json_t *json_with(json_t *array, json_t *value) {

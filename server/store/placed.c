@@ -187,8 +187,7 @@ bnnd_status registry_add(model_registry *registry, const bnnd_model *model, bnnd
                          store_entry entry, store_outcome *outcome, bnnd_error *err) {
     placed_model *placed;
     TRY(placed_make(model, device, &placed, err));
-    entry.kind = KIND_MODEL;
-    entry.id = placed->id = store_new_id(KIND_MODEL);
+    placed->id = entry.id;
     entry.document = describe(placed);
     pthread_mutex_lock(&registry->lock);
     const bnnd_status status = store_add(registry->store, &entry, outcome, err);

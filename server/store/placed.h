@@ -31,7 +31,7 @@ void registry_close(model_registry *registry);
 bnnd_status registry_acquire(model_registry *registry, const char *ref, bnnd_device *device,
                              placed_model **out, bnnd_error *err);
 
-/* Places and stores a new model. `entry` gives its name and key. */
+/* Places and stores a new model. `entry` gives all but its document. */
 bnnd_status registry_add(model_registry *registry, const bnnd_model *model, bnnd_device *device,
                          store_entry entry, store_outcome *outcome, bnnd_error *err);
 /* Moves all of a model to `device`, or leaves it as it was. */

@@ -1,0 +1,7 @@
+/* The release. Stored files and the database carry format versions of their own. */
+#ifndef BNND_VERSION_H
+#define BNND_VERSION_H
+
+#define BNND_VERSION "0.1.0"
+
+#endif

@@ -1,0 +1,52 @@
+/* /v1/datasets: a table is read once, when it is sent, and is kept as typed columns. */
+#include "server/store/datasets.h"
+#include "server/api/collection.h"
+#include "server/api/routes.h"
+#include "server/formats/encoding_json.h"
+#include "server/formats/table_read.h"
+
+static const api_collection datasets = {.kind = KIND_DATASET};
+
+static const field_spec naming_rows[] = {
+    {"name", FIELD_NAME, .help = "A name that works wherever the id does."},
+};
+static const field_table naming_options = {naming_rows, COUNT_OF(naming_rows)};
+
+static bnnd_status store_table(resource_store *store, const bnnd_table *table,
+                               const bnnd_notes *warnings, store_entry entry,
+                               store_outcome *outcome, bnnd_error *err) {
+    TRY(dataset_save(store, entry.id.text, table, err));
+    entry.document = json_pack("{sI so so}", "rows", (json_int_t)table->rows, "columns",
+                               table_columns_json(table), "warnings", json_of_notes(warnings));
+    const bnnd_status status = store_add(store, &entry, outcome, err);
+    json_decref(entry.document);
+    return status;
+}
+
+static bnnd_status make_dataset(api_server *server, http_request *request, store_entry entry,
+                                store_outcome *outcome, bnnd_error *err) {
+    table_options options = {0};
+    TRY(request_options(request, &naming_options, &entry.name, err));
+    TRY(request_options(request, &table_option_fields, &options, err));
+    const http_body body = request_body(request);
+    bnnd_table table;
+    bnnd_notes warnings = {0};
+    TRY(table_read(body.bytes, body.size, &options, &table, &warnings, err));
+    const bnnd_status status = store_table(server->store, &table, &warnings, entry, outcome, err);
+    bnnd_table_free(&table);
+    return status;
+}
+
+static bnnd_status create(api_server *server, http_request *request, bnnd_error *err) {
+    return collection_create(server, request, &datasets, make_dataset, err);
+}
+
+static const http_route rows[] = {
+    {"POST", "/v1/datasets", create, "Stores a table: delimited text, .npy or JSON.",
+     .options = {&naming_options, &table_option_fields}, .bulk = true},
+    {"GET", "/v1/datasets", collection_list, "Lists the datasets.", .options = {&page_options},
+     .data = &datasets},
+    {"GET", "/v1/datasets/{id}", collection_get, "Describes a dataset.", .data = &datasets},
+    {"DELETE", "/v1/datasets/{id}", collection_delete, "Deletes a dataset.", .data = &datasets},
+};
+const route_table dataset_routes = {rows, COUNT_OF(rows)};

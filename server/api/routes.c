@@ -1,0 +1,10 @@
+/* The list of every file's routes. */
+#include "server/api/routes.h"
+
+const route_table *const api_routes[] = {
+    &status_routes,
+    &dataset_routes,
+    &model_routes,
+    &log_prob_routes,
+    NULL, /* one to a line, in the order that `GET /` shows them */
+};

@@ -1,0 +1,45 @@
+/* Opens and closes what a running daemon holds. */
+#include "server/api/server.h"
+
+#include "server/http/log.h"
+
+static bnnd_status open_default_device(api_server *server, const char *name, bnnd_error *err) {
+    TRY(bnnd_devices_get(server->devices, name, &server->device, err));
+    if (err->message[0])
+        log_event("warning", "device_chosen",
+                  json_pack("{ss so}", "device", bnnd_device_describe(server->device).id, "reason",
+                            json_of_string(err->message)));
+    return BNND_OK;
+}
+
+/* The device comes first, so that a daemon that cannot have it leaves no folder behind. */
+static bnnd_status open_members(api_server *server, bnnd_error *err) {
+    const server_settings *settings = &server->settings;
+    TRY(bnnd_devices_open(&settings->compute, &server->devices, err));
+    TRY(open_default_device(server, settings->device, err));
+    TRY(store_open(settings->data_dir, &server->store, err));
+    TRY(registry_open(server->store, server->devices, &server->models, err));
+    return BNND_OK;
+}
+
+bnnd_status server_open(const server_settings *settings, api_server *out, bnnd_error *err) {
+    *out = (api_server){.settings = *settings};
+    const bnnd_status status = open_members(out, err);
+    if (status != BNND_OK) server_close(out);
+    return status;
+}
+
+/* Any member may still be NULL. */
+void server_close(api_server *server) {
+    registry_close(server->models);
+    store_close(server->store);
+    bnnd_devices_close(server->devices);
+}
+
+bnnd_status server_device(api_server *server, const char *name, bnnd_device **out,
+                          bnnd_error *err) {
+    const bnnd_status status = bnnd_devices_get(
+        server->devices, name ? name : bnnd_device_describe(server->device).id, out, err);
+    if (status != BNND_OK) snprintf(err->field, sizeof err->field, "device");
+    return status;
+}

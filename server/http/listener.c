@@ -1,0 +1,237 @@
+/* Takes each request through libmicrohttpd's callbacks:
+ *
+ *     begin_request     the request line is in
+ *     advance_request   once with the headers, then with each piece of the body, then with none
+ *     end_request       the reply has gone, or the client has
+ *
+ * A refusal is held back until the body has been read and thrown away. Sent earlier, it would reach
+ * most clients as a broken pipe. */
+#include "server/http/listener.h"
+
+#include "server/http/deadlines.h"
+#include "server/http/exchange.h"
+#include "server/http/log.h"
+
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+enum {
+    DRAINED_BYTES = 1 << 28, /* the most that is read only to be thrown away */
+    /* More than the limit on headers, so that we refuse long ones before the library does. */
+    CONNECTION_BYTES = 4 * BNND_MAX_HEADER_BYTES,
+};
+
+struct http_listener {
+    listener_settings settings;
+    struct MHD_Daemon *daemon;
+    _Atomic bool stopping;
+    _Atomic int requests; /* begun and not ended */
+    connection_table connections;
+};
+
+/* ---- Connections ---- */
+
+static connection_slot *slot_of(struct MHD_Connection *connection) {
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+static void set_deadline(struct MHD_Connection *connection, double deadline) {
+    connection_slot *slot = slot_of(connection);
+    if (slot) slot->deadline = deadline;
+}
+
+static void track_connection(void *context, struct MHD_Connection *connection, void **slot,
+                             enum MHD_ConnectionNotificationCode event) {
+    http_listener *listener = context;
+    if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
+        deadlines_remove(&listener->connections, *slot);
+        return;
+    }
+    const int socket =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    *slot = deadlines_add(&listener->connections, socket,
+                          bnnd_seconds() + listener->settings.idle_seconds);
+}
+
+/* ---- Admission ---- */
+
+static bnnd_status check_connection(const http_request *request, bnnd_error *err) {
+    const connection_slot *slot = slot_of(request->connection);
+    if (slot && !slot->over_limit) return BNND_OK;
+    return FAIL(err, BNND_CONFLICT, "too_many_connections",
+                "The daemon has its limit of %d connections. Close idle ones, and try again.",
+                BNND_MAX_CONNECTIONS);
+}
+
+static bnnd_status check_header_size(const http_request *request, bnnd_error *err) {
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE);
+    if (!info || info->header_size <= BNND_MAX_HEADER_BYTES) return BNND_OK;
+    return FAIL(err, BNND_TOO_LARGE, "headers_too_large",
+                "The address and headers are over the limit of %d bytes. Send data in the body.",
+                BNND_MAX_HEADER_BYTES);
+}
+
+/* Prepares a refusal if the headers call for one. */
+static void admit(const listener_settings *settings, http_request *request) {
+    bnnd_error err, absence;
+    text_buffer allowed = {0};
+    const bool routed = router_match(settings->routes, request, &allowed, &absence) == BNND_OK;
+    const bool needs_token = !routed || !request->route->open;
+    if (check_connection(request, &err) != BNND_OK) {
+        reply_header(request, "Retry-After", "1");
+        reply_header(request, "Connection", "close");
+        reply_refusal(request, 429, &err);
+    } else if (check_header_size(request, &err) != BNND_OK) {
+        reply_refusal(request, 431, &err);
+    } else if (access_check_source(&settings->access, request, &err) != BNND_OK) {
+        reply_refusal(request, 403, &err);
+    } else if (needs_token && access_check_token(&settings->access, request, &err) != BNND_OK) {
+        reply_header(request, "WWW-Authenticate", "Bearer");
+        reply_refusal(request, 401, &err);
+    } else if (allowed.size > 0) {
+        reply_header(request, "Allow", allowed.bytes);
+        reply_refusal(request, 405, &absence);
+    } else if (!routed) {
+        reply_failure(request, &absence);
+    } else if (request_check_head(request, &err) != BNND_OK) {
+        reply_failure(request, &err);
+    }
+    text_free(&allowed);
+}
+
+/* ---- Requests ---- */
+
+static void *begin_request(void *context, const char *address, struct MHD_Connection *connection) {
+    http_listener *listener = context;
+    http_request *request = malloc(sizeof *request);
+    if (!request) return NULL;
+    *request = (http_request){.connection = connection,
+                              .stopping = &listener->stopping,
+                              .started = bnnd_seconds(),
+                              .has_nul = address && strstr(address, "%00"),
+                              .body.spool = -1};
+    listener->requests++;
+    return request;
+}
+
+static enum MHD_Result take_head(const listener_settings *settings, http_request *request,
+                                 const char *method, const char *path) {
+    request->method = pool_string(&request->pool, method);
+    request->path = pool_string(&request->pool, path);
+    if (!request->method || !request->path) return MHD_NO;
+    admit(settings, request);
+    set_deadline(request->connection, request->started + settings->idle_seconds);
+    const char *expect = request_header(request, "Expect");
+    const bool awaits_leave = expect && strcasecmp(expect, "100-continue") == 0;
+    if (request->reply.status && (awaits_leave || request_declared_size(request) > DRAINED_BYTES))
+        return reply_send(request);
+    return MHD_YES;
+}
+
+static enum MHD_Result take_body(const listener_settings *settings, http_request *request,
+                                 const char *bytes, size_t size) {
+    request->body.size += size;
+    set_deadline(request->connection,
+                 request->started + settings->idle_seconds +
+                     (double)request->body.size / BNND_MIN_UPLOAD_BYTES_PER_SECOND);
+    if (request->reply.status) return (request->body.drained += size) <= DRAINED_BYTES;
+    bnnd_error err;
+    if (request_add_body(request, bytes, size, settings->scratch.text, &err) != BNND_OK)
+        reply_failure(request, &err);
+    return MHD_YES;
+}
+
+static enum MHD_Result answer(const listener_settings *settings, http_request *request) {
+    set_deadline(request->connection, INFINITY);
+    if (request->reply.status) return reply_send(request);
+    bnnd_error err = {0};
+    if (request_end_body(request, &err) != BNND_OK ||
+        request->route->handle(settings->server, request, &err) != BNND_OK)
+        reply_failure(request, &err);
+    return reply_send(request);
+}
+
+static enum MHD_Result advance_request(void *context, struct MHD_Connection *connection,
+                                       const char *path, const char *method, const char *version,
+                                       const char *bytes, size_t *size, void **state) {
+    (void)connection, (void)version;
+    const listener_settings *settings = &((const http_listener *)context)->settings;
+    http_request *request = *state;
+    if (!request) return MHD_NO;
+    if (!request->method) return take_head(settings, request, method, path);
+    if (*size == 0) return answer(settings, request);
+    const size_t taken = *size;
+    *size = 0;
+    return take_body(settings, request, bytes, taken);
+}
+
+/* The query and the headers stay out of the log, since either may hold a secret. */
+static void log_request(const http_request *request, bool complete) {
+    const outgoing_reply *reply = &request->reply;
+    const double milliseconds = round(1e6 * (bnnd_seconds() - request->started)) / 1e3;
+    log_event(reply->status >= 500 ? "error" : "info", "request",
+              json_pack("{so so so ss* sI sf sb}", "method", json_of_string(request->method), "path",
+                        json_of_string(request->path), "status",
+                        reply->status ? json_integer(reply->status) : json_null(), "code",
+                        reply->error_code, "body_bytes", (json_int_t)request->body.size,
+                        "milliseconds", milliseconds, "complete", complete));
+}
+
+static void end_request(void *context, struct MHD_Connection *connection, void **state,
+                        enum MHD_RequestTerminationCode ending) {
+    http_listener *listener = context;
+    http_request *request = *state;
+    if (!request) return;
+    *state = NULL;
+    log_request(request, ending == MHD_REQUEST_TERMINATED_COMPLETED_OK);
+    request_free(request);
+    set_deadline(connection, bnnd_seconds() + listener->settings.idle_seconds);
+    listener->requests--;
+}
+
+/* ---- The listener ---- */
+
+bnnd_status listener_start(const listener_settings *settings, http_listener **out,
+                           bnnd_error *err) {
+    http_listener *listener = calloc(1, sizeof *listener);
+    if (!listener) return FAIL_MEMORY(err);
+    listener->settings = *settings;
+    pthread_mutex_init(&listener->connections.lock, NULL);
+    /* clang-format off */
+    listener->daemon = MHD_start_daemon(
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
+        advance_request, listener,
+        MHD_OPTION_LISTEN_SOCKET, settings->socket,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTION_SLOTS,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
+        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)settings->idle_seconds,
+        MHD_OPTION_NOTIFY_CONNECTION, track_connection, listener,
+        MHD_OPTION_URI_LOG_CALLBACK, begin_request, listener,
+        MHD_OPTION_NOTIFY_COMPLETED, end_request, listener,
+        MHD_OPTION_END);
+    /* clang-format on */
+    if (!listener->daemon) {
+        free(listener);
+        return FAIL(err, BNND_INTERNAL, "cannot_listen",
+                    "The HTTP server did not start. Check the limits on threads and open files.");
+    }
+    *out = listener;
+    return BNND_OK;
+}
+
+void listener_tick(http_listener *listener) {
+    deadlines_enforce(&listener->connections);
+}
+
+void listener_stop(http_listener *listener) {
+    static const double GRACE_SECONDS = 0.5;
+    listener->stopping = true;
+    MHD_quiesce_daemon(listener->daemon);
+    const double deadline = bnnd_seconds() + GRACE_SECONDS;
+    while (listener->requests > 0 && bnnd_seconds() < deadline)
+        nanosleep(&(struct timespec){.tv_nsec = 2000000}, NULL);
+    MHD_stop_daemon(listener->daemon);
+    free(listener);
+}

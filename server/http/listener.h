@@ -1,0 +1,26 @@
+/* Serves a table of routes on a socket, with a thread for each connection. */
+#ifndef BNND_SERVER_LISTENER_H
+#define BNND_SERVER_LISTENER_H
+
+#include "server/http/access.h"
+
+typedef struct http_listener http_listener;
+
+typedef struct {
+    int socket; /* already listening; the caller closes it after listener_stop */
+    access_rules access;
+    int idle_seconds;
+    file_path scratch;                /* where large bodies are kept */
+    const route_table *const *routes; /* ends with NULL */
+    api_server *server;
+} listener_settings;
+
+bnnd_status listener_start(const listener_settings *settings, http_listener **out, bnnd_error *err);
+
+/* Drops the clients that are too slow. Call it about once a second. */
+void listener_tick(http_listener *listener);
+
+/* Gives the requests in hand a moment to be answered, and returns when no handler is running. */
+void listener_stop(http_listener *listener);
+
+#endif

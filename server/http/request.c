@@ -1,0 +1,235 @@
+/* The request's side of an exchange: its query, its headers and its body. */
+#include "server/http/exchange.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+enum { MEMORY_BODY_BYTES = 1 << 20 };
+
+static const char SPOOL[] = "the request's body";
+
+const http_route *request_route(const http_request *request) {
+    return request->route;
+}
+
+const char *request_ref(const http_request *request) {
+    return request->ref;
+}
+
+memory_pool *request_pool(http_request *request) {
+    return &request->pool;
+}
+
+int request_socket(const http_request *request) {
+    return MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD)
+        ->connect_fd;
+}
+
+bool request_abandoned(const http_request *request) {
+    struct pollfd socket = {.fd = request_socket(request), .events = POLLRDHUP};
+    return *request->stopping || poll(&socket, 1, 0) > 0;
+}
+
+void request_free(http_request *request) {
+    reply_free(&request->reply);
+    text_free(&request->body.memory);
+    file_unmap(&request->body.mapped);
+    if (request->body.spool >= 0) close(request->body.spool);
+    pool_free(&request->pool);
+    free(request);
+}
+
+/* ---- Headers ---- */
+
+const char *request_header(const http_request *request, const char *name) {
+    return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
+}
+
+/* The weight that an Accept header gives a type by its name; wildcards count for nothing. */
+static double accepted(const char *accept, const char *media_type) {
+    const size_t length = strcspn(media_type, ";");
+    while (accept && *accept) {
+        accept += strspn(accept, ", \t");
+        const char *end = accept + strcspn(accept, ",");
+        if (strcspn(accept, ",; \t") == length && strncasecmp(accept, media_type, length) == 0) {
+            const char *weight = strstr(accept, "q=");
+            return weight && weight < end ? strtod(weight + 2, NULL) : 1;
+        }
+        accept = end;
+    }
+    return 0;
+}
+
+bool request_prefers(const http_request *request, const char *media_type) {
+    const char *accept = request_header(request, "Accept");
+    return accepted(accept, media_type) > accepted(accept, MEDIA_JSON);
+}
+
+request_key request_idempotency(const http_request *request) {
+    request_key key = {.text = request_header(request, "Idempotency-Key")};
+    if (!key.text) return key;
+    const http_body body = request_body(request);
+    key.fingerprint = XXH64(body.bytes, body.size, 0);
+    /* Neither the options' order nor how long the client waits changes what is made. */
+    const char *name;
+    json_t *value;
+    json_object_foreach (request->query, name, value)
+        if (strcmp(name, "wait") != 0)
+            key.fingerprint += XXH64(json_string_value(value), json_string_length(value),
+                                     XXH64(name, strlen(name), 0));
+    return key;
+}
+
+/* ---- The query ---- */
+
+static bool takes_a_list(const http_route *route, const char *name) {
+    for (int i = 0; i < ROUTE_OPTION_TABLES; i++) {
+        const field_spec *field = field_find(route->options[i], name);
+        if (field)
+            return field->type == FIELD_STRINGS || field->type == FIELD_NUMBERS ||
+                   field->type == FIELD_TEXT;
+    }
+    return false;
+}
+
+/* A list may also be given by repeating its option, as HTTP libraries do. */
+static bnnd_status add_option(http_request *request, const char *name, const char *value,
+                              bnnd_error *err) {
+    const char *earlier = json_string_value(json_object_get(request->query, name));
+    if (earlier && !takes_a_list(request->route, name))
+        return FAIL_FIELD(err, name, "The option %.100s is given twice. Give it once.", name);
+    text_buffer all = {0};
+    text_printf(&all, "%s%s%s", earlier ? earlier : "", earlier ? "," : "", value);
+    json_t *string = all.failed ? NULL : json_string_nocheck(all.bytes);
+    text_free(&all);
+    return json_put(request->query, name, string, err);
+}
+
+typedef struct {
+    http_request *request;
+    bnnd_status status;
+    bnnd_error *err;
+} query_walk;
+
+static enum MHD_Result visit_option(void *context, enum MHD_ValueKind kind, const char *name,
+                                    const char *value) {
+    (void)kind;
+    query_walk *walk = context;
+    if (name[0]) walk->status = add_option(walk->request, name, value ? value : "", walk->err);
+    return walk->status == BNND_OK ? MHD_YES : MHD_NO;
+}
+
+static field_place query_place(http_request *request) {
+    return (field_place){.pool = &request->pool, .from_text = true};
+}
+
+static bnnd_status read_query(http_request *request, bnnd_error *err) {
+    if (!(request->query = pool_keep(&request->pool, json_object()))) return FAIL_MEMORY(err);
+    query_walk walk = {request, BNND_OK, err};
+    MHD_get_connection_values(request->connection, MHD_GET_ARGUMENT_KIND, visit_option, &walk);
+    TRY(walk.status);
+    const field_place place = query_place(request);
+    return fields_refuse_unknown(request->route->options, ROUTE_OPTION_TABLES, request->query,
+                                 &place, err);
+}
+
+bnnd_status request_options(http_request *request, const field_table *table, void *out,
+                            bnnd_error *err) {
+    const field_place place = query_place(request);
+    return fields_read(table, request->query, &place, out, err);
+}
+
+/* ---- The body ---- */
+
+static bnnd_status check_size(const http_request *request, uint64_t size, bnnd_error *err) {
+    const bool bulk = request->route->bulk;
+    const uint64_t limit = bulk ? BNND_MAX_BODY_BYTES : BNND_MAX_JSON_BYTES;
+    if (size <= limit) return BNND_OK;
+    return FAIL(err, BNND_TOO_LARGE, "too_large", "The body is over the limit of %llu bytes. %s",
+                (unsigned long long)limit,
+                bulk ? "Send fewer rows or columns." : "Send tables to /v1/datasets.");
+}
+
+uint64_t request_declared_size(const http_request *request) {
+    const char *length = request_header(request, "Content-Length");
+    return length ? strtoull(length, NULL, 10) : 0;
+}
+
+bnnd_status request_check_head(http_request *request, bnnd_error *err) {
+    const char *key = request_header(request, "Idempotency-Key");
+    const char *type = request_header(request, "Content-Type");
+    if (request->has_nul)
+        return FAIL(err, BNND_MALFORMED, "malformed_address",
+                    "The address holds %%00, which no name or option can. Take it out.");
+    if (key && (!key[0] || strlen(key) > BNND_MAX_NAME_BYTES))
+        return FAIL(err, BNND_MALFORMED, "malformed_key",
+                    "An Idempotency-Key has 1 to %d bytes. A UUID serves well.",
+                    BNND_MAX_NAME_BYTES);
+    if (type && strncasecmp(type, "multipart/", strlen("multipart/")) == 0)
+        return FAIL(err, BNND_MALFORMED, "multipart_body",
+                    "The body is a multipart form. Send the file itself: curl --data-binary @FILE "
+                    "and not -F, or in Python data= and not files=.");
+    TRY(check_size(request, request_declared_size(request), err));
+    return read_query(request, err);
+}
+
+static bnnd_status start_spool(incoming_body *body, const char *scratch, bnnd_error *err) {
+    file_path path = path_join(scratch, "body-XXXXXX");
+    body->spool = mkostemp(path.text, O_CLOEXEC);
+    if (body->spool < 0) return file_failure("write", SPOOL, err);
+    unlink(path.text);
+    TRY(file_write(body->spool, body->memory.bytes, body->memory.size, SPOOL, err));
+    text_free(&body->memory);
+    return BNND_OK;
+}
+
+bnnd_status request_add_body(http_request *request, const char *bytes, size_t size,
+                             const char *scratch, bnnd_error *err) {
+    incoming_body *body = &request->body;
+    TRY(check_size(request, body->size, err));
+    if (body->size <= MEMORY_BODY_BYTES) {
+        text_bytes(&body->memory, bytes, size);
+        return text_check(&body->memory, err);
+    }
+    if (body->spool < 0) TRY(start_spool(body, scratch, err));
+    return file_write(body->spool, bytes, size, SPOOL, err);
+}
+
+bnnd_status request_end_body(http_request *request, bnnd_error *err) {
+    incoming_body *body = &request->body;
+    return body->spool < 0 ? BNND_OK : file_map_open(body->spool, SPOOL, &body->mapped, err);
+}
+
+http_body request_body(const http_request *request) {
+    const incoming_body *body = &request->body;
+    if (body->spool >= 0) return (http_body){body->mapped.bytes, body->mapped.size};
+    return (http_body){body->memory.bytes ? body->memory.bytes : "", body->memory.size};
+}
+
+static bnnd_status parse_body(http_request *request, bnnd_error *err) {
+    const http_body body = request_body(request);
+    json_t *value = NULL;
+    if (body.size > 0) TRY(json_parse(body.bytes, body.size, &value, err));
+    value = pool_keep(&request->pool, value ? value : json_object());
+    if (!value) return FAIL_MEMORY(err);
+    if (!json_is_object(value)) return field_refuse(value, &(field_place){0}, "an object", err);
+    request->json = value;
+    return BNND_OK;
+}
+
+bnnd_status request_json(http_request *request, json_t **out, bnnd_error *err) {
+    if (!request->json) TRY(parse_body(request, err));
+    *out = request->json;
+    return BNND_OK;
+}
+
+bnnd_status request_fields(http_request *request, void *out, bnnd_error *err) {
+    json_t *object;
+    TRY(request_json(request, &object, err));
+    return fields_parse(request->route->body, object, &(field_place){.pool = &request->pool}, out,
+                        err);
+}

@@ -1,0 +1,76 @@
+/* Finds a request's route, or tells what it may have meant. */
+#include "server/http/exchange.h"
+
+#include "bnnd/words.h"
+
+#include <string.h>
+
+typedef struct {
+    bool fits;
+    const char *ref; /* what stood for {id}, or NULL */
+    size_t ref_length;
+} path_match;
+
+/* A slash at the end of `path` makes no difference. */
+static path_match match_path(const char *pattern, const char *path) {
+    path_match match = {0};
+    while (*pattern) {
+        if (*pattern != '{') {
+            if (*pattern++ != *path++) return match;
+            continue;
+        }
+        match.ref = path;
+        match.ref_length = strcspn(path, "/");
+        if (match.ref_length == 0) return match;
+        path += match.ref_length;
+        pattern = strchr(pattern, '}') + 1;
+    }
+    match.fits = !path[0] || strcmp(path, "/") == 0;
+    return match;
+}
+
+static const http_route *route_at(const route_table *const *routes, int index) {
+    for (; *routes; index -= (*routes++)->count)
+        if (index < (*routes)->count) return &(*routes)->rows[index];
+    return NULL;
+}
+
+static bnnd_status refuse(const route_table *const *routes, const http_request *request,
+                          text_buffer *allowed, bnnd_error *err) {
+    bnnd_nearest nearest = {.wanted = request->path};
+    const http_route *route;
+    for (int i = 0; (route = route_at(routes, i)); i++) {
+        bnnd_nearest_offer(&nearest, route->path);
+        if (!match_path(route->path, request->path).fits) continue;
+        if (allowed->size > 0 && strstr(allowed->bytes, route->method)) continue;
+        text_printf(allowed, "%s%s%s", allowed->size ? ", " : "", route->method,
+                    strcmp(route->method, "GET") == 0 ? ", HEAD" : "");
+    }
+    TRY(text_check(allowed, err));
+    if (allowed->size > 0)
+        return FAIL(err, BNND_NOT_FOUND, "method_not_allowed", "%.200s takes %s, and not %.20s.",
+                    request->path, allowed->bytes, request->method);
+    return FAIL(err, BNND_NOT_FOUND, "no_route",
+                "There is no route %.200s. Did you mean %s? GET / lists them all.", request->path,
+                nearest.best);
+}
+
+bnnd_status router_match(const route_table *const *routes, http_request *request,
+                         text_buffer *allowed, bnnd_error *err) {
+    const char *method = strcmp(request->method, "HEAD") == 0 ? "GET" : request->method;
+    path_match best = {0};
+    const http_route *route;
+    for (int i = 0; (route = route_at(routes, i)); i++) {
+        if (strcmp(route->method, method) != 0) continue;
+        const path_match match = match_path(route->path, request->path);
+        if (!match.fits || (best.fits && match.ref)) continue;
+        best = match;
+        request->route = route;
+    }
+    if (!best.fits) return refuse(routes, request, allowed, err);
+    if (!best.ref) return BNND_OK;
+    char *ref = pool_alloc(&request->pool, best.ref_length + 1);
+    if (!ref) return FAIL_MEMORY(err);
+    request->ref = memcpy(ref, best.ref, best.ref_length);
+    return BNND_OK;
+}

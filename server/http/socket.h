@@ -1,0 +1,16 @@
+/* The socket that the daemon listens on. */
+#ifndef BNND_SERVER_SOCKET_H
+#define BNND_SERVER_SOCKET_H
+
+#include "server/http/access.h"
+
+typedef struct {
+    int fd;
+    char url[300]; /* with the port that was given to it */
+} listening_socket;
+
+/* Listens on `rules->host`. Refuses any address but a loopback one unless there is a token. */
+bnnd_status socket_listen(const access_rules *rules, int port, listening_socket *out,
+                          bnnd_error *err);
+
+#endif
