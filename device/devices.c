@@ -13,7 +13,7 @@ static const bnnd_backend *const backends[BACKENDS] = {&bnnd_cpu_backend, &bnnd_
 /* One backend's devices. */
 typedef struct {
     pthread_mutex_t loading;
-    bool tried;
+    _Atomic bool tried; /* set last: what follows is then fixed */
     void *driver;
     bnnd_error failure; /* why there are none */
     bnnd_device *devices;
@@ -127,6 +127,13 @@ bnnd_status bnnd_device_alive(bnnd_device *device, bnnd_error *err) {
         status = FAIL(err, BNND_DEVICE_LOST, "device_lost", "%s", device->info.reason);
     pthread_mutex_unlock(&device->lock);
     return status;
+}
+
+bnnd_status bnnd_devices_alive(bnnd_devices *devices, bnnd_error *err) {
+    for (const family *found = devices->families; found < devices->families + BACKENDS; found++)
+        for (int i = 0; found->tried && i < found->count; i++)
+            TRY(bnnd_device_alive(&found->devices[i], err));
+    return BNND_OK;
 }
 
 bnnd_status bnnd_device_watch(bnnd_device *device, bnnd_status status, const bnnd_error *err) {

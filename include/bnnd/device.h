@@ -58,6 +58,9 @@ int bnnd_devices_list(bnnd_devices *devices, bnnd_device_info *items, int capaci
 bnnd_status bnnd_devices_get(bnnd_devices *devices, const char *name, bnnd_device **out,
                              bnnd_error *err);
 
+/* BNND_DEVICE_LOST if any device is. It loads no driver, and waits for none that is loading. */
+bnnd_status bnnd_devices_alive(bnnd_devices *devices, bnnd_error *err);
+
 bnnd_device_info bnnd_device_describe(bnnd_device *device);
 
 /* ---- Streams ---- */

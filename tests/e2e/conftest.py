@@ -1,0 +1,45 @@
+"""The fixtures of the end-to-end tests. Each daemon must end cleanly, with no sanitizer report."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("daemon")
+
+from daemon import ROOT, Daemon, missing  # noqa: E402
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "long: too slow for `make test`; `make test-long` runs it")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real tables and reference answers."""
+    folder = Path(os.environ.get("BNND_SHARED", ROOT.parent / "shared"))
+    if not (folder / "reference").is_dir():
+        missing(f"{folder} is absent; set BNND_SHARED to the folder of tables and references")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def daemon(tmp_path_factory):
+    """One daemon for all the tests of a file."""
+    running = Daemon(tmp_path_factory.mktemp("daemon"))
+    yield running
+    running.stop()
+
+
+@pytest.fixture
+def start_daemon(tmp_path_factory):
+    """Starts daemons for one test, each on a new folder: start_daemon("--threads", 1, env={})."""
+    with ExitStack() as stack:
+
+        def start(*flags, **options):
+            running = Daemon(tmp_path_factory.mktemp("daemon"), *flags, **options)
+            stack.callback(running.stop)
+            return running
+
+        yield start
