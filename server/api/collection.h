@@ -33,6 +33,7 @@ typedef bnnd_status (*resource_maker)(api_server *server, http_request *request,
 
 /* Replies 201 with a new resource, or with the one that the request's Idempotency-Key made. */
 bnnd_status collection_create(api_server *server, http_request *request,
-                              const api_collection *collection, resource_maker make, bnnd_error *err);
+                              const api_collection *collection, resource_maker make,
+                              bnnd_error *err);
 
 #endif

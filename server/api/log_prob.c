@@ -61,8 +61,8 @@ static bnnd_status refuse_parameter(const evaluation *e, const char *name, const
         text_printf(&wanted, "%s%s [%d", wanted.size ? ", " : "", view->name, view->shape[0]);
         text_printf(&wanted, view->rank == 2 ? ", %d]" : "]", view->shape[1]);
     }
-    const field_path path = field_path_of(&(field_place){.path = name ? "params" : ""},
-                                          name ? name : "params");
+    const field_path path =
+        field_path_of(&(field_place){.path = name ? "params" : ""}, name ? name : "params");
     const bnnd_status status =
         wanted.failed ? FAIL_MEMORY(err)
                       : FAIL_FIELD(err, path.text, "%s %s On this table the model has %s.",
@@ -93,7 +93,8 @@ static bnnd_status check_shapes(const evaluation *e, json_t *params, bnnd_error 
         if (!value) return refuse_parameter(e, view->name, "is missing.", err);
         if (view->count == 1 && json_is_number(value)) continue;
         if (!json_has_shape(value, view->rank, view->shape))
-            return refuse_parameter(e, view->name, "must be numbers in the parameter's shape.", err);
+            return refuse_parameter(e, view->name, "must be numbers in the parameter's shape.",
+                                    err);
     }
     return BNND_OK;
 }
@@ -139,14 +140,13 @@ static bnnd_status reply(http_request *request, const evaluation *e, bnnd_error 
     for (const bnnd_parameter *view = e->views; view < e->views + e->view_count; view++)
         TRY(json_put(gradient, view->name,
                      json_of_floats(e->gradient + view->offset, view->rank, view->shape), err));
-    return reply_json(request, 200,
-                      json_pack("{so sO ss sI so so so}", "log_prob", json_of_number(e->log_prob),
-                                "grad", gradient, "device",
-                                bnnd_device_describe(e->placed->device).id, "rows",
-                                (json_int_t)e->rows.count, "model", model_to_json(&e->model),
-                                "encoding", encoding_public_json(&e->encoding), "warnings",
-                                json_of_notes(&e->warnings)),
-                      err);
+    return reply_json(
+        request, 200,
+        json_pack("{so sO ss sI so so so}", "log_prob", json_of_number(e->log_prob), "grad",
+                  gradient, "device", bnnd_device_describe(e->placed->device).id, "rows",
+                  (json_int_t)e->rows.count, "model", model_to_json(&e->model), "encoding",
+                  encoding_public_json(&e->encoding), "warnings", json_of_notes(&e->warnings)),
+        err);
 }
 
 static bnnd_status evaluate(api_server *server, http_request *request, evaluation *e,

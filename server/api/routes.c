@@ -2,9 +2,6 @@
 #include "server/api/routes.h"
 
 const route_table *const api_routes[] = {
-    &status_routes,
-    &dataset_routes,
-    &model_routes,
-    &log_prob_routes,
+    &status_routes, &dataset_routes, &model_routes, &log_prob_routes,
     NULL, /* one to a line, in the order that `GET /` shows them */
 };

@@ -27,9 +27,9 @@ static json_t *device_json(const bnnd_device_info *info) {
     return json_pack("{ss so sb so sI sI sb sb si so so}", "id", info->id, "name",
                      json_of_string(info->name), "available", info->available, "reason",
                      string_or_null(info->reason), "memory_bytes", (json_int_t)info->memory_bytes,
-                     "allocated_bytes", (json_int_t)info->allocated_bytes, "lost", info->lost, "gpu",
-                     info->is_gpu, "units", info->units, "simd", string_or_null(info->simd), "blas",
-                     string_or_null(info->blas));
+                     "allocated_bytes", (json_int_t)info->allocated_bytes, "lost", info->lost,
+                     "gpu", info->is_gpu, "units", info->units, "simd", string_or_null(info->simd),
+                     "blas", string_or_null(info->blas));
 }
 
 static bnnd_status devices(api_server *server, http_request *request, bnnd_error *err) {
@@ -87,10 +87,12 @@ static void write_devices(api_server *server, text_buffer *page) {
     text_printf(page, "\n%-10s %10s %10s  %s\n", "DEVICE", "MEMORY MB", "IN USE MB", "NAME");
     for (const bnnd_device_info *info = infos; info < infos + count; info++) {
         if (info->available)
-            text_printf(page, "%-10s %10.0f %10.1f  %s\n", info->id, 1e-6 * (double)info->memory_bytes,
-                        1e-6 * (double)info->allocated_bytes, info->name);
+            text_printf(page, "%-10s %10.0f %10.1f  %s\n", info->id,
+                        1e-6 * (double)info->memory_bytes, 1e-6 * (double)info->allocated_bytes,
+                        info->name);
         else
-            text_printf(page, "%-10s %10s %10s  Not available. %s\n", info->id, "-", "-", info->reason);
+            text_printf(page, "%-10s %10s %10s  Not available. %s\n", info->id, "-", "-",
+                        info->reason);
     }
 }
 
@@ -118,8 +120,8 @@ static bnnd_status overview(api_server *server, http_request *request, bnnd_erro
     text_printf(&page, "bnnd %s, computing on %s unless asked otherwise\n", BNND_VERSION,
                 bnnd_device_describe(server->device).id);
     write_devices(server, &page);
-    text_printf(&page, "\n%-15s %-10s %-10s %-25s %s\n", "LATEST JOBS", "STATE", "DEVICE", "CREATED",
-                "FIT");
+    text_printf(&page, "\n%-15s %-10s %-10s %-25s %s\n", "LATEST JOBS", "STATE", "DEVICE",
+                "CREATED", "FIT");
     const store_range latest = {.limit = LISTED_JOBS};
     const bnnd_status status = store_each(server->store, KIND_JOB, &latest, write_job, &page, err);
     write_routes(&page);

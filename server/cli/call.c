@@ -1,4 +1,5 @@
-/* Gathers a command's flags into an object of strings, which its table reads as it would a query. */
+/* Gathers a command's flags into an object of strings, which its table reads as it would a query.
+ */
 #include "server/cli/call.h"
 
 #include "server/formats/json.h"
@@ -65,7 +66,8 @@ static void print_help(const cli_command *command) {
     const char *operands = command->operands ? command->operands : "";
     printf("Usage: bnnd %s%s%s%s\n\n%s\n%s", command->name, operands[0] ? " " : "", operands,
            command->flags ? " [FLAGS]" : "", command->summary, command->flags ? "\nFlags:\n" : "");
-    for (int i = 0; field_at(command->flags, i); i++) print_flag(command, field_at(command->flags, i));
+    for (int i = 0; field_at(command->flags, i); i++)
+        print_flag(command, field_at(command->flags, i));
 }
 
 /* ---- Arguments ---- */

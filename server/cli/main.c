@@ -37,7 +37,8 @@ int main(int argc, char **argv) {
         puts("bnnd " BNND_VERSION);
         return 0;
     }
-    if (strcmp(argv[1], "--help") != 0 && strcmp(argv[1], "-h") != 0 && strcmp(argv[1], "help") != 0)
+    if (strcmp(argv[1], "--help") != 0 && strcmp(argv[1], "-h") != 0 &&
+        strcmp(argv[1], "help") != 0)
         return run_named(argv[1], argc - 2, argv + 2);
     if (argc > 2) return run_named(argv[2], 1, (char *[]){"--help"});
     print_usage(stdout);

@@ -71,7 +71,8 @@ static bnnd_status serve(const server_settings *settings, const listening_socket
     api_server server;
     TRY(server_open(settings, &server, err));
     const listener_settings http = {
-        socket->fd, *access, settings->idle_seconds, store_scratch(server.store), api_routes, &server};
+        socket->fd, *access, settings->idle_seconds, store_scratch(server.store),
+        api_routes, &server};
     http_listener *listener;
     const bnnd_status status = listener_start(&http, &listener, err);
     if (status == BNND_OK) {

@@ -66,7 +66,8 @@ bnnd_status access_check_source(const access_rules *rules, const http_request *r
 /* Its time depends on the guess's length, and on nothing of the token's. */
 static bool is_token(const access_rules *rules, const char *guess) {
     char padded[sizeof rules->token] = "";
-    volatile unsigned char difference = snprintf(padded, sizeof padded, "%s", guess) >= (int)sizeof padded;
+    volatile unsigned char difference =
+        snprintf(padded, sizeof padded, "%s", guess) >= (int)sizeof padded;
     for (size_t i = 0; i < sizeof padded; i++) difference |= padded[i] ^ rules->token[i];
     return difference == 0;
 }
@@ -77,8 +78,9 @@ bnnd_status access_check_token(const access_rules *rules, const http_request *re
     if (!rules->token[0]) return BNND_OK;
     const char *given = request_header(request, "Authorization");
     if (!given || strncasecmp(given, scheme, strlen(scheme)) != 0)
-        return FAIL(err, BNND_INVALID, "unauthorized",
-                    "This daemon needs its token. Send the header \"Authorization: Bearer TOKEN\".");
+        return FAIL(
+            err, BNND_INVALID, "unauthorized",
+            "This daemon needs its token. Send the header \"Authorization: Bearer TOKEN\".");
     given += strlen(scheme);
     if (is_token(rules, given + strspn(given, " "))) return BNND_OK;
     return FAIL(err, BNND_INVALID, "unauthorized",

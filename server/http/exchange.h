@@ -8,7 +8,7 @@
 
 /* The body as it arrives: in memory while it is small, and then in a file that has no name. */
 typedef struct {
-    size_t size; /* of all that has come, kept or not */
+    size_t size;    /* of all that has come, kept or not */
     size_t drained; /* since the request was refused */
     text_buffer memory;
     int spool; /* -1 until it is needed */

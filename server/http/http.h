@@ -26,7 +26,7 @@ typedef struct {
     const field_table *options[ROUTE_OPTION_TABLES]; /* any other query option is refused */
     const field_table *body;                         /* of a JSON body */
     bool bulk;        /* the body is a table or a file, so it may be far larger than JSON may */
-    bool open; /* needs no token */
+    bool open;        /* needs no token */
     const void *data; /* for a handler that several routes share */
 } http_route;
 

@@ -172,8 +172,8 @@ static void log_request(const http_request *request, bool complete) {
     const outgoing_reply *reply = &request->reply;
     const double milliseconds = round(1e6 * (bnnd_seconds() - request->started)) / 1e3;
     log_event(reply->status >= 500 ? "error" : "info", "request",
-              json_pack("{so so so ss* sI sf sb}", "method", json_of_string(request->method), "path",
-                        json_of_string(request->path), "status",
+              json_pack("{so so so ss* sI sf sb}", "method", json_of_string(request->method),
+                        "path", json_of_string(request->path), "status",
                         reply->status ? json_integer(reply->status) : json_null(), "code",
                         reply->error_code, "body_bytes", (json_int_t)request->body.size,
                         "milliseconds", milliseconds, "complete", complete));

@@ -29,8 +29,8 @@ void reply_header(http_request *request, const char *name, const char *value) {
     memory_pool *pool = &request->pool;
     added_header *header = pool_alloc(pool, sizeof *header);
     if (!header) return;
-    *header = (added_header){request->reply.headers, pool_string(pool, name),
-                             pool_string(pool, value)};
+    *header =
+        (added_header){request->reply.headers, pool_string(pool, name), pool_string(pool, value)};
     if (header->name && header->value) request->reply.headers = header;
 }
 
@@ -49,9 +49,9 @@ static bnnd_status prepare(http_request *request, int status, const char *media_
 bnnd_status reply_text(http_request *request, int status, const char *media_type, text_buffer *text,
                        bnnd_error *err) {
     struct MHD_Response *response =
-        text->failed ? NULL
-                     : MHD_create_response_from_buffer_with_free_callback(text->size, text->bytes,
-                                                                          free);
+        text->failed
+            ? NULL
+            : MHD_create_response_from_buffer_with_free_callback(text->size, text->bytes, free);
     if (response) text->bytes = NULL;
     text_free(text);
     return prepare(request, status, media_type, response, err);
@@ -125,10 +125,10 @@ bnnd_status reply_stream(http_request *request, const char *media_type, reply_so
                          bnnd_error *err) {
     enum { BLOCK_BYTES = 1 << 16 };
     request->reply.source = source;
-    return prepare(
-        request, 200, media_type,
-        MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_BYTES, read_stream, request, NULL),
-        err);
+    return prepare(request, 200, media_type,
+                   MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_BYTES, read_stream,
+                                                     request, NULL),
+                   err);
 }
 
 /* ---- Sending ---- */

@@ -36,8 +36,8 @@ static bnnd_status listen_on(const access_rules *rules, const struct addrinfo *a
                     cause == EADDRINUSE ? "Stop what is there, or choose another --port."
                                         : "Choose another --host or --port.");
     }
-    snprintf(out->url, sizeof out->url, strchr(rules->host, ':') ? "http://[%s]:%s" : "http://%s:%s",
-             rules->host, port);
+    snprintf(out->url, sizeof out->url,
+             strchr(rules->host, ':') ? "http://[%s]:%s" : "http://%s:%s", rules->host, port);
     return BNND_OK;
 }
 
