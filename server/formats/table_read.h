@@ -3,6 +3,7 @@
 #define BNND_FORMATS_TABLE_READ_H
 
 #include "bnnd/encoding.h"
+#include "server/formats/fields.h"
 
 #include <stddef.h>
 
@@ -34,6 +35,8 @@ typedef struct {
      * All others keep their names, hold only missing values, and cause no error. */
     const bnnd_encoding *fit;
 } table_options;
+
+extern const field_table table_option_fields; /* over table_options */
 
 /* `bytes` needs no terminator and is not kept; its first bytes tell its format. `options` and
  * `warnings` may be NULL. On failure `out` is empty. */
