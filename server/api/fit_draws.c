@@ -16,8 +16,10 @@ typedef struct {
 static const field_spec option_rows[] = {
     {"groups", FIELD_STRINGS, offsetof(draws_options, groups),
      .help = "Groups to add: log_likelihood, posterior_predictive, observed_data."},
-    {"seed", FIELD_INT64, offsetof(draws_options, seed), .help = "The seed of posterior_predictive.", .max = INFINITY},
-    {"device", FIELD_STRING, offsetof(draws_options, device), .help = "Where to compute the added groups."},
+    {"seed", FIELD_INT64, offsetof(draws_options, seed),
+     .help = "The seed of posterior_predictive.", .max = INFINITY},
+    {"device", FIELD_STRING, offsetof(draws_options, device),
+     .help = "Where to compute the added groups."},
 };
 static const field_table option_fields = {option_rows, COUNT_OF(option_rows)};
 
@@ -43,8 +45,10 @@ static void close_download(void *context) {
     free(d);
 }
 
-static bnnd_status choose_groups(http_request *request, bnnd_names names, bool *groups, bnnd_error *err) {
-    const field_spec choice = {"groups", FIELD_CHOICE, .choices = archive_group_names, .choice_count = GROUP_COUNT};
+static bnnd_status choose_groups(http_request *request, bnnd_names names, bool *groups,
+                                 bnnd_error *err) {
+    const field_spec choice = {"groups", FIELD_CHOICE, .choices = archive_group_names,
+                               .choice_count = GROUP_COUNT};
     const field_place place = {.path = "groups", .pool = request_pool(request), .from_text = true};
     for (int i = 0; i < names.count; i++) {
         json_t *name = pool_keep(place.pool, json_of_string(names.items[i]));
@@ -58,19 +62,24 @@ static bnnd_status choose_groups(http_request *request, bnnd_names names, bool *
 
 static bnnd_status load_rows(api_server *server, download *d, bnnd_error *err) {
     const open_fit *fit = d->spec.fit;
-    const bnnd_status status = fit->dataset ? dataset_load(server->store, fit->dataset, NULL, &d->table, err) : BNND_NOT_FOUND;
+    const bnnd_status status = fit->dataset
+                                   ? dataset_load(server->store, fit->dataset, NULL, &d->table, err)
+                                   : BNND_NOT_FOUND;
     if (status != BNND_NOT_FOUND) TRY(status);
-    if (status == BNND_OK) TRY(bnnd_encode_training(&fit->encoding, &d->table, &d->rows, NULL, err));
+    if (status == BNND_OK)
+        TRY(bnnd_encode_training(&fit->encoding, &d->table, &d->rows, NULL, err));
     if (d->rows.count != fit->rows)
-        return FAIL(err, BNND_CONFLICT, "dataset_gone",
-                    "These groups need the dataset that was fitted, and this server does not hold it. "
-                    "Ask without ?groups=, or send the table to the fit's predict route with ?samples=.");
+        return FAIL(
+            err, BNND_CONFLICT, "dataset_gone",
+            "These groups need the dataset that was fitted, and this server does not hold it. "
+            "Ask without ?groups=, or send the table to the fit's predict route with ?samples=.");
     d->spec.table = &d->table;
     d->spec.rows = &d->rows;
     return BNND_OK;
 }
 
-static bnnd_status prepare(api_server *server, http_request *request, download *d, bnnd_error *err) {
+static bnnd_status prepare(api_server *server, http_request *request, download *d,
+                           bnnd_error *err) {
     draws_options options = {0};
     resource_id id;
     TRY(api_fit_acquire(server, request_ref(request), &id, &d->spec.fit, err));
@@ -79,7 +88,8 @@ static bnnd_status prepare(api_server *server, http_request *request, download *
     d->spec.seed = (uint64_t)options.seed;
 
     const bool *groups = d->spec.groups;
-    if (groups[GROUP_LOG_LIKELIHOOD] || groups[GROUP_POSTERIOR_PREDICTIVE] || groups[GROUP_OBSERVED_DATA]) {
+    if (groups[GROUP_LOG_LIKELIHOOD] || groups[GROUP_POSTERIOR_PREDICTIVE] ||
+        groups[GROUP_OBSERVED_DATA]) {
         bnnd_device *device = NULL;
         TRY(server_device(server, options.device, &device, err));
         TRY(load_rows(server, d, err));
@@ -96,12 +106,15 @@ static bnnd_status get_draws(api_server *server, http_request *request, bnnd_err
     d->cache = server->fits;
     const bnnd_status status = prepare(server, request, d, err);
     if (status == BNND_OK)
-        return reply_stream(request, MEDIA_BYTES, (reply_source){next_piece, close_download, d}, err);
+        return reply_stream(request, MEDIA_BYTES, (reply_source){next_piece, close_download, d},
+                            err);
     close_download(d);
     return status;
 }
 
 static const http_route rows[] = {
-    {"GET", "/v1/fits/{id}/draws", get_draws, .summary = "The draws, as an .npz with ArviZ's groups and names.", .options = {&option_fields}},
+    {"GET", "/v1/fits/{id}/draws", get_draws,
+     .summary = "The draws, as an .npz with ArviZ's groups and names.",
+     .options = {&option_fields}},
 };
 const route_table fit_draws_routes = {rows, COUNT_OF(rows)};

@@ -15,7 +15,8 @@ typedef struct {
     size_t offset;
 } member;
 
-#define MEMBER(type, name) {#name, offsetof(type, name)}
+#define MEMBER(type, name) \
+    { #name, offsetof(type, name) }
 
 /* Writes `"key":`, after a comma unless it opens its object. */
 static void write_key(text_buffer *out, const char *key) {
@@ -54,10 +55,12 @@ static void write_matrix(text_buffer *out, const void *first, size_t line_stride
 /* ---- The summary ---- */
 
 static const member summary_members[] = {
-    MEMBER(bnnd_summary, mean), MEMBER(bnnd_summary, sd),       MEMBER(bnnd_summary, q05),     MEMBER(bnnd_summary, q95),
-    MEMBER(bnnd_summary, rhat), MEMBER(bnnd_summary, ess_bulk), MEMBER(bnnd_summary, ess_tail)};
+    MEMBER(bnnd_summary, mean),    MEMBER(bnnd_summary, sd),   MEMBER(bnnd_summary, q05),
+    MEMBER(bnnd_summary, q95),     MEMBER(bnnd_summary, rhat), MEMBER(bnnd_summary, ess_bulk),
+    MEMBER(bnnd_summary, ess_tail)};
 
-static bnnd_status summarize_all(http_request *request, const bnnd_draws *draws, bnnd_summary *out, bnnd_error *err) {
+static bnnd_status summarize_all(http_request *request, const bnnd_draws *draws, bnnd_summary *out,
+                                 bnnd_error *err) {
     bnnd_summarizer *summarizer = NULL;
     TRY(bnnd_summarizer_open(draws->chains, draws->draws, &summarizer, err));
     int done = 0;
@@ -70,10 +73,12 @@ static bnnd_status summarize_all(http_request *request, const bnnd_draws *draws,
     }
     bnnd_summarizer_close(summarizer);
     if (done == draws->dimension) return BNND_OK;
-    return FAIL(err, BNND_CONFLICT, "stopping", "The server is stopping. Ask again once it is back.");
+    return FAIL(err, BNND_CONFLICT, "stopping",
+                "The server is stopping. Ask again once it is back.");
 }
 
-static void write_parameter(text_buffer *out, const bnnd_parameter *view, const bnnd_summary *summaries) {
+static void write_parameter(text_buffer *out, const bnnd_parameter *view,
+                            const bnnd_summary *summaries) {
     const size_t stride = sizeof *summaries;
     write_key(out, view->name);
     text_add(out, "{");
@@ -81,25 +86,30 @@ static void write_parameter(text_buffer *out, const bnnd_parameter *view, const 
         const char *first = (const char *)(summaries + view->offset) + summary_members[i].offset;
         write_key(out, summary_members[i].name);
         if (view->rank == 2)
-            write_matrix(out, first, stride * view->shape[1], view->shape[0], stride, view->shape[1]);
+            write_matrix(out, first, stride * view->shape[1], view->shape[0], stride,
+                         view->shape[1]);
         else
             write_doubles(out, first, stride, view->count);
     }
     text_add(out, "}");
 }
 
-static bnnd_status write_summary(http_request *request, const open_fit *fit, text_buffer *out, bnnd_error *err) {
+static bnnd_status write_summary(http_request *request, const open_fit *fit, text_buffer *out,
+                                 bnnd_error *err) {
     if (fit->draws.dimension > BNND_MAX_SUMMARY_PARAMETERS)
         return FAIL(err, BNND_TOO_LARGE, "too_large",
                     "The fit has %d parameters, and a summary holds at most %d. Get its draws, and "
-                    "summarise those that you need.", fit->draws.dimension, BNND_MAX_SUMMARY_PARAMETERS);
-    bnnd_summary *summaries = pool_alloc(request_pool(request), sizeof *summaries * fit->draws.dimension);
+                    "summarise those that you need.",
+                    fit->draws.dimension, BNND_MAX_SUMMARY_PARAMETERS);
+    bnnd_summary *summaries =
+        pool_alloc(request_pool(request), sizeof *summaries * fit->draws.dimension);
     if (!summaries) return FAIL_MEMORY(err);
     TRY(summarize_all(request, &fit->draws, summaries, err));
 
     bnnd_parameter views[BNND_PARAMETER_VIEWS];
     const int count = bnnd_network_parameters(&fit->network, views);
-    text_printf(out, ",\"chains\":%d,\"draws\":%d,\"parameters\":{", fit->draws.chains, fit->draws.draws);
+    text_printf(out, ",\"chains\":%d,\"draws\":%d,\"parameters\":{", fit->draws.chains,
+                fit->draws.draws);
     for (int i = 0; i < count; i++) write_parameter(out, &views[i], summaries);
     text_add(out, "}");
     return BNND_OK;
@@ -115,12 +125,14 @@ static void write_elbo(const open_fit *fit, text_buffer *out) {
     write_doubles(out, &fit->trace->value, sizeof *fit->trace, fit->trace_count);
 }
 
-static bnnd_status write_trace(http_request *request, const open_fit *fit, text_buffer *out, bnnd_error *err) {
+static bnnd_status write_trace(http_request *request, const open_fit *fit, text_buffer *out,
+                               bnnd_error *err) {
     (void)request;
     const bnnd_draws *draws = &fit->draws;
     if (fit->method == BNND_METHOD_PRIOR)
         return FAIL(err, BNND_CONFLICT, "no_trace",
-                    "Draws from the prior are independent, so they have no trace. Get the fit's draws instead.");
+                    "Draws from the prior are independent, so they have no trace. Get the fit's "
+                    "draws instead.");
     if (fit->method == BNND_METHOD_SVI) {
         write_elbo(fit, out);
         return BNND_OK;
@@ -139,14 +151,17 @@ static bnnd_status write_trace(http_request *request, const open_fit *fit, text_
 /* ---- The held-out rows ---- */
 
 static const member number_members[] = {
-    MEMBER(bnnd_heldout, observed), MEMBER(bnnd_heldout, mean),  MEMBER(bnnd_heldout, sd),         MEMBER(bnnd_heldout, lower),
-    MEMBER(bnnd_heldout, upper),    MEMBER(bnnd_heldout, pit), MEMBER(bnnd_heldout, log_density)};
+    MEMBER(bnnd_heldout, observed),   MEMBER(bnnd_heldout, mean),  MEMBER(bnnd_heldout, sd),
+    MEMBER(bnnd_heldout, lower),      MEMBER(bnnd_heldout, upper), MEMBER(bnnd_heldout, pit),
+    MEMBER(bnnd_heldout, log_density)};
 
 /* The first two are classes. */
 static const member class_members[] = {MEMBER(bnnd_heldout, observed), MEMBER(bnnd_heldout, label),
-                                       MEMBER(bnnd_heldout, confidence), MEMBER(bnnd_heldout, log_density)};
+                                       MEMBER(bnnd_heldout, confidence),
+                                       MEMBER(bnnd_heldout, log_density)};
 
-static void write_classes(text_buffer *out, const bnnd_levels *classes, const void *first, int64_t count) {
+static void write_classes(text_buffer *out, const bnnd_levels *classes, const void *first,
+                          int64_t count) {
     text_add(out, "[");
     for (int64_t i = 0; i < count; i++) {
         const double index = double_at(first, sizeof(bnnd_heldout), i);
@@ -164,7 +179,8 @@ static void write_heldout(text_buffer *out, const open_fit *fit, int target) {
     write_key(out, fit->encoding.targets[target].name);
     text_add(out, "{");
     for (int i = 0; i < (classes ? COUNT_OF(class_members) : COUNT_OF(number_members)); i++) {
-        const char *first = (const char *)(fit->heldout + target * fit->heldout_count) + members[i].offset;
+        const char *first =
+            (const char *)(fit->heldout + target * fit->heldout_count) + members[i].offset;
         write_key(out, members[i].name);
         if (classes && i < 2)
             write_classes(out, &fit->encoding.targets[target].classes, first, fit->heldout_count);
@@ -174,12 +190,15 @@ static void write_heldout(text_buffer *out, const open_fit *fit, int target) {
     text_add(out, "}");
 }
 
-static bnnd_status write_validation(http_request *request, const open_fit *fit, text_buffer *out, bnnd_error *err) {
+static bnnd_status write_validation(http_request *request, const open_fit *fit, text_buffer *out,
+                                    bnnd_error *err) {
     (void)request;
     if (fit->heldout_count == 0)
         return FAIL(err, BNND_CONFLICT, "not_validated",
-                    "No rows were held out from this fit. Fit again with \"validate\": {\"holdout\": 0.2}.");
-    text_printf(out, ",\"rows\":%lld,\"level\":%g,\"index\":[", (long long)fit->heldout_count, BNND_HELDOUT_LEVEL);
+                    "No rows were held out from this fit. Fit again with \"validate\": "
+                    "{\"holdout\": 0.2}.");
+    text_printf(out, ",\"rows\":%lld,\"level\":%g,\"index\":[", (long long)fit->heldout_count,
+                BNND_HELDOUT_LEVEL);
     for (int64_t i = 0; i < fit->heldout_count; i++)
         text_printf(out, "%s%lld", i ? "," : "", (long long)fit->heldout[i].row);
     text_add(out, "],\"targets\":{");
@@ -192,7 +211,8 @@ static bnnd_status write_validation(http_request *request, const open_fit *fit, 
 
 typedef struct {
     /* Adds members to the reply's object, each after a comma. */
-    bnnd_status (*write)(http_request *request, const open_fit *fit, text_buffer *out, bnnd_error *err);
+    bnnd_status (*write)(http_request *request, const open_fit *fit, text_buffer *out,
+                         bnnd_error *err);
 } report;
 
 static bnnd_status get_report(api_server *server, http_request *request, bnnd_error *err) {
@@ -211,11 +231,13 @@ static bnnd_status get_report(api_server *server, http_request *request, bnnd_er
 }
 
 static const http_route rows[] = {
-    {"GET", "/v1/fits/{id}/summary", get_report, .summary = "Each parameter's moments, quantiles, R-hat and effective sample sizes.",
+    {"GET", "/v1/fits/{id}/summary", get_report,
+     .summary = "Each parameter's moments, quantiles, R-hat and effective sample sizes.",
      .data = &(const report){write_summary}},
-    {"GET", "/v1/fits/{id}/trace", get_report, .summary = "Each chain's log density, or SVI's ELBO, by step.",
+    {"GET", "/v1/fits/{id}/trace", get_report,
+     .summary = "Each chain's log density, or SVI's ELBO, by step.",
      .data = &(const report){write_trace}},
-    {"GET", "/v1/fits/{id}/validation", get_report, .summary = "The predictions of the held-out rows.",
-     .data = &(const report){write_validation}},
+    {"GET", "/v1/fits/{id}/validation", get_report,
+     .summary = "The predictions of the held-out rows.", .data = &(const report){write_validation}},
 };
 const route_table fit_report_routes = {rows, COUNT_OF(rows)};

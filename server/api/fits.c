@@ -16,7 +16,8 @@ bnnd_status api_fit_acquire(api_server *server, const char *ref, resource_id *id
     const resource_id lost = found;
     TRY(store_resolve(server->store, KIND_FIT, lost.text, &found, err));
     return FAIL(err, BNND_DAMAGED, "damaged_fit",
-                "The file of fit %s is missing. Delete the fit, and import it or fit it again.", lost.text);
+                "The file of fit %s is missing. Delete the fit, and import it or fit it again.",
+                lost.text);
 }
 
 void api_fit_offer_file(http_request *request, const resource_id *id, const char *extension) {
@@ -37,7 +38,8 @@ typedef struct {
 } naming;
 
 static const field_spec naming_rows[] = {
-    {"name", FIELD_NAME, offsetof(naming, name), .help = "A name that works wherever the fit's id does."},
+    {"name", FIELD_NAME, offsetof(naming, name),
+     .help = "A name that works wherever the fit's id does."},
 };
 static const field_table naming_fields = {naming_rows, COUNT_OF(naming_rows)};
 
@@ -50,7 +52,8 @@ static bnnd_status rename_fit(api_server *server, http_request *request, bnnd_er
     TRY(request_fields(request, &wanted, err));
     if (!json_object_get(body, "name"))
         return FAIL_FIELD(err, "name",
-                          "Only a fit's name can change. Send {\"name\": \"…\"}, or a null name to take it away.");
+                          "Only a fit's name can change. Send {\"name\": \"…\"}, or a null name to "
+                          "take it away.");
     TRY(store_rename(server->store, KIND_FIT, id.text, wanted.name, err));
     return collection_reply(server, request, &fits, id.text, 200, err);
 }
@@ -67,7 +70,8 @@ static bnnd_status export_fit(api_server *server, http_request *request, bnnd_er
 }
 
 /* Stores the body as a fit's file, checks it, and gives the document to show for it. */
-static bnnd_status receive_fit(api_server *server, http_request *request, store_entry *entry, bnnd_error *err) {
+static bnnd_status receive_fit(api_server *server, http_request *request, store_entry *entry,
+                               bnnd_error *err) {
     const file_path folder = store_folder(server->store, KIND_FIT, entry->id.text);
     const file_path path = fit_stored_path(server->store, entry->id.text);
     const http_body body = request_body(request);
@@ -86,16 +90,23 @@ static bnnd_status receive_fit(api_server *server, http_request *request, store_
     return status;
 }
 
-static bnnd_status warn_of_name(json_t *shown, const store_entry *entry, const resource_id *holder, bnnd_error *err) {
-    json_t *message = json_sprintf("This fit is partial or unreliable, so the name '%s' stays with %s. To move it all the same, "
-                   "PATCH /v1/fits/%s.", entry->name, holder->text, entry->id.text);
-    return json_push(json_object_get(shown, "warnings"), json_pack("{s:s, s:o}", "code", "name_kept", "message", message), err);
+static bnnd_status warn_of_name(json_t *shown, const store_entry *entry, const resource_id *holder,
+                                bnnd_error *err) {
+    json_t *message = json_sprintf("This fit is partial or unreliable, so the name '%s' stays with "
+                                   "%s. To move it all the same, "
+                                   "PATCH /v1/fits/%s.",
+                                   entry->name, holder->text, entry->id.text);
+    return json_push(json_object_get(shown, "warnings"),
+                     json_pack("{s:s, s:o}", "code", "name_kept", "message", message), err);
 }
 
 static bnnd_status import_fit(api_server *server, http_request *request, bnnd_error *err) {
     naming wanted = {0};
     TRY(request_options(request, &naming_fields, &wanted, err));
-    store_entry entry = {.kind = KIND_FIT, .id = store_new_id(KIND_FIT), .name = wanted.name, .key = request_idempotency(request)};
+    store_entry entry = {.kind = KIND_FIT,
+                         .id = store_new_id(KIND_FIT),
+                         .name = wanted.name,
+                         .key = request_idempotency(request)};
     TRY(receive_fit(server, request, &entry, err));
     const char *const stores_own[] = {"id", "name", "created", "job"};
     for (int i = 0; i < COUNT_OF(stores_own); i++) json_object_del(entry.document, stores_own[i]);
@@ -105,17 +116,22 @@ static bnnd_status import_fit(api_server *server, http_request *request, bnnd_er
     TRY(store_add(server->store, &entry, &outcome, err));
     if (outcome.name_holder.text[0]) {
         TRY(warn_of_name(entry.document, &entry, &outcome.name_holder, err));
-        TRY(store_update(server->store, outcome.id.text, &(store_change){.document = entry.document}, err));
+        TRY(store_update(server->store, outcome.id.text,
+                         &(store_change){.document = entry.document}, err));
     }
     return collection_reply(server, request, &fits, outcome.id.text, 201, err);
 }
 
 static const http_route rows[] = {
-    {"GET", "/v1/fits", collection_list, .summary = "Lists fits, newest first.", .options = {&page_options}, .data = &fits},
-    {"GET", "/v1/fits/{id}", collection_get, .summary = "A fit, with its validation and its verdict.", .data = &fits},
-    {"PATCH", "/v1/fits/{id}", rename_fit, .summary = "Gives a fit a name, whichever fit has it now.", .body = &naming_fields},
+    {"GET", "/v1/fits", collection_list, .summary = "Lists fits, newest first.",
+     .options = {&page_options}, .data = &fits},
+    {"GET", "/v1/fits/{id}", collection_get,
+     .summary = "A fit, with its validation and its verdict.", .data = &fits},
+    {"PATCH", "/v1/fits/{id}", rename_fit,
+     .summary = "Gives a fit a name, whichever fit has it now.", .body = &naming_fields},
     {"DELETE", "/v1/fits/{id}", collection_delete, .summary = "Deletes a fit.", .data = &fits},
     {"GET", "/v1/fits/{id}/export", export_fit, .summary = "The fit as one self-contained file."},
-    {"POST", "/v1/fits/import", import_fit, .summary = "Adds an exported fit.", .options = {&naming_fields}, .bulk = true},
+    {"POST", "/v1/fits/import", import_fit, .summary = "Adds an exported fit.",
+     .options = {&naming_fields}, .bulk = true},
 };
 const route_table fit_routes = {rows, COUNT_OF(rows)};

@@ -9,6 +9,9 @@ extern const route_table status_routes;
 extern const route_table dataset_routes;
 extern const route_table model_routes;
 extern const route_table log_prob_routes;
+extern const route_table fit_routes;
+extern const route_table fit_report_routes;
+extern const route_table fit_draws_routes;
 
 /* All of the above, and then NULL. */
 extern const route_table *const api_routes[];

@@ -2,6 +2,7 @@
 #ifndef BNND_SERVER_SERVER_H
 #define BNND_SERVER_SERVER_H
 
+#include "server/fits/cache.h"
 #include "server/http/http.h"
 #include "server/store/placed.h"
 
@@ -17,6 +18,7 @@ struct api_server {
     bnnd_device *device; /* for whatever names none */
     resource_store *store;
     model_registry *models;
+    fit_cache *fits;
 };
 
 /* Opens the members in order. server_close takes them down in reverse, after the last request. */

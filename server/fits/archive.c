@@ -7,8 +7,8 @@
 
 #include <stdlib.h>
 
-const char *const archive_group_names[GROUP_COUNT] = {
-    "posterior", "sample_stats", "log_likelihood", "posterior_predictive", "observed_data"};
+const char *const archive_group_names[GROUP_COUNT] = {"posterior", "sample_stats", "log_likelihood",
+                                                      "posterior_predictive", "observed_data"};
 
 enum { PIECE_BYTES = 1 << 20 };
 
@@ -52,11 +52,13 @@ struct fit_archive {
 
 /* ---- The list of arrays ---- */
 
-static member *add_member(fit_archive *archive, archive_group group, const char *name, const char *type) {
+static member *add_member(fit_archive *archive, archive_group group, const char *name,
+                          const char *type) {
     const bnnd_draws *draws = &archive->spec.fit->draws;
     member *added = &archive->members[archive->member_count++];
-    *added = (member){.array = {archive_group_names[group], name, type, 2, {draws->chains, draws->draws}},
-                      .group = group};
+    *added = (member){
+        .array = {archive_group_names[group], name, type, 2, {draws->chains, draws->draws}},
+        .group = group};
     return added;
 }
 
@@ -65,13 +67,15 @@ static void list_stored(fit_archive *archive) {
     const int views = bnnd_network_parameters(&fit->network, archive->views);
     for (const bnnd_parameter *view = archive->views; view < archive->views + views; view++) {
         member *added = add_member(archive, GROUP_POSTERIOR, view->name, "<f4");
-        for (int i = 0; i < view->rank; i++) added->array.shape[added->array.rank++] = view->shape[i];
+        for (int i = 0; i < view->rank; i++)
+            added->array.shape[added->array.rank++] = view->shape[i];
         added->offset = sizeof(bnnd_record) + sizeof(float) * view->offset;
         added->bytes = sizeof(float) * view->count;
     }
     for (int i = 0; i < COUNT_OF(statistics); i++) {
         if (!(statistics[i].methods & 1U << fit->method)) continue;
-        member *added = add_member(archive, GROUP_SAMPLE_STATS, statistics[i].name, statistics[i].type);
+        member *added =
+            add_member(archive, GROUP_SAMPLE_STATS, statistics[i].name, statistics[i].type);
         added->offset = statistics[i].offset;
         added->bytes = statistics[i].bytes;
     }
@@ -97,7 +101,8 @@ bnnd_status archive_open(const archive_spec *spec, fit_archive **out, bnnd_error
     for (archive_group group = GROUP_LOG_LIKELIHOOD; group < GROUP_COUNT; group++)
         if (spec->groups[group]) list_computed(archive, group);
     const size_t cells = spec->rows->count * spec->rows->targets;
-    archive->block_draws = (int)MAX(PIECE_BYTES / MAX(cells, (size_t)spec->fit->draws.dimension), 1);
+    archive->block_draws =
+        (int)MAX(PIECE_BYTES / MAX(cells, (size_t)spec->fit->draws.dimension), 1);
     archive->computed = calloc(cells * archive->block_draws, sizeof *archive->computed);
     if (archive->computed) return BNND_OK;
     free(archive);
@@ -144,11 +149,13 @@ static bnnd_status compute(fit_archive *archive, const member *m, bnnd_error *er
     /* The predictor numbers each block's draws from 0, so each needs a seed of its own. */
     const uint64_t seed = spec->seed + ((uint64_t)archive->next_draw << 29);
     const bnnd_draws draws = take_draws(archive, archive->block_draws);
-    const bnnd_predictor_spec block = {.network = &spec->fit->network, .targets = spec->fit->encoding.targets, .draws = &draws};
+    const bnnd_predictor_spec block = {
+        .network = &spec->fit->network, .targets = spec->fit->encoding.targets, .draws = &draws};
     const bool density = m->group == GROUP_LOG_LIKELIHOOD;
     bnnd_predictor *predictor = NULL;
     TRY(bnnd_predictor_open(spec->stream, &block, &predictor, err));
-    const bnnd_status status = bnnd_predict_each_draw(predictor, spec->rows, seed, density ? archive->computed : NULL,
+    const bnnd_status status =
+        bnnd_predict_each_draw(predictor, spec->rows, seed, density ? archive->computed : NULL,
                                density ? NULL : archive->computed, err);
     bnnd_predictor_close(predictor);
     const size_t count = (size_t)draws.draws * spec->rows->count;
@@ -163,7 +170,8 @@ static bnnd_status copy_observed(fit_archive *archive, const member *m, bnnd_err
     const bnnd_column *column = NULL;
     TRY(bnnd_table_column(archive->spec.table, m->array.name, "groups", &column, err));
     for (int64_t row = 0; row < rows->count; row++) {
-        const double value = classes ? rows->y[row * rows->targets + m->target] : column->values[rows->source[row]];
+        const double value =
+            classes ? rows->y[row * rows->targets + m->target] : column->values[rows->source[row]];
         text_bytes(&archive->piece, &value, sizeof value);
     }
     return BNND_OK;
@@ -185,7 +193,8 @@ bnnd_status archive_next(fit_archive *archive, text_buffer *out, bool *done, bnn
     npz_add(&archive->writer, archive->piece.bytes, archive->piece.size, out);
 
     const bnnd_draws *draws = &archive->spec.fit->draws;
-    if (m->group == GROUP_OBSERVED_DATA || archive->next_draw == (int64_t)draws->chains * draws->draws) {
+    if (m->group == GROUP_OBSERVED_DATA ||
+        archive->next_draw == (int64_t)draws->chains * draws->draws) {
         npz_end(&archive->writer, out);
         archive->next_member++;
         archive->next_draw = 0;

@@ -65,7 +65,8 @@ static const open_fit *hold(fit_cache *cache, const char *path) {
     return NULL;
 }
 
-bnnd_status fit_cache_acquire(fit_cache *cache, const char *path, const open_fit **out, bnnd_error *err) {
+bnnd_status fit_cache_acquire(fit_cache *cache, const char *path, const open_fit **out,
+                              bnnd_error *err) {
     pthread_mutex_lock(&cache->lock);
     *out = hold(cache, path);
     pthread_mutex_unlock(&cache->lock);

@@ -1,4 +1,5 @@
-/* Each function gives a new reference, or NULL if memory ran out, which fails the whole. */
+/* Describes a fit. Each function gives a new reference, or NULL if memory ran out, which fails the
+ * whole. */
 #include "server/fits/describe.h"
 
 #include "bnnd/version.h"
@@ -7,25 +8,24 @@
 #include "server/formats/model_json.h"
 #include "server/formats/scores_json.h"
 
-/* Adds to an object under `key`, or with no key to an array. If that fails, it drops the lot. */
-static json_t *with(json_t *whole, const char *key, json_t *value) {
-    if ((key ? json_object_set_new(whole, key, value) : json_array_append_new(whole, value)) == 0)
-        return whole;
-    json_decref(whole);
+/* Sets a member and returns the object; if that fails, frees both and returns NULL. */
+static json_t *with(json_t *object, const char *key, json_t *value) {
+    if (json_object_set_new(object, key, value) == 0) return object;
+    json_decref(object);
     return NULL;
 }
 
 static json_t *feature_names(const bnnd_encoding *encoding) {
     json_t *names = json_array();
     for (int i = 0; i < encoding->feature_count; i++)
-        names = with(names, NULL, json_of_string(encoding->features[i].name));
+        names = json_with(names, json_of_string(encoding->features[i].name));
     return names;
 }
 
 static json_t *target_names(const bnnd_encoding *encoding) {
     json_t *names = json_array();
     for (int i = 0; i < encoding->shape.targets; i++)
-        names = with(names, NULL, json_of_string(encoding->targets[i].name));
+        names = json_with(names, json_of_string(encoding->targets[i].name));
     return names;
 }
 
@@ -69,15 +69,18 @@ static json_t *validation_json(const bnnd_evidence *evidence, const bnnd_validat
     }
     json_t *relevance = json_object();
     for (int i = 0; i < encoding->feature_count; i++)
-        relevance = with(relevance, encoding->features[i].name, json_of_number(validation->relevance[i]));
+        relevance =
+            with(relevance, encoding->features[i].name, json_of_number(validation->relevance[i]));
     const bnnd_folds *folds = evidence->folds;
-    return json_pack("{s:I, s:i, s:b, s:b, s:o, s:{s:o, s:o}, s:o}", "rows", (json_int_t)validation->rows,
-                     "folds", folds->count, "ordered", folds->ordered, "grouped", folds->grouped,
-                     "scores", scores, "baselines", "constant", constant, "linear", linear, "relevance", relevance);
+    return json_pack("{s:I, s:i, s:b, s:b, s:o, s:{s:o, s:o}, s:o}", "rows",
+                     (json_int_t)validation->rows, "folds", folds->count, "ordered", folds->ordered,
+                     "grouped", folds->grouped, "scores", scores, "baselines", "constant", constant,
+                     "linear", linear, "relevance", relevance);
 }
 
 static json_t *diagnostics_json(const bnnd_assessment *assessment) {
-    json_t *out = with(json_object(), "verdict", json_string(bnnd_verdict_names[assessment->verdict]));
+    json_t *out =
+        with(json_object(), "verdict", json_string(bnnd_verdict_names[assessment->verdict]));
     out = with(out, "reasons", json_of_notes(&assessment->reasons));
     out = with(out, "max_rhat", json_of_number(assessment->max_rhat));
     out = with(out, "min_ess", json_of_number(assessment->min_ess));

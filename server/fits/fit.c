@@ -20,7 +20,8 @@ static bool within(uint64_t count, uint64_t most) {
 }
 
 static bnnd_status read_header(const mapped_file *file, fit_header *header, bnnd_error *err) {
-    if (file->size < sizeof header->magic || memcmp(file->bytes, FIT_MAGIC, sizeof header->magic) != 0)
+    if (file->size < sizeof header->magic ||
+        memcmp(file->bytes, FIT_MAGIC, sizeof header->magic) != 0)
         return FAIL(err, BNND_DAMAGED, "not_a_fit",
                     "This is not a fit's file. One comes from GET /v1/fits/{id}/export or from "
                     "bnnd fit, and curl must send it with --data-binary.");
@@ -72,7 +73,8 @@ static bnnd_status read_description(open_fit *fit, bnnd_error *err) {
     json_t *reasons = NULL, *warnings = NULL;
     if (json_unpack(fit->description, "{s:s, s:I, s:I, s:I, s:b, s:{s:s, s:o}, s:o}", "method",
                     &method, "chains", &chains, "draws", &draws, "rows", &rows, "partial", &partial,
-                    "diagnostics", "verdict", &verdict, "reasons", &reasons, "warnings", &warnings) != 0 ||
+                    "diagnostics", "verdict", &verdict, "reasons", &reasons, "warnings",
+                    &warnings) != 0 ||
         !json_is_array(reasons) || !json_is_array(warnings))
         return DAMAGED(err, "its description lacks a field");
     const int found = index_of(method, bnnd_method_names, BNND_METHODS);
@@ -100,7 +102,8 @@ static bnnd_status read_network(open_fit *fit, const json_t *encoding, bnnd_erro
 
 static bnnd_status read_json(open_fit *fit, const fit_header *header, bnnd_error *err) {
     json_t *root = NULL;
-    bnnd_status status = json_parse(fit->file.bytes + fit_offsets_of(header).json, header->json_bytes, &root, err);
+    bnnd_status status =
+        json_parse(fit->file.bytes + fit_offsets_of(header).json, header->json_bytes, &root, err);
     if (status == BNND_OK) {
         fit->description = json_incref(json_object_get(root, "description"));
         status = read_description(fit, err);
@@ -128,7 +131,8 @@ static bnnd_status check_heldout(open_fit *fit, const fit_header *header, bnnd_e
     for (int64_t cell = 0; cell < header->heldout_cells; cell++) {
         const bnnd_target *target = &fit->encoding.targets[cell / fit->heldout_count];
         const bnnd_heldout *row = &fit->heldout[cell];
-        if (!is_class(row->observed, target) || !(isnan(row->label) || is_class(row->label, target)))
+        if (!is_class(row->observed, target) ||
+            !(isnan(row->label) || is_class(row->label, target)))
             return DAMAGED(err, "a held-out row has an unknown class");
     }
     return BNND_OK;

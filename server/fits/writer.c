@@ -22,7 +22,8 @@ bnnd_status fit_writer_open(const char *path, int chains, int draws, int dimensi
                             fit_writer **out, bnnd_error *err) {
     fit_writer *writer = calloc(1, sizeof *writer);
     if (!writer) return FAIL_MEMORY(err);
-    writer->header = (fit_header){.format = FIT_FORMAT, .dimension = dimension, .chains = chains, .draws = draws};
+    writer->header = (fit_header){
+        .format = FIT_FORMAT, .dimension = dimension, .chains = chains, .draws = draws};
     memcpy(writer->header.magic, FIT_MAGIC, sizeof writer->header.magic);
     const bnnd_status status = draft_open(path, &writer->draft, err);
     if (status != BNND_OK) free(writer);
@@ -40,7 +41,8 @@ void fit_writer_close(fit_writer *writer) {
 static bnnd_status write_at(fit_writer *writer, uint64_t offset, const void *bytes, size_t size,
                             bnnd_error *err) {
     const int fd = fileno(writer->draft.file);
-    if (lseek(fd, (off_t)offset, SEEK_SET) < 0) return file_failure("write", writer->draft.path.text, err);
+    if (lseek(fd, (off_t)offset, SEEK_SET) < 0)
+        return file_failure("write", writer->draft.path.text, err);
     return file_write(fd, bytes, size, writer->draft.path.text, err);
 }
 
@@ -48,7 +50,8 @@ bnnd_status fit_writer_put(fit_writer *writer, int chain, int first, const void 
                            bnnd_error *err) {
     const fit_header *header = &writer->header;
     if ((unsigned)chain >= header->chains || first < 0 || (unsigned)(first + count) > header->draws)
-        return FAIL(err, BNND_INTERNAL, "internal", "A draw lies outside its fit. Please report this.");
+        return FAIL(err, BNND_INTERNAL, "internal",
+                    "A draw lies outside its fit. Please report this.");
     const size_t size = bnnd_record_bytes((int)header->dimension);
     const uint64_t index = (uint64_t)chain * header->draws + first;
     writer->records_put += count;
@@ -58,7 +61,8 @@ bnnd_status fit_writer_put(fit_writer *writer, int chain, int first, const void 
 bnnd_status fit_writer_draws(fit_writer *writer, bnnd_draws *out, bnnd_error *err) {
     const fit_header *header = &writer->header;
     if (writer->records_put != (uint64_t)header->chains * header->draws)
-        return FAIL(err, BNND_INTERNAL, "internal", "A fit lacks some of its draws. Please report this.");
+        return FAIL(err, BNND_INTERNAL, "internal",
+                    "A fit lacks some of its draws. Please report this.");
     if (!writer->mapped.size) TRY(file_map(writer->draft.temporary.text, &writer->mapped, err));
     *out = (bnnd_draws){.chains = (int)header->chains,
                         .draws = (int)header->draws,
@@ -78,7 +82,8 @@ static bnnd_status write_parts(fit_writer *writer, const fit_facts *facts, const
     const fit_offsets at = fit_offsets_of(header);
     TRY(write_at(writer, at.trace, facts->trace, at.heldout - at.trace, err));
     TRY(write_at(writer, at.heldout, validation->heldout, at.nonconformity - at.heldout, err));
-    TRY(write_at(writer, at.nonconformity, validation->nonconformity, at.json - at.nonconformity, err));
+    TRY(write_at(writer, at.nonconformity, validation->nonconformity, at.json - at.nonconformity,
+                 err));
     TRY(write_at(writer, at.json, json->bytes, json->size, err));
     return write_at(writer, 0, header, sizeof *header, err);
 }
@@ -90,7 +95,8 @@ static bnnd_status seal(fit_writer *writer, bnnd_error *err) {
     const bnnd_status status = fit_checksum(&whole, whole.size, &checksum, err);
     file_unmap(&whole);
     TRY(status);
-    TRY(write_at(writer, fit_offsets_of(&writer->header).checksum, &checksum, sizeof checksum, err));
+    TRY(write_at(writer, fit_offsets_of(&writer->header).checksum, &checksum, sizeof checksum,
+                 err));
     return draft_commit(&writer->draft, err);
 }
 
@@ -103,7 +109,8 @@ bnnd_status fit_writer_finish(fit_writer *writer, const fit_facts *facts, json_t
     bnnd_status status = text_check(&json, err);
     if (status == BNND_OK) status = write_parts(writer, facts, &json, err);
     if (status == BNND_OK) status = seal(writer, err);
-    if (status == BNND_OK && description) *description = json_incref(json_object_get(root, "description"));
+    if (status == BNND_OK && description)
+        *description = json_incref(json_object_get(root, "description"));
     text_free(&json);
     json_decref(root);
     return status;

@@ -43,11 +43,14 @@ static size_t put_shared(text_buffer *out, const npz_writer *writer, int extra_b
 static void add_npy_header(npz_writer *writer, const npz_array *array, text_buffer *out) {
     text_buffer header = {0};
     text_printf(&header, "{'descr': '%s', 'fortran_order': False, 'shape': (", array->type);
-    for (int i = 0; i < array->rank; i++) text_printf(&header, "%lld, ", (long long)array->shape[i]);
+    for (int i = 0; i < array->rank; i++)
+        text_printf(&header, "%lld, ", (long long)array->shape[i]);
     text_add(&header, ")}");
-    const size_t length = ROUND_UP(NPY_PREFIX_BYTES + header.size + 1, NPY_ALIGNMENT) - NPY_PREFIX_BYTES;
+    const size_t length =
+        ROUND_UP(NPY_PREFIX_BYTES + header.size + 1, NPY_ALIGNMENT) - NPY_PREFIX_BYTES;
     text_printf(&header, "%*s", (int)(length - header.size), "\n");
-    const unsigned char prefix[NPY_PREFIX_BYTES] = {0x93, 'N', 'U', 'M', 'P', 'Y', 1, 0, length & 0xFF, length >> 8};
+    const unsigned char prefix[NPY_PREFIX_BYTES] = {0x93, 'N', 'U', 'M',           'P',
+                                                    'Y',  1,   0,   length & 0xFF, length >> 8};
     npz_add(writer, prefix, sizeof prefix, out);
     npz_add(writer, header.bytes, header.size, out);
     out->failed |= header.failed;
@@ -76,7 +79,8 @@ void npz_add(npz_writer *writer, const void *bytes, size_t size, text_buffer *ou
 }
 
 void npz_end(npz_writer *writer, text_buffer *out) {
-    writer->written += PUT(out, {4, DATA_DESCRIPTOR}, {4, writer->checksum}, {8, writer->size}, {8, writer->size});
+    writer->written +=
+        PUT(out, {4, DATA_DESCRIPTOR}, {4, writer->checksum}, {8, writer->size}, {8, writer->size});
     writer->arrays++;
 
     text_buffer *directory = &writer->directory;
@@ -85,7 +89,8 @@ void npz_end(npz_writer *writer, text_buffer *out) {
     /* No comment, the first disk, no attributes, and where the local header is. */
     PUT(directory, {2, 0}, {2, 0}, {2, 0}, {4, 0}, {4, SEE_ZIP64});
     text_bytes(directory, writer->file_name.bytes, writer->file_name.size);
-    PUT(directory, {2, ZIP64_FIELD}, {2, 24}, {8, writer->size}, {8, writer->size}, {8, writer->start});
+    PUT(directory, {2, ZIP64_FIELD}, {2, 24}, {8, writer->size}, {8, writer->size},
+        {8, writer->start});
 }
 
 void npz_finish(npz_writer *writer, text_buffer *out) {
@@ -95,7 +100,8 @@ void npz_finish(npz_writer *writer, text_buffer *out) {
     PUT(out, {4, ZIP64_END}, {8, 44}, {2, ZIP64_VERSION}, {2, ZIP64_VERSION}, {4, 0}, {4, 0},
         {8, writer->arrays}, {8, writer->arrays}, {8, directory->size}, {8, writer->written});
     PUT(out, {4, ZIP64_LOCATOR}, {4, 0}, {8, writer->written + directory->size}, {4, 1});
-    PUT(out, {4, END}, {2, 0}, {2, 0}, {2, SEE_ZIP64}, {2, SEE_ZIP64}, {4, SEE_ZIP64}, {4, SEE_ZIP64}, {2, 0});
+    PUT(out, {4, END}, {2, 0}, {2, 0}, {2, SEE_ZIP64}, {2, SEE_ZIP64}, {4, SEE_ZIP64},
+        {4, SEE_ZIP64}, {2, 0});
 }
 
 void npz_free(npz_writer *writer) {
