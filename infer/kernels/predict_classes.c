@@ -10,9 +10,8 @@ DEVICE void gather_logits(mixture m, GLOBAL const float *outputs, int row, int t
         gather_output(m, outputs, row, target, m.cell.offset, COLUMN_CLASSES + 1);
         return;
     }
-    const int first = target * (network->outputs / network->targets);
     for (int c = 0; c < m.cell.classes; c++)
-        gather_output(m, outputs, row, first + c, 0.0f, COLUMN_CLASSES + c);
+        gather_output(m, outputs, row, c, 0.0f, COLUMN_CLASSES + c);
 }
 
 DEVICE void logits_to_probabilities(mixture m) {

@@ -64,15 +64,10 @@ DEVICE real row_likelihood(GLOBAL const problem_info *problem, GLOBAL const real
     const int varies = network->sigma_source == BNND_SIGMA_OUTPUT;
     GLOBAL const real *y = row + network->inputs * column;
     const real weight = y[targets * column];
+    if (network->likelihood == BNND_CATEGORICAL) /* which has one target */
+        return categorical_row(*y, weight, outputs, apart, network->outputs);
 
     real sum = splat(0.0f);
-    if (network->likelihood == BNND_CATEGORICAL) {
-        const int classes = network->outputs / targets;
-        for (int t = 0; t < targets; t++)
-            sum += categorical_row(y[t * column], weight, outputs + (long)t * classes * apart,
-                                   apart, classes);
-        return sum;
-    }
     for (int t = 0; t < targets; t++) {
         real location = outputs[t * apart];
         if (network->has_offset) location += y[(targets + 1 + t) * column];
