@@ -123,6 +123,7 @@ static bnnd_status lay_out(bnnd_device *device, const bnnd_density_spec *spec, l
             return FAIL(err, BNND_INVALID, "no_rows",
                         "There are no rows to fit. Send a table with at least one.");
     TRY(plan_choose(&out->context.device, spec->network, spec->plan, &out->plan, err));
+    if (out->plan->prepare) out->plan->prepare(&out->context);
     const size_t tiles = place_slots(spec, out, infos), slots = (size_t)spec->slot_count;
     const problem_info *problem = &out->context.problem;
 

@@ -52,6 +52,7 @@ typedef struct {
     /* Whether it can run at all, and (if not NULL) whether it should be chosen unasked. */
     bool (*can_run)(const bnnd_device_info *device, const bnnd_network *network);
     bool (*is_best)(const bnnd_device_info *device, const bnnd_network *network);
+    void (*prepare)(plan_context *context); /* adds to the problem; may be NULL */
     /* Depends on one slot's shape alone, so that nothing else can change the order of its sums. */
     int (*tiles_per_part)(const bnnd_device_info *device, const bnnd_network *network, int tiles);
     plan_pass gradient, forward;

@@ -21,8 +21,9 @@
 #define FOR_EACH(i, n) for (int i = THREAD; i < (n); i += THREADS)
 #define FOR_EACH_SUM(i, n, ...) FOR_EACH (i, n)
 
+/* Two blocks allow 128 registers. Left to choose, ptxas spills to make room for more blocks. */
 #define KERNEL(name, ...) \
-    extern "C" __global__ void __launch_bounds__(256) name(__VA_ARGS__, int block_argument)
+    extern "C" __global__ void __launch_bounds__(256, 2) name(__VA_ARGS__, int block_argument)
 
 extern __shared__ __align__(16) float block_shared[];
 static __shared__ double block_team[256 / 32];

@@ -30,6 +30,14 @@
     __kernel void name(__VA_ARGS__, LOCAL float4 *block_shared, LOCAL double *block_team, \
                        int block_argument)
 
+/* Words that OpenCL C reserves and C does not. */
+#define constant constant_
+#define global global_
+#define half half_
+#define kernel kernel_
+#define local local_
+#define private private_
+
 #define cosf(x) cos((float)(x))
 #define copysignf(x, y) copysign((float)(x), (float)(y))
 #define erfcf(x) erfc((float)(x))

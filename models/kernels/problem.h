@@ -17,6 +17,7 @@
 
 #include "bnnd/kinds.h"
 #include "bnnd/network.h"
+#include "models/kernels/tiled_layout.h"
 
 #define SLOPE_NEEDS_INPUT(activation) ((activation) == BNND_SILU || (activation) == BNND_GELU)
 
@@ -39,6 +40,7 @@ typedef struct {
      * and that of its biases. */
     float weight_group_constants[BNND_MAX_LAYERS], bias_group_constants[BNND_MAX_LAYERS];
     bnnd_network network;
+    tiled_layout tiled;
 } problem_info;
 
 typedef struct {
