@@ -12,12 +12,9 @@ bnnd_status bnnd_open_thinned(bnnd_stream *stream, const bnnd_evidence *evidence
                               const bnnd_draws *draws, int most, bnnd_predictor **out,
                               bnnd_error *err) {
     const int thin_to = MIN(most, MAX(MOST_DEVICE_FLOATS / draws->dimension, FEWEST_DRAWS));
-    /* Chains are exchangeable, so the first few stand for thousands. */
-    bnnd_draws some = *draws;
-    some.chains = MIN(draws->chains, thin_to);
     const bnnd_predictor_spec spec = {.network = &evidence->plan->network,
                                       .targets = evidence->encoding->targets,
-                                      .draws = &some,
+                                      .draws = draws,
                                       .thin_to = thin_to};
     return bnnd_predictor_open(stream, &spec, out, err);
 }

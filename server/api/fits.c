@@ -90,36 +90,31 @@ static bnnd_status receive_fit(api_server *server, http_request *request, store_
     return status;
 }
 
-static bnnd_status warn_of_name(json_t *shown, const store_entry *entry, const resource_id *holder,
-                                bnnd_error *err) {
+static bnnd_status warn_of_name(api_server *server, const store_entry *entry,
+                                const resource_id *holder, bnnd_error *err) {
     json_t *message = json_sprintf("This fit is partial or unreliable, so the name '%s' stays with "
-                                   "%s. To move it all the same, "
-                                   "PATCH /v1/fits/%s.",
+                                   "%s. To move it all the same, PATCH /v1/fits/%s.",
                                    entry->name, holder->text, entry->id.text);
-    return json_push(json_object_get(shown, "warnings"),
-                     json_pack("{s:s, s:o}", "code", "name_kept", "message", message), err);
+    TRY(json_push(json_object_get(entry->document, "warnings"),
+                  json_pack("{s:s, s:o}", "code", "name_kept", "message", message), err));
+    return store_update(server->store, entry->id.text, &(store_change){.document = entry->document},
+                        err);
+}
+
+static bnnd_status make_imported(api_server *server, http_request *request, store_entry entry,
+                                 store_outcome *outcome, bnnd_error *err) {
+    naming wanted = {0};
+    TRY(request_options(request, &naming_fields, &wanted, err));
+    TRY(receive_fit(server, request, &entry, err));
+    entry.name = wanted.name;
+    entry.weak = !fit_may_displace(entry.document);
+    TRY(store_add(server->store, &entry, outcome, err));
+    return outcome->name_holder.text[0] ? warn_of_name(server, &entry, &outcome->name_holder, err)
+                                        : BNND_OK;
 }
 
 static bnnd_status import_fit(api_server *server, http_request *request, bnnd_error *err) {
-    naming wanted = {0};
-    TRY(request_options(request, &naming_fields, &wanted, err));
-    store_entry entry = {.kind = KIND_FIT,
-                         .id = store_new_id(KIND_FIT),
-                         .name = wanted.name,
-                         .key = request_idempotency(request)};
-    TRY(receive_fit(server, request, &entry, err));
-    const char *const stores_own[] = {"id", "name", "created", "job"};
-    for (int i = 0; i < COUNT_OF(stores_own); i++) json_object_del(entry.document, stores_own[i]);
-    entry.weak = !fit_may_displace(entry.document);
-
-    store_outcome outcome;
-    TRY(store_add(server->store, &entry, &outcome, err));
-    if (outcome.name_holder.text[0]) {
-        TRY(warn_of_name(entry.document, &entry, &outcome.name_holder, err));
-        TRY(store_update(server->store, outcome.id.text,
-                         &(store_change){.document = entry.document}, err));
-    }
-    return collection_reply(server, request, &fits, outcome.id.text, 201, err);
+    return collection_create(server, request, &fits, make_imported, err);
 }
 
 static const http_route rows[] = {

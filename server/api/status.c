@@ -69,6 +69,8 @@ static const struct {
     {"max_dense_dimension", BNND_MAX_DENSE_DIMENSION},
     {"max_rank", BNND_MAX_RANK},
     {"max_folds", BNND_MAX_FOLDS},
+    {"max_summary_parameters", BNND_MAX_SUMMARY_PARAMETERS},
+    {"max_trace_points", BNND_MAX_TRACE_POINTS},
 };
 
 static bnnd_status limits(api_server *server, http_request *request, bnnd_error *err) {
