@@ -27,6 +27,11 @@
 #define BNND_MAX_TRACE_POINTS 200000 /* in a reply, over all chains; a longer trace is thinned */
 #define BNND_MAX_STAGES 8
 
+/* Jobs */
+#define BNND_MAX_UNFINISHED_JOBS 1000
+#define BNND_MAX_RUNNING_JOBS 32 /* that take turns on one device */
+#define BNND_MAX_JOB_STRIKES 5   /* deaths of the daemon in a row with no checkpoint between */
+
 /* Requests */
 #define BNND_MAX_BODY_BYTES 17179869184 /* of a table or an imported fit */
 #define BNND_MAX_JSON_BYTES 33554432    /* of any other body */

@@ -1,0 +1,105 @@
+/* The checkpoint's file: a signature with versions and a checksum, the head, and the states.
+ * It is replaced by rename, and only once the records that it marks are on the disk. */
+#include "server/jobs/checkpoint.h"
+
+#include "bnnd/run.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { FORMAT_VERSION = 1 };
+
+typedef struct {
+    char magic[8];
+    uint32_t format_version, state_version;
+} signature;
+
+static const signature SIGNATURE = {"BNNDCKPT", FORMAT_VERSION, BNND_STATE_VERSION};
+
+/* The states follow it. */
+typedef struct {
+    signature signature;
+    uint64_t checksum; /* of all that comes after it */
+    checkpoint head;
+} file_start;
+
+static file_path path_in(const char *folder) {
+    return path_join(folder, "checkpoint");
+}
+
+static uint32_t checksum_of(const file_start *start, size_t size) {
+    return checksum_add(0, &start->head, size - offsetof(file_start, head));
+}
+
+/* Why the file is of no use, or NULL. */
+static const char *fault_of(mapped_file file, uint32_t identity, size_t state_bytes) {
+    const file_start *start = (const file_start *)file.bytes;
+    if (file.size < sizeof SIGNATURE ||
+        memcmp(start->signature.magic, SIGNATURE.magic, sizeof SIGNATURE.magic) != 0)
+        return "The checkpoint is damaged.";
+    if (memcmp(&start->signature, &SIGNATURE, sizeof SIGNATURE) != 0)
+        return "The checkpoint was made by another version of bnnd.";
+    if (file.size < sizeof *start || start->checksum != checksum_of(start, file.size))
+        return "The checkpoint is damaged.";
+    if (start->head.identity != identity || file.size != sizeof *start + state_bytes)
+        return "The checkpoint is of another table, model, plan or seed.";
+    return NULL;
+}
+
+bnnd_status checkpoint_read(const char *folder, uint32_t identity, checkpoint *out, void *states,
+                            size_t state_bytes, bnnd_error *err) {
+    mapped_file file;
+    TRY(file_map(path_in(folder).text, &file, err));
+    const char *fault = fault_of(file, identity, state_bytes);
+    if (!fault) {
+        *out = ((const file_start *)file.bytes)->head;
+        memcpy(states, file.bytes + sizeof(file_start), state_bytes);
+    }
+    file_unmap(&file);
+    return fault ? FAIL(err, BNND_DAMAGED, "damaged", "%s", fault) : BNND_OK;
+}
+
+void checkpoint_discard(const char *folder) {
+    unlink(path_in(folder).text);
+}
+
+static void *write_out(void *context) {
+    checkpoint_writer *writer = context;
+    file_start *start = writer->bytes;
+    start->checksum = checksum_of(start, writer->size);
+    bnnd_status status = records_sync(writer->records, &writer->outcome);
+    if (status == BNND_OK)
+        status = file_replace(writer->path.text, writer->bytes, writer->size, &writer->outcome);
+    writer->outcome.status = status;
+    free(writer->bytes);
+    writer->ended = true;
+    return NULL;
+}
+
+bnnd_status checkpoint_begin(checkpoint_writer *writer, const char *folder,
+                             const record_file *records, const checkpoint *head, const void *states,
+                             size_t state_bytes, bnnd_error *err) {
+    const size_t size = sizeof(file_start) + state_bytes;
+    file_start *start = malloc(size);
+    if (!start) return FAIL_MEMORY(err);
+    start->signature = SIGNATURE;
+    start->head = *head;
+    start->head.records = records->end;
+    memcpy(start + 1, states, state_bytes);
+
+    *writer = (checkpoint_writer){
+        .records = records, .path = path_in(folder), .bytes = start, .size = size};
+    writer->busy = pthread_create(&writer->thread, NULL, write_out, writer) == 0;
+    if (writer->busy) return BNND_OK;
+    free(start);
+    return FAIL_MEMORY(err);
+}
+
+bnnd_status checkpoint_await(checkpoint_writer *writer, bnnd_error *err) {
+    if (!writer->busy) return BNND_OK;
+    pthread_join(writer->thread, NULL);
+    writer->busy = false;
+    if (writer->outcome.status != BNND_OK) *err = writer->outcome;
+    return writer->outcome.status;
+}

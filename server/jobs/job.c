@@ -1,0 +1,163 @@
+/* Between a job in memory and its row: `document` is for users, and `details` for a restart. */
+#include "server/jobs/job.h"
+
+#include "server/formats/json.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+json_t *job_progress_json(const char *phase, double fraction, double eta_seconds) {
+    return json_pack("{ss sf so}", "phase", phase, "fraction", round(1e4 * fraction) / 1e4,
+                     "eta_seconds", json_of_number(round(100 * eta_seconds) / 100));
+}
+
+json_t *job_stats_json(const fitting_progress *progress) {
+    return json_pack("{sI sf sI sI}", "gradient_evaluations", (json_int_t)progress->evaluations,
+                     "compute_seconds", round(1e6 * progress->seconds) / 1e6, "launches",
+                     (json_int_t)progress->launches, "transfers", (json_int_t)progress->transfers);
+}
+
+static const char *id_or_null(const resource_id *id) {
+    return id->text[0] ? id->text : NULL;
+}
+
+static json_t *first_document(const job_inputs *inputs) {
+    const bnnd_request *planned = &inputs->problem.plan.request;
+    /* clang-format off */
+    return json_pack("{ss ss ss ss? ss? ss ss si si si sI sn so so so sn sn sn}",
+        "kind", "fit",
+        "state", "queued",
+        "dataset", inputs->dataset.text,
+        "model", id_or_null(&inputs->model),
+        "from_fit", id_or_null(&inputs->from_fit),
+        "device", json_string_value(json_object_get(inputs->request, "device")),
+        "method", bnnd_method_names[planned->method],
+        "chains", planned->chains,
+        "warmup", planned->warmup,
+        "draws", planned->draws,
+        "seed", (json_int_t)planned->seed,
+        "fit",
+        "progress", job_progress_json("queued", 0, NAN),
+        "stats", job_stats_json(&(fitting_progress){0}),
+        "warnings", json_of_notes(&inputs->problem.warnings),
+        "error",
+        "started",
+        "finished");
+    /* clang-format on */
+}
+
+static json_t *details_of(const live_job *job) {
+    return json_pack("{sO sI si}", "request", job->request, "device_bytes",
+                     (json_int_t)job->device_bytes, "strikes", job->strikes);
+}
+
+static live_job *job_new(const job_services *services, resource_id id) {
+    live_job *job = calloc(1, sizeof *job);
+    if (job) *job = (live_job){.services = services, .id = id, .lock = PTHREAD_MUTEX_INITIALIZER};
+    return job;
+}
+
+bnnd_status job_create(const job_services *services, job_inputs *inputs, request_key key,
+                       resource_id *id, live_job **out, bnnd_error *err) {
+    *out = NULL;
+    live_job *job = job_new(services, store_new_id(KIND_JOB));
+    if (!job) {
+        inputs_free(inputs);
+        return FAIL_MEMORY(err);
+    }
+    job->inputs = inputs;
+    job->request = json_incref(inputs->request);
+    job->device_bytes = inputs->device_bytes;
+    job->document = first_document(inputs);
+    const store_entry entry = {
+        .kind = KIND_JOB,
+        .id = job->id,
+        .document = job->document,
+        .details = details_of(job),
+        .name = inputs->spec.name,
+        .unfinished = true,
+        .uses = {inputs->dataset.text, inputs->model.text, inputs->from_fit.text},
+        .key = key};
+    store_outcome outcome = {0};
+    const bnnd_status status = entry.document && entry.details
+                                   ? store_add(services->store, &entry, &outcome, err)
+                                   : FAIL_MEMORY(err);
+    json_decref(entry.details);
+    *id = outcome.id;
+    job->order = outcome.order;
+    if (status == BNND_OK && !outcome.repeated)
+        *out = job;
+    else
+        job_free(job);
+    return status;
+}
+
+/* What is left of an ending is cleared; what the store adds to a document is taken out. */
+static json_t *revived_document(json_t *stored) {
+    static const char *const of_the_store[] = {"id", "name", "created"};
+    const double fraction =
+        json_number_value(json_object_get(json_object_get(stored, "progress"), "fraction"));
+    json_t *document = json_deep_copy(stored);
+    for (int i = 0; i < COUNT_OF(of_the_store); i++) json_object_del(document, of_the_store[i]);
+    json_t *changes = json_pack("{ss sn so sn sn}", "state", "queued", "fit", "progress",
+                                job_progress_json("queued", fraction, NAN), "error", "finished");
+    if (json_object_update_new(document, changes) == 0) return document;
+    json_decref(document);
+    return NULL;
+}
+
+bnnd_status job_revive(const job_services *services, const stored_resource *stored, live_job **out,
+                       bnnd_error *err) {
+    live_job *job = job_new(services, stored->id);
+    if (!job) return FAIL_MEMORY(err);
+    job->order = stored->order;
+    job->request = json_incref(json_object_get(stored->details, "request"));
+    job->device_bytes =
+        (size_t)json_integer_value(json_object_get(stored->details, "device_bytes"));
+    job->recovered = stored->unfinished;
+    if (job->recovered)
+        job->strikes = (int)json_integer_value(json_object_get(stored->details, "strikes"));
+    job->document = revived_document(stored->document);
+    *out = job->document ? job : NULL;
+    if (*out) return BNND_OK;
+    job_free(job);
+    return FAIL_MEMORY(err);
+}
+
+void job_free(live_job *job) {
+    if (!job) return;
+    inputs_free(job->inputs);
+    json_decref(job->request);
+    json_decref(job->document);
+    free(job);
+}
+
+const char *job_device(const live_job *job) {
+    const char *id = json_string_value(json_object_get(job->request, "device"));
+    return id ? id : "";
+}
+
+void job_amend(live_job *job, json_t *changes) {
+    pthread_mutex_lock(&job->lock);
+    json_object_update_new(job->document, changes);
+    pthread_mutex_unlock(&job->lock);
+}
+
+/* The copy is deep because Jansson marks the values that it is writing out. */
+bnnd_status job_show(live_job *job, json_t *out, bnnd_error *err) {
+    pthread_mutex_lock(&job->lock);
+    json_t *copy = json_deep_copy(job->document);
+    pthread_mutex_unlock(&job->lock);
+    return json_object_update_new(out, copy) == 0 ? BNND_OK : FAIL_MEMORY(err);
+}
+
+bnnd_status job_record(live_job *job, json_t *changes, bool unfinished, bnnd_error *err) {
+    const store_change change = {json_object(), details_of(job), unfinished};
+    bnnd_status status = job_show(job, change.document, err);
+    if (!change.details || (changes && json_object_update(change.document, changes) != 0))
+        status = FAIL_MEMORY(err);
+    if (status == BNND_OK) status = store_update(job->services->store, job->id.text, &change, err);
+    json_decref(change.document);
+    json_decref(change.details);
+    return status;
+}

@@ -1,0 +1,270 @@
+/* Keeps the queue and the store in step, and gives each admitted job a thread.
+ *
+ * A job is unfinished in the store exactly while it is in the queue, except for the moments in
+ * which it enters and leaves. `commands` is held while one enters, so that no other command sees
+ * that; `lock` guards the queue, and is never held while the disk or a device works. */
+#include "server/jobs/scheduler.h"
+
+#include "server/jobs/queue.h"
+#include "server/jobs/worker.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const double SHUTDOWN_SECONDS = 1.3;
+static const double LEAVING_SECONDS = 2; /* that a resume waits for the job's last thread */
+
+struct job_scheduler {
+    job_services services;
+    pthread_mutex_t commands, lock;
+    pthread_cond_t job_left;
+    job_queue queue;
+    int threads;
+    bool closing;
+};
+
+/* ---- Threads ---- */
+
+static void admit(job_scheduler *scheduler);
+
+static void acquit(job_scheduler *scheduler, queue_entry *entry) {
+    pthread_mutex_lock(&scheduler->lock);
+    entry->suspect = false;
+    admit(scheduler);
+    pthread_mutex_unlock(&scheduler->lock);
+}
+
+static void *work(void *context) {
+    queue_entry *entry = context;
+    job_scheduler *scheduler = entry->owner;
+    job_worker worker = worker_start(entry->job);
+    while (worker_take_turn(&worker, &entry->lane->turns))
+        if (entry->suspect && entry->job->strikes == 0) acquit(scheduler, entry);
+    worker_finish(&worker);
+
+    pthread_mutex_lock(&scheduler->lock);
+    queue_remove(&scheduler->queue, entry);
+    scheduler->threads--;
+    admit(scheduler);
+    pthread_cond_broadcast(&scheduler->job_left);
+    pthread_mutex_unlock(&scheduler->lock);
+    return NULL;
+}
+
+/* Under the lock. A job that gets no thread waits for the next call. */
+static void admit(job_scheduler *scheduler) {
+    queue_entry *entry;
+    pthread_t thread;
+    while (!scheduler->closing && (entry = queue_next(&scheduler->queue))) {
+        entry->owner = scheduler;
+        if (pthread_create(&thread, NULL, work, entry) != 0) return;
+        pthread_detach(thread);
+        queue_started(&scheduler->queue, entry);
+        scheduler->threads++;
+    }
+}
+
+/* ---- Entering the queue ---- */
+
+static bnnd_status check_room(job_scheduler *scheduler, bnnd_error *err) {
+    pthread_mutex_lock(&scheduler->lock);
+    const int count = scheduler->queue.count;
+    pthread_mutex_unlock(&scheduler->lock);
+    if (count < BNND_MAX_UNFINISHED_JOBS) return BNND_OK;
+    return FAIL(err, BNND_CONFLICT, QUEUE_FULL,
+                "%d jobs are unfinished, which is the limit. Try again when some have ended, or "
+                "cancel some.",
+                count);
+}
+
+/* Takes over a job that has its inputs. One that must wait lets go of them, so that a long queue
+ * holds no tables. */
+static bnnd_status enter(job_scheduler *scheduler, live_job *job, bnnd_error *err) {
+    job_inputs *unused = NULL;
+    pthread_mutex_lock(&scheduler->lock);
+    const queue_entry *entry = queue_add(&scheduler->queue, job, job->inputs->fitting.device);
+    admit(scheduler);
+    if (entry && !entry->running) {
+        unused = job->inputs;
+        job->inputs = NULL;
+    }
+    pthread_mutex_unlock(&scheduler->lock);
+    inputs_free(unused);
+    if (entry) return BNND_OK;
+    job_free(job);
+    return FAIL_MEMORY(err);
+}
+
+static bnnd_status create(job_scheduler *scheduler, job_inputs *inputs, request_key key,
+                          resource_id *out, bnnd_error *err) {
+    if (check_room(scheduler, err) != BNND_OK) {
+        inputs_free(inputs);
+        return err->status;
+    }
+    live_job *job;
+    TRY(job_create(&scheduler->services, inputs, key, out, &job, err));
+    return job ? enter(scheduler, job, err) : BNND_OK;
+}
+
+bnnd_status scheduler_submit(job_scheduler *scheduler, json_t *request, request_key key,
+                             resource_id *out, bnnd_error *err) {
+    pthread_mutex_lock(&scheduler->commands);
+    bnnd_status status = store_find_key(scheduler->services.store, KIND_JOB, key, out, err);
+    pthread_mutex_unlock(&scheduler->commands);
+    if (status != BNND_OK || out->text[0]) return status;
+
+    job_inputs *inputs;
+    TRY(check_room(scheduler, err));
+    TRY(inputs_load(&scheduler->services, request, &inputs, err));
+    pthread_mutex_lock(&scheduler->commands);
+    status = create(scheduler, inputs, key, out, err);
+    pthread_mutex_unlock(&scheduler->commands);
+    return status;
+}
+
+static bnnd_status revive_ended(job_scheduler *scheduler, const char *id, live_job **out,
+                                bnnd_error *err) {
+    stored_resource stored;
+    TRY(store_get(scheduler->services.store, KIND_JOB, id, &stored, err));
+    const char *state = json_string_value(json_object_get(stored.document, "state"));
+    bnnd_status status;
+    if (state && strcmp(state, "succeeded") == 0)
+        status =
+            FAIL(err, BNND_CONFLICT, "job_succeeded",
+                 "The job %s has succeeded. For more draws, submit a job with `from_fit`.", id);
+    else
+        status = job_revive(&scheduler->services, &stored, out, err);
+    resource_free(&stored);
+    return status;
+}
+
+static bnnd_status reload(live_job *job, bnnd_error *err) {
+    const bnnd_status status = inputs_load(job->services, job->request, &job->inputs, err);
+    if (status == BNND_NOT_FOUND)
+        return FAIL(
+            err, BNND_CONFLICT, "input_deleted",
+            "The job %s cannot resume, because its `%s` has been deleted. Submit a new job.",
+            job->id.text, err->field);
+    TRY(status);
+    job->device_bytes = job->inputs->device_bytes;
+    return job_record(job, NULL, true, err);
+}
+
+static bnnd_status resume(job_scheduler *scheduler, const char *id, bnnd_error *err) {
+    pthread_mutex_lock(&scheduler->lock);
+    const double end = bnnd_seconds() + LEAVING_SECONDS;
+    const queue_entry *entry;
+    while ((entry = queue_find(&scheduler->queue, id)) && entry->job->ending &&
+           bnnd_seconds() < end)
+        condition_wait(&scheduler->job_left, &scheduler->lock, end - bnnd_seconds());
+    pthread_mutex_unlock(&scheduler->lock);
+    if (entry)
+        return FAIL(err, BNND_CONFLICT, "job_unfinished",
+                    "The job %s has not ended, so there is nothing to resume.", id);
+
+    live_job *job;
+    TRY(check_room(scheduler, err));
+    TRY(revive_ended(scheduler, id, &job, err));
+    if (reload(job, err) == BNND_OK) return enter(scheduler, job, err);
+    job_free(job);
+    return err->status;
+}
+
+bnnd_status scheduler_resume(job_scheduler *scheduler, const char *id, bnnd_error *err) {
+    pthread_mutex_lock(&scheduler->commands);
+    const bnnd_status status = resume(scheduler, id, err);
+    pthread_mutex_unlock(&scheduler->commands);
+    return status;
+}
+
+/* ---- Jobs in the queue ---- */
+
+void scheduler_cancel(job_scheduler *scheduler, const char *id) {
+    pthread_mutex_lock(&scheduler->commands);
+    pthread_mutex_lock(&scheduler->lock);
+    const queue_entry *entry = queue_find(&scheduler->queue, id);
+    if (entry && !scheduler->closing) entry->job->stop = STOP_CANCEL;
+    admit(scheduler);
+    pthread_mutex_unlock(&scheduler->lock);
+    pthread_mutex_unlock(&scheduler->commands);
+}
+
+bool scheduler_await(job_scheduler *scheduler, const char *id, double seconds) {
+    const double end = bnnd_seconds() + seconds;
+    pthread_mutex_lock(&scheduler->lock);
+    bool ended;
+    for (;;) {
+        const queue_entry *entry = queue_find(&scheduler->queue, id);
+        ended = !entry || entry->job->unrecorded;
+        if (ended || bnnd_seconds() >= end) break;
+        condition_wait(&scheduler->job_left, &scheduler->lock, end - bnnd_seconds());
+    }
+    pthread_mutex_unlock(&scheduler->lock);
+    return ended;
+}
+
+/* A job that left the queue after its document was read has a newer one in the store. */
+bnnd_status scheduler_show(job_scheduler *scheduler, const char *id, json_t *document,
+                           bnnd_error *err) {
+    pthread_mutex_lock(&scheduler->lock);
+    const queue_entry *entry = queue_find(&scheduler->queue, id);
+    const bnnd_status status = entry ? job_show(entry->job, document, err) : BNND_OK;
+    pthread_mutex_unlock(&scheduler->lock);
+    stored_resource stored;
+    if (entry || store_get(scheduler->services.store, KIND_JOB, id, &stored, err) != BNND_OK)
+        return status;
+    const int failed = json_object_update(document, stored.document);
+    resource_free(&stored);
+    return failed ? FAIL_MEMORY(err) : BNND_OK;
+}
+
+/* ---- Opening and closing ---- */
+
+static bnnd_status recover(void *context, const stored_resource *stored, bnnd_error *err) {
+    job_scheduler *scheduler = context;
+    live_job *job;
+    TRY(job_revive(&scheduler->services, stored, &job, err));
+    bnnd_device *device;
+    if (bnnd_devices_get(scheduler->services.devices, job_device(job), &device, err) != BNND_OK)
+        device = NULL;
+    if (queue_add(&scheduler->queue, job, device)) return BNND_OK;
+    job_free(job);
+    return FAIL_MEMORY(err);
+}
+
+bnnd_status scheduler_open(const job_services *services, job_scheduler **out, bnnd_error *err) {
+    job_scheduler *scheduler = malloc(sizeof *scheduler);
+    if (!scheduler) return FAIL_MEMORY(err);
+    *scheduler = (job_scheduler){.services = *services,
+                                 .commands = PTHREAD_MUTEX_INITIALIZER,
+                                 .lock = PTHREAD_MUTEX_INITIALIZER,
+                                 .job_left = PTHREAD_COND_INITIALIZER};
+    const store_range unfinished = {.only_unfinished = true, .oldest_first = true};
+    if (store_each(services->store, KIND_JOB, &unfinished, recover, scheduler, err) != BNND_OK) {
+        scheduler_close(scheduler);
+        return err->status;
+    }
+    pthread_mutex_lock(&scheduler->lock);
+    admit(scheduler);
+    pthread_mutex_unlock(&scheduler->lock);
+    *out = scheduler;
+    return BNND_OK;
+}
+
+/* A job that is being cancelled is left to finish that. */
+bool scheduler_close(job_scheduler *scheduler) {
+    if (!scheduler) return true;
+    const double end = bnnd_seconds() + SHUTDOWN_SECONDS;
+    pthread_mutex_lock(&scheduler->lock);
+    scheduler->closing = true;
+    for (const queue_entry *entry = scheduler->queue.first; entry; entry = entry->next)
+        if (entry->job->stop == STOP_NONE || entry->job->ending) entry->job->stop = STOP_SHUTDOWN;
+    while (scheduler->threads > 0 && bnnd_seconds() < end)
+        condition_wait(&scheduler->job_left, &scheduler->lock, end - bnnd_seconds());
+    const bool stopped = scheduler->threads == 0;
+    pthread_mutex_unlock(&scheduler->lock);
+    if (!stopped) return false;
+    queue_free(&scheduler->queue);
+    free(scheduler);
+    return true;
+}

@@ -1,0 +1,37 @@
+/* A job's fields, as a user writes them. */
+#ifndef BNND_SERVER_JOBS_SPEC_H
+#define BNND_SERVER_JOBS_SPEC_H
+
+#include "bnnd/folds.h"
+#include "bnnd/plan.h"
+#include "server/formats/model_json.h"
+
+typedef struct {
+    const char *ref; /* of a stored model, or NULL */
+    bool given;      /* by `ref` or inline */
+    model_definition definition;
+} model_choice;
+
+typedef struct {
+    enum { VALIDATE_BY_DEFAULT, VALIDATE_ON, VALIDATE_OFF } wish;
+    bnnd_validate how;
+} validate_choice;
+
+/* Strings are NULL where they are not given. */
+typedef struct {
+    int kind, executor;
+    data_choice data;
+    model_choice model;
+    const char *name, *device, *from_fit;
+    bnnd_request request; /* its `method` is BNND_METHODS where none is given */
+    validate_choice validate;
+} job_spec;
+
+extern const field_table job_fields; /* over job_spec */
+
+/* Checks each field by itself, and chooses a seed if `object` has none. The spec points into
+ * `object` and `pool`, and is freed whether or not this succeeds. */
+bnnd_status job_spec_parse(json_t *object, memory_pool *pool, job_spec *out, bnnd_error *err);
+void job_spec_free(job_spec *spec);
+
+#endif

@@ -1,0 +1,59 @@
+/* A task runs one stage of some slots, in one locked folder, and never opens the database.
+ *
+ * It is safe to run again: whenever it was stopped, it continues from its last checkpoint and
+ * yields the same records, bit for bit. It knows nothing of fits, so its slots may be of one or of
+ * many. Whoever owns them looks across the states when the stage is done, and hands the same folder
+ * to the next stage. A task belongs to one thread at a time. */
+#ifndef BNND_SERVER_JOBS_TASK_H
+#define BNND_SERVER_JOBS_TASK_H
+
+#include "bnnd/run.h"
+#include "server/jobs/checkpoint.h"
+
+/* All that it points to must outlive the task. */
+typedef struct {
+    file_path folder;
+    const bnnd_plan *plan;
+    const bnnd_device_prior *prior;
+    const bnnd_slot *slots;
+    int slot_count;
+    uint32_t context;        /* a checksum of whatever else shapes the draws, such as the prior */
+    double withheld_seconds; /* the part of the plan's `max_seconds` that is spent elsewhere */
+    bool checkpoint_early;   /* after the first slice, and then ever less often */
+} task_spec;
+
+typedef struct job_task job_task;
+
+/* The most device memory that any of its stages takes. */
+size_t task_device_bytes(bnnd_device *device, const task_spec *spec);
+
+/* Takes no device memory yet. A checkpoint that cannot be used is dropped, with a note. */
+bnnd_status task_open(bnnd_stream *stream, const task_spec *spec, job_task **out, bnnd_error *err);
+void task_close(job_task *task); /* makes no checkpoint; NULL is fine */
+
+/* Runs one slice of a stage that is not done, and starts a checkpoint if one is due. */
+bnnd_status task_slice(job_task *task, bnnd_error *err);
+/* Moves on from a stage that is done. */
+void task_next_stage(job_task *task);
+/* Returns when all that has been computed is on the disk. */
+bnnd_status task_checkpoint(job_task *task, bnnd_error *err);
+/* Gives back the device's memory. The next slice takes it again. */
+bnnd_status task_pause(job_task *task, bnnd_error *err);
+
+task_progress task_see(const job_task *task);
+/* Whether no slice has ever run. */
+bool task_is_fresh(const job_task *task);
+/* Whether a checkpoint has reached the disk since it was opened. */
+bool task_has_saved(const job_task *task);
+
+/* The states from `slot` on. They may be changed while the task is fresh or its stage is done. */
+void *task_states(job_task *task, int slot);
+/* Warnings. They are checkpointed with the states, so each is given once however often it starts.
+ */
+bnnd_notes *task_notes(job_task *task);
+
+/* How many records of a kind a slot has yielded, and all the records in order. */
+int task_yielded(const job_task *task, int slot, bnnd_yield yield);
+bnnd_status task_replay(job_task *task, record_visitor visit, void *context, bnnd_error *err);
+
+#endif

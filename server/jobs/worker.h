@@ -1,0 +1,24 @@
+/* What a job's own thread does:
+ *
+ *     worker_start;  worker_take_turn while it returns true;  worker_finish
+ *
+ * A failure is kept in the worker, and becomes the job's ending. */
+#ifndef BNND_SERVER_JOBS_WORKER_H
+#define BNND_SERVER_JOBS_WORKER_H
+
+#include "server/jobs/job.h"
+#include "server/jobs/turns.h"
+
+typedef struct {
+    live_job *job;
+    fit_course *fitting;
+    bnnd_error failure;
+} job_worker;
+
+job_worker worker_start(live_job *job);
+/* Waits for the device and computes for a slice or so. False once there is no more to do. */
+bool worker_take_turn(job_worker *worker, turn_line *turns);
+/* Ends the job, or at a shutdown leaves it checkpointed for the next start. */
+void worker_finish(job_worker *worker);
+
+#endif
