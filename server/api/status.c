@@ -57,6 +57,7 @@ static const struct {
     {"min_upload_bytes_per_second", BNND_MIN_UPLOAD_BYTES_PER_SECOND},
     {"max_rows", BNND_MAX_ROWS},
     {"max_columns", BNND_MAX_COLUMNS},
+    {"max_cells", BNND_MAX_CELLS},
     {"max_levels", BNND_MAX_LEVELS},
     {"max_layers", BNND_MAX_LAYERS},
     {"max_width", BNND_MAX_WIDTH},

@@ -22,13 +22,6 @@ typedef enum {
 } table_option;
 
 typedef struct {
-    const char *name, *help;
-} table_option_info;
-
-/* The query parameters of every route that takes a table, and the flags of every such command. */
-extern const table_option_info table_option_infos[TABLE_OPTIONS];
-
-typedef struct {
     /* As the user wrote them, or NULL to detect. The reader checks them. */
     const char *values[TABLE_OPTIONS];
     /* The fit that the table is sent to, or NULL. Its columns are read as the types that it stored.
@@ -36,7 +29,8 @@ typedef struct {
     const bnnd_encoding *fit;
 } table_options;
 
-extern const field_table table_option_fields; /* over table_options */
+/* Over table_options: the query parameters or flags of whatever takes a table. */
+extern const field_table table_option_fields;
 
 /* `bytes` needs no terminator and is not kept; its first bytes tell its format. `options` and
  * `warnings` may be NULL. On failure `out` is empty. */

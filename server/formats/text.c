@@ -128,7 +128,7 @@ void text_float(text_buffer *text, float value) {
 /* ---- Strings ---- */
 
 /* The length of the well-formed character at `s` (Unicode, table 3-7), or 0. */
-static int character_length(const unsigned char *s) {
+int text_character_length(const unsigned char *s) {
     if (s[0] < 0x80) return 1;
     if (s[0] < 0xC2 || s[0] > 0xF4) return 0;
     const int length = s[0] < 0xE0 ? 2 : s[0] < 0xF0 ? 3 : 4;
@@ -142,7 +142,7 @@ static int character_length(const unsigned char *s) {
 
 bool text_is_utf8(const char *string) {
     const unsigned char *at = (const unsigned char *)string;
-    while (*at && character_length(at) > 0) at += character_length(at);
+    while (*at && text_character_length(at) > 0) at += text_character_length(at);
     return !*at;
 }
 
@@ -150,7 +150,7 @@ void text_quoted(text_buffer *text, const char *string) {
     const unsigned char *at = (const unsigned char *)string, *unwritten = at;
     text_add(text, "\"");
     while (*at) {
-        const int length = character_length(at);
+        const int length = text_character_length(at);
         if (length > 0 && *at >= ' ' && *at != 0x7F && *at != '"' && *at != '\\') {
             at += length;
             continue;

@@ -1,0 +1,133 @@
+/* Scans delimited text: the header, and then each row, which must have the header's width. */
+#include "server/formats/table/scan.h"
+
+#include "bnnd/util.h"
+#include "server/formats/table/layout.h"
+#include "server/formats/table/records.h"
+
+#include <inttypes.h>
+
+/* `curl -d @file` joins all of a file's lines, so that the last name runs into the first value. */
+static bnnd_status refuse_joined_lines(span text, const table_settings *settings, bnnd_error *err) {
+    if (span_has(text, '\n') || span_has(text, '\r')) return BNND_OK;
+    if (settings->header == HEADER_ABSENT || settings->columns.whole) return BNND_OK;
+    if (span_starts(text, "@"))
+        return FAIL(
+            err, BNND_MALFORMED, "no_line_breaks",
+            "The body is a file's name, not its contents. Send it with curl --data-binary %.*s",
+            SPAN_SHOWN(text));
+    return FAIL(err, BNND_MALFORMED, "no_line_breaks",
+                "The table is a single line with no line break. curl -d @FILE strips line breaks: "
+                "send the file with curl --data-binary @FILE instead.");
+}
+
+static bnnd_status add_columns(const table_layout *layout, const record_reader *header,
+                               table_draft *draft, bnnd_error *err) {
+    const comma_list *names = &draft->settings->columns;
+    if (layout->titles > 0)
+        bnnd_notes_add(draft->warnings, "lines_skipped",
+                       "The table starts in line %" PRId64
+                       "; the text above it was skipped. To start elsewhere, use header=LINE.",
+                       layout->line);
+    if (!layout->has_header && !names->whole && draft->settings->header == HEADER_DETECT)
+        bnnd_notes_add(draft->warnings, "no_header",
+                       "Line %" PRId64
+                       " looks like data, so the columns are named column_1, column_2 and so on. "
+                       "Name them with columns=a,b, or use header=true.",
+                       layout->line);
+    if (names->whole || !layout->has_header) {
+        const bool ends_in_separator =
+            names->whole && names->count >= header->used && names->count < layout->width;
+        TRY(draft_add_nameless(draft, ends_in_separator ? names->count : layout->width, err));
+        if (!names->whole && header->used < layout->width)
+            draft->columns[layout->width - 1].unnamed = true;
+        return BNND_OK;
+    }
+    if (layout->has_row_names) TRY(draft_add_column(draft, span_of(""), header->line, err));
+    for (int c = 0; c < header->count; c++)
+        TRY(draft_add_column(draft, header->cells[c], header->line, err));
+    return BNND_OK;
+}
+
+/* A comment, or prose set apart from the rows, such as a source or "(344 rows)". */
+static bool is_remark(const record_reader *record, int width, bool after_remark) {
+    const span first = record->cells[0];
+    if (span_starts(first, "#") && (record->count != width || span_starts(first, "# ")))
+        return true;
+    if (record->used != 1 || width == 1 || cell_is_value(first)) return false;
+    if (record->count == 1 && span_starts(first, "(")) return true;
+    return (record->after_blank || after_remark) && (record->count == 1 || span_has(first, ' '));
+}
+
+static bnnd_status refuse_ragged(const record_reader *record, const table_draft *draft, int width,
+                                 bnnd_error *err) {
+    const bool is_short = record->count < width;
+    const char *column = draft->columns[is_short ? record->count : width - 1].name;
+    return FAIL_CELL(
+        err, BNND_INVALID, "ragged_row", column, record->line,
+        "Line %" PRId64
+        " has %d cell%s, but the table has %d columns: it %s column \"%.200s\". %s If the "
+        "layout was misjudged, set delimiter= or header=.",
+        record->line, is_short ? record->count : record->used, record->count == 1 ? "" : "s", width,
+        is_short ? "ends before" : "goes on after", column,
+        is_short ? "Give it a cell for each, empty if need be."
+                 : "Put quotes round any cell that holds the delimiter.");
+}
+
+typedef struct {
+    int64_t count, line; /* the first's */
+} skipped_lines;
+
+static void warn_of_skipped(const table_draft *draft, skipped_lines skipped, const char *what,
+                            const char *where) {
+    if (skipped.count == 0 || draft->rescanning) return;
+    bnnd_notes_add(draft->warnings, "lines_skipped",
+                   "Skipped %" PRId64 " line%s of %s, the first %s line %" PRId64 ".",
+                   skipped.count, skipped.count == 1 ? "" : "s", what, where, skipped.line);
+}
+
+static bnnd_status scan_rows(record_reader *record, table_draft *draft, bnnd_error *err) {
+    int width = draft->column_count; /* a header's trailing separators need no cells below them */
+    while (width > 1 && draft->columns[width - 1].unnamed) width--;
+    skipped_lines remarks = {0}, hollow = {0};
+    bool after_remark = false;
+    for (int64_t row = 0; record->count > 0;) {
+        if (hollow.count == 0) hollow.line = record->line;
+        hollow.count += record->hollow;
+        after_remark = is_remark(record, width, after_remark);
+        if (after_remark) {
+            if (remarks.count++ == 0) remarks.line = record->line;
+        } else {
+            if (record->count < width || record->used > draft->column_count)
+                return refuse_ragged(record, draft, width, err);
+            TRY(draft_reach_row(draft, row, record->line, err));
+            for (int c = 0; c < record->used; c++)
+                TRY(draft_put_text(draft, &draft->columns[c], row, record->cells[c], err));
+            row++;
+        }
+        TRY(records_next(record, err));
+    }
+    warn_of_skipped(draft, remarks, "comments or notes", "being");
+    warn_of_skipped(draft, hollow, "separators with no values", "above");
+    return BNND_OK;
+}
+
+static bnnd_status scan_records(const table_layout *layout, record_reader *record,
+                                table_draft *draft, bnnd_error *err) {
+    TRY(records_next(record, err));
+    if (!draft->rescanning) TRY(add_columns(layout, record, draft, err));
+    if (layout->has_header) TRY(records_next(record, err));
+    return scan_rows(record, draft, err);
+}
+
+bnnd_status scan_delimited(span text, table_draft *draft, bnnd_error *err) {
+    table_layout layout;
+    TRY(layout_detect(text, draft->settings, &layout, err));
+    TRY(refuse_joined_lines(text, draft->settings, err));
+    draft->delimiter = layout.delimiter;
+    record_reader record = {
+        .rest = {layout.start, text.end}, .next_line = layout.line, .delimiter = layout.delimiter};
+    const bnnd_status status = scan_records(&layout, &record, draft, err);
+    records_free(&record);
+    return status;
+}
