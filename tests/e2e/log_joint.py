@@ -1,0 +1,82 @@
+"""The log joint of a model in float64, written from its definition with SciPy's densities."""
+
+import numpy as np
+from scipy import special, stats
+
+ACTIVATIONS = {
+    "relu": lambda z: np.maximum(z, 0),
+    "tanh": np.tanh,
+    "silu": lambda z: z * special.expit(z),
+    "gelu": lambda z: z * special.ndtr(z),
+}
+SIGMA_FLOOR = 0.001
+
+
+def as_object(distribution):
+    return distribution if isinstance(distribution, dict) else {"dist": distribution}
+
+
+def log_prior(prior, value):
+    loc, scale = np.asarray(prior.get("loc", 0)), np.asarray(prior.get("scale", 1))
+    match prior["dist"]:
+        case "normal":
+            return stats.norm.logpdf(value, loc, scale).sum()
+        case "laplace":
+            return stats.laplace.logpdf(value, loc, scale).sum()
+        case "student_t":
+            return stats.t.logpdf(value, prior["df"], loc, scale).sum()
+        case "uniform":
+            return stats.uniform.logpdf(value, prior["low"], prior["high"] - prior["low"]).sum()
+        case "half_normal":
+            return stats.halfnorm.logpdf(value, 0, scale).sum()
+        case "half_cauchy":
+            return stats.halfcauchy.logpdf(value, 0, scale).sum()
+        case "flat":
+            return 0.0
+    raise ValueError(prior)
+
+
+def log_likelihood(likelihood, y, location, sigma):
+    """[row][target]"""
+    match likelihood["dist"]:
+        case "normal":
+            return stats.norm.logpdf(y, location, sigma)
+        case "student_t":
+            return stats.t.logpdf(y, likelihood["df"], location, sigma)
+        case "lognormal":
+            return stats.lognorm.logpdf(y, sigma, scale=np.exp(location))
+        case "bernoulli":
+            return stats.bernoulli.logpmf(y, special.expit(location))
+        case "categorical":
+            return np.take_along_axis(special.log_softmax(location, axis=1), y, axis=1)
+        case "poisson":
+            return stats.poisson.logpmf(y, np.exp(location))
+        case "negative_binomial":
+            shape = sigma**-2
+            return stats.nbinom.logpmf(y, shape, shape / (shape + np.exp(location)))
+    raise ValueError(likelihood)
+
+
+def log_joint(model, params, x, y, weights=1.0, offset=0.0):
+    """`x` and `y` have a row for each row, and so have `weights` and `offset` unless scalar."""
+    out = x
+    for layer in range(len(model["hidden"]) + 1):
+        if layer > 0:
+            out = ACTIVATIONS[model["activation"]](out)
+        out = out @ params[f"layer{layer}.weight"].T + params.get(f"layer{layer}.bias", 0)
+    sigma = params.get("sigma")
+    if model.get("noise") == "input_dependent":
+        out, noise = np.split(out, 2, axis=1)
+        sigma = SIGMA_FLOOR + np.exp(noise)
+    total = (weights * log_likelihood(as_object(model["likelihood"]), y, out + offset, sigma)).sum()
+    priors = {"sigma": model.get("noise")} | model.get("priors", {})
+    return total + sum(log_prior(priors.get(k, model["prior"]), v) for k, v in params.items())
+
+
+def slope(function, params, direction, step):
+    """The central difference of `function` along a direction, which is shaped like `params`."""
+
+    def at(distance):
+        return function({k: v + distance * direction.get(k, 0) for k, v in params.items()})
+
+    return (at(step) - at(-step)) / (2 * step)
