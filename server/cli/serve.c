@@ -59,8 +59,11 @@ static void prepare_process(sigset_t *stops) {
     setrlimit(RLIMIT_NOFILE, &files);
 }
 
-static void wait_for_signal(http_listener *listener, const sigset_t *stops) {
+static void wait_for_signal(http_listener *listener, sigset_t *stops) {
     while (sigtimedwait(stops, NULL, &(struct timespec){.tv_sec = 1}) < 0) listener_tick(listener);
+    /* A second Ctrl-C ends the process at once, which loses nothing that was acknowledged. */
+    sigdelset(stops, SIGTERM);
+    pthread_sigmask(SIG_UNBLOCK, stops, NULL);
     log_event("info", "stopping", NULL);
 }
 

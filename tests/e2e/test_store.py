@@ -44,8 +44,8 @@ def test_a_dataset_describes_its_columns(daemon):
 def test_the_readers_options_and_errors_pass_through(daemon):
     dataset = daemon.upload(TABLE, categorical=["x", "y"])
     assert {column["type"] for column in dataset["columns"]} == {"category"}
-    error = daemon.refused(422, "POST", "/v1/datasets?numeric=kind", data=TABLE)
-    assert (error["row"], error["column"]) == (2, "kind")
+    error = daemon.refused(422, "POST", "/v1/datasets", data=TABLE + b"inf,a,1\n")
+    assert (error["row"], error["column"]) == (5, "x")
 
 
 def test_a_large_body_arrives_whole_and_leaves_no_file(daemon):
