@@ -31,6 +31,12 @@
 #define BNND_MAX_UNFINISHED_JOBS 1000
 #define BNND_MAX_RUNNING_JOBS 32 /* that take turns on one device */
 #define BNND_MAX_JOB_STRIKES 5   /* deaths of the daemon in a row with no checkpoint between */
+/* Predictions */
+#define BNND_MAX_PREDICTION_DRAWS 20000 /* a fit with more is thinned */
+#define BNND_MAX_QUANTILES 200
+#define BNND_MAX_SAMPLES 100000
+#define BNND_MAX_REPLY_VALUES 20000000
+#define BNND_MAX_CACHED_DRAW_BYTES 1073741824 /* on one device, beside those of the latest fit */
 
 /* Requests */
 #define BNND_MAX_BODY_BYTES 17179869184 /* of a table or an imported fit */

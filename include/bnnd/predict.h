@@ -52,6 +52,9 @@ typedef struct {
     /* [target], from bnnd_conformal_margin, or NULL. Makes the first interval conformal, or adds
      * `plausible`. */
     const double *margins;
+    /* Asked between chunks of rows, unless NULL. True ends the work, with BNND_CONFLICT. */
+    bool (*abandoned)(void *context);
+    void *context;
 } bnnd_predict_request;
 
 /* Arrays are [row] unless marked, and NULL where they do not apply or were not asked for. */

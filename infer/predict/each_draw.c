@@ -66,8 +66,10 @@ static void take_draws(void *context, const answered_cell *answered) {
 bnnd_status bnnd_predict_each_draw(bnnd_predictor *predictor, const bnnd_rows *rows, uint64_t seed,
                                    double *log_likelihood, double *posterior_predictive,
                                    bnnd_error *err) {
-    question asked = {
-        .info = predictor->held->blank, .wants_noise = posterior_predictive, .take = take_draws};
+    question asked = {.info = predictor->held->blank,
+                      .wants_noise = posterior_predictive,
+                      .request = &(bnnd_predict_request){0},
+                      .take = take_draws};
     draw_tables tables = {predictor->held, &asked.info, rows->count, log_likelihood,
                           posterior_predictive};
     asked.context = &tables;

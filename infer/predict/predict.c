@@ -191,7 +191,7 @@ bnnd_status bnnd_predict_into(bnnd_predictor *predictor, const bnnd_rows *rows,
                           .probabilities = probabilities,
                           .wants_noise = request->samples > 0,
                           .wants_crps = request->crps && !held->classes,
-                          .piece = request->piece,
+                          .request = request,
                           .take = take_answer};
         filling f = {held, &asked.info, prediction, first, places, first_anchor};
         asked.context = &f;

@@ -58,7 +58,7 @@ typedef struct {
         info; /* the held `blank` and what is asked; question_ask sets `width` and the places */
     const double *probabilities; /* [info.quantiles] */
     bool wants_noise, wants_crps;
-    uint64_t piece;
+    const bnnd_predict_request *request; /* for its `piece` and `abandoned` */
     void (*take)(void *context, const answered_cell *answered);
     void *context;
 } question;

@@ -43,7 +43,7 @@ static uint64_t hash_floats(uint64_t hash, const float *values, int count) {
 static uint64_t noise_key(const asking *a, int64_t row) {
     const bnnd_rows *rows = a->rows;
     uint64_t hash =
-        hash_floats(scramble(a->asked->piece), rows->x + row * rows->inputs, rows->inputs);
+        hash_floats(scramble(a->asked->request->piece), rows->x + row * rows->inputs, rows->inputs);
     if (rows->offset) hash = hash_floats(hash, rows->offset + row * rows->targets, rows->targets);
     size_t slot = hash % a->repeat_slots;
     while (a->repeats[slot].count && a->repeats[slot].hash != hash)
@@ -154,8 +154,13 @@ static bnnd_status answer_all(asking *a, bnnd_error *err) {
     a->repeat_slots = a->asked->wants_noise ? 2 * (size_t)a->rows->count : 0;
     if (a->repeat_slots) a->repeats = calloc(a->repeat_slots, sizeof *a->repeats);
     if (!a->cells || !a->answers || (a->repeat_slots && !a->repeats)) return FAIL_MEMORY(err);
-    for (int64_t first = 0; first < a->rows->count; first += a->chunk_rows)
+    const bnnd_predict_request *request = a->asked->request;
+    for (int64_t first = 0; first < a->rows->count; first += a->chunk_rows) {
+        if (request->abandoned && request->abandoned(request->context))
+            return FAIL(err, BNND_CONFLICT, "abandoned",
+                        "The prediction was stopped before its end. Send the table again.");
         TRY(answer_chunk(a, first, (int)MIN(a->chunk_rows, a->rows->count - first), err));
+    }
     return BNND_OK;
 }
 

@@ -29,6 +29,7 @@ void api_fit_offer_file(http_request *request, const resource_id *id, const char
 static void forget_fit(api_server *server, const char *id) {
     const file_path path = fit_stored_path(server->store, id);
     fit_cache_forget(server->fits, path.text);
+    predictor_cache_forget(server->predictors, id);
 }
 
 static const api_collection fits = {.kind = KIND_FIT, .forget = forget_fit};

@@ -2,7 +2,8 @@
 #include "server/api/routes.h"
 
 const route_table *const api_routes[] = {
-    &status_routes,     &dataset_routes,   &model_routes, &log_prob_routes, &fit_routes,
-    &fit_report_routes, &fit_draws_routes, NULL, /* one to a line, in the order that `GET /` shows
-                                                    them */
+    &status_routes, &dataset_routes, &model_routes,      &log_prob_routes,
+    &fit_routes,    &predict_routes, &fit_report_routes, &fit_draws_routes,
+    NULL, /* one to a line, in the order that `GET /` shows
+             them */
 };

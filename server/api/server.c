@@ -20,6 +20,7 @@ static bnnd_status open_members(api_server *server, bnnd_error *err) {
     TRY(store_open(settings->data_dir, &server->store, err));
     TRY(registry_open(server->store, server->devices, &server->models, err));
     TRY(fit_cache_open(&server->fits, err));
+    TRY(predictor_cache_open(&server->predictors, err));
     return BNND_OK;
 }
 
@@ -32,6 +33,7 @@ bnnd_status server_open(const server_settings *settings, api_server *out, bnnd_e
 
 /* Any member may still be NULL. */
 void server_close(api_server *server) {
+    predictor_cache_close(server->predictors);
     fit_cache_close(server->fits);
     registry_close(server->models);
     store_close(server->store);

@@ -4,6 +4,7 @@
 
 #include "server/fits/cache.h"
 #include "server/http/http.h"
+#include "server/predict/predictors.h"
 #include "server/store/placed.h"
 
 typedef struct {
@@ -19,6 +20,7 @@ struct api_server {
     resource_store *store;
     model_registry *models;
     fit_cache *fits;
+    predictor_cache *predictors;
 };
 
 /* Opens the members in order. server_close takes them down in reverse, after the last request. */

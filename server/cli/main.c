@@ -7,6 +7,7 @@
 
 static const cli_command *const commands[] = {
     &serve_command,
+    &predict_command,
 };
 
 static void print_usage(FILE *to) {

@@ -1,0 +1,144 @@
+/* From a user's table to a fit's predictions for it. */
+#include "server/predict/answer.h"
+
+#include "bnnd/scores.h"
+#include "server/formats/seed.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+static bnnd_status check_quantiles(const open_fit *fit, number_list quantiles, bnnd_error *err) {
+    if (quantiles.count > 0 && fit->encoding.shape.target_kind == BNND_TARGET_CLASS)
+        return FAIL_FIELD(err, "quantiles",
+                          "The target \"%.200s\" holds classes, which have no quantiles. Leave the "
+                          "option out, and read `probability`.",
+                          fit->encoding.targets[0].name);
+    if (quantiles.count > BNND_MAX_QUANTILES)
+        return FAIL_FIELD(err, "quantiles", "%d quantiles are more than the limit of %d.",
+                          quantiles.count, BNND_MAX_QUANTILES);
+    return BNND_OK;
+}
+
+static bnnd_status find_margins(table_answer *answer, bnnd_error *err) {
+    const open_fit *fit = answer->fit;
+    const int64_t count = fit->heldout_count;
+    for (int t = 0; t < fit->network.targets; t++)
+        TRY(bnnd_conformal_margin(count ? fit->nonconformity + t * count : NULL, count,
+                                  answer->level, &answer->margins[t], err));
+    answer->request.margins = answer->margins;
+    return BNND_OK;
+}
+
+static bnnd_status make_request(table_answer *answer, const predict_options *options,
+                                answer_purpose purpose, bnnd_error *err) {
+    TRY(check_quantiles(answer->fit, options->quantiles, err));
+    answer->level = options->level > 0 ? options->level : DEFAULT_LEVEL;
+    bnnd_predict_request *request = &answer->request;
+    *request = (bnnd_predict_request){.levels = &answer->level,
+                                      .level_count = 1,
+                                      .quantiles = options->quantiles.items,
+                                      .quantile_count = options->quantiles.count,
+                                      .samples = options->samples,
+                                      .seed = (uint64_t)options->seed,
+                                      .crps = purpose == TO_EVALUATE};
+    if (purpose == TO_EVALUATE && options->level == 0 && !options->conformal) {
+        request->levels = bnnd_scoring_request.levels;
+        request->level_count = bnnd_scoring_request.level_count;
+    }
+    if (options->samples > 0 && options->seed < 0) TRY(seed_choose(&request->seed, err));
+    return options->conformal ? find_margins(answer, err) : BNND_OK;
+}
+
+/* About how many numbers a row's answer has. */
+static int64_t values_per_row(const table_answer *answer) {
+    const bnnd_predict_request *request = &answer->request;
+    const int64_t classes = answer->fit->encoding.shape.classes, samples = request->samples;
+    const int64_t each = classes ? 4 + classes * (1 + samples + (request->margins != NULL))
+                                 : 5 + 2 * request->level_count + request->quantile_count + samples;
+    return 1 + answer->fit->network.targets * (each + samples);
+}
+
+static void warn_if_thinned(const table_answer *answer) {
+    const int64_t draws = (int64_t)answer->fit->draws.chains * answer->fit->draws.draws;
+    if (draws > BNND_MAX_PREDICTION_DRAWS)
+        bnnd_notes_add(answer->warnings, "draws_thinned",
+                       "The fit has %" PRId64 " draws. Predictions use at most %d, evenly spaced.",
+                       draws, BNND_MAX_PREDICTION_DRAWS);
+}
+
+bnnd_status answer_open(const open_fit *fit, const bnnd_table *table,
+                        const predict_options *options, answer_purpose purpose,
+                        bnnd_notes *warnings, table_answer *out, bnnd_error *err) {
+    *out = (table_answer){.fit = fit, .warnings = warnings};
+    TRY(make_request(out, options, purpose, err));
+    out->most_rows = BNND_MAX_REPLY_VALUES / values_per_row(out);
+    if (out->most_rows == 0)
+        return FAIL(
+            err, BNND_TOO_LARGE, "reply_too_large",
+            "The answer for a single row would hold over %d numbers. Ask for fewer samples.",
+            BNND_MAX_REPLY_VALUES);
+    for (int t = 0; t < fit->network.targets; t++)
+        out->holds_target[t] = bnnd_table_find(table, fit->encoding.targets[t].name) != NULL;
+    warn_if_thinned(out);
+    out->out_of_range = malloc(table->rows + 1);
+    if (!out->out_of_range) return FAIL_MEMORY(err);
+    return bnnd_encode_new(&fit->encoding, table, &out->rows, out->out_of_range, warnings, err);
+}
+
+static bool has_nulls(const bnnd_prediction *prediction) {
+    for (int t = 0; t < prediction->target_count; t++) {
+        const bnnd_target_prediction *p = &prediction->targets[t];
+        for (int64_t row = 0; row < prediction->rows; row++) {
+            const int64_t end = row * prediction->request.level_count;
+            if (!isfinite(p->classes ? p->entropy[row] : p->mean[row] + p->sd[row] + p->upper[end]))
+                return true;
+        }
+    }
+    return false;
+}
+
+static void warn_of_nulls(table_answer *answer) {
+    if (answer->warned_of_nulls || !has_nulls(&answer->prediction)) return;
+    answer->warned_of_nulls = true;
+    const bnnd_network *network = &answer->fit->network;
+    if (network->likelihood == BNND_STUDENT_T && network->df <= 2)
+        bnnd_notes_add(answer->warnings, "not_finite",
+                       "Student-t noise with df %g has no standard deviation, so `sd` and "
+                       "`sd_aleatoric` are null. Use `lower` and `upper`.",
+                       network->df);
+    else
+        bnnd_notes_add(answer->warnings, "not_finite",
+                       "Some predictions are too large for a number, and are null. That happens "
+                       "far outside the data, and with draws from a wide prior.");
+}
+
+bnnd_status answer_rows(table_answer *answer, bnnd_predictor *predictor, int64_t first,
+                        int64_t count, bnnd_error *err) {
+    if (count > answer->most_rows)
+        return FAIL(
+            err, BNND_TOO_LARGE, "reply_too_large",
+            "The answer for %" PRId64 " rows would hold over %d numbers. With these options, "
+            "send at most %" PRId64 " rows at a time, or export the fit and run `bnnd predict`.",
+            count, BNND_MAX_REPLY_VALUES, answer->most_rows);
+    const bnnd_rows *all = &answer->rows;
+    const bnnd_rows piece = {.count = count,
+                             .inputs = all->inputs,
+                             .targets = all->targets,
+                             .x = all->x + first * all->inputs,
+                             .y = all->y + first * all->targets,
+                             .offset = all->offset ? all->offset + first * all->targets : NULL};
+    bnnd_prediction_free(&answer->prediction);
+    answer->first = first;
+    answer->request.piece = (uint64_t)first;
+    TRY(bnnd_predict(predictor, &piece, &answer->request, &answer->prediction, err));
+    warn_of_nulls(answer);
+    return BNND_OK;
+}
+
+void answer_close(table_answer *answer) {
+    bnnd_prediction_free(&answer->prediction);
+    bnnd_rows_free(&answer->rows);
+    free(answer->out_of_range);
+    answer->out_of_range = NULL;
+}

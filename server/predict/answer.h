@@ -1,0 +1,41 @@
+/* From a user's table to a fit's predictions for it, whole or piece by piece:
+ *
+ *     answer_open, then answer_rows for each piece, with a writer of reply.h after each. */
+#ifndef BNND_SERVER_PREDICT_ANSWER_H
+#define BNND_SERVER_PREDICT_ANSWER_H
+
+#include "bnnd/predict.h"
+#include "server/fits/fit.h"
+#include "server/predict/options.h"
+
+typedef enum { TO_PREDICT, TO_EVALUATE } answer_purpose;
+
+/* It points into itself, so it stays where it was opened. */
+typedef struct {
+    const open_fit *fit;
+    bnnd_notes *warnings;
+    double level, margins[BNND_MAX_TARGETS];
+    bnnd_predict_request request;
+    bool holds_target[BNND_MAX_TARGETS]; /* the table has that column */
+    bnnd_rows rows;                      /* all of the table */
+    bool *out_of_range;                  /* [rows.count] */
+    int64_t most_rows;                   /* that one piece may have */
+    bool warned_of_nulls;
+
+    int64_t first; /* of the piece in hand */
+    bnnd_prediction prediction;
+} table_answer;
+
+/* Checks the options against the fit, and encodes the table, which is then no longer needed. The
+ * other arguments must outlast `out`, which needs answer_close even if this fails. */
+bnnd_status answer_open(const open_fit *fit, const bnnd_table *table,
+                        const predict_options *options, answer_purpose purpose,
+                        bnnd_notes *warnings, table_answer *out, bnnd_error *err);
+
+/* Replaces the piece in hand by `count` rows from `first` on. */
+bnnd_status answer_rows(table_answer *answer, bnnd_predictor *predictor, int64_t first,
+                        int64_t count, bnnd_error *err);
+
+void answer_close(table_answer *answer); /* a zeroed one is fine */
+
+#endif

@@ -1,0 +1,30 @@
+/* The options of predicting and of evaluating. */
+#include "server/predict/options.h"
+
+#include <math.h>
+
+#define MEMBER(name) offsetof(predict_options, name)
+
+static const field_spec evaluate_rows[] = {
+    {"level", FIELD_NUMBER, MEMBER(level), .min = 0, .max = 1, .above_min = true, .below_max = true,
+     .help = "The probability that lies between `lower` and `upper` (0.9)."},
+    {"conformal", FIELD_BOOL, MEMBER(conformal),
+     .help = "Calibrates the intervals, or sets of classes, on the fit's held-out rows."},
+    {"device", FIELD_STRING, MEMBER(device),
+     .help = "Where to compute: cpu, cuda[:N], opencl[:N], gpu or auto."},
+};
+const field_table evaluate_option_fields = {evaluate_rows, COUNT_OF(evaluate_rows)};
+
+static const field_spec predict_rows[] = {
+    {NULL, FIELD_INLINE, 0, .members = &evaluate_option_fields},
+    {"quantiles", FIELD_NUMBERS, MEMBER(quantiles), .min = 0, .max = 1, .above_min = true,
+     .below_max = true,
+     .help = "Further quantiles of the predictive distribution, such as 0.1,0.5."},
+    {"samples", FIELD_INT, MEMBER(samples), .min = 0, .max = BNND_MAX_SAMPLES,
+     .help = "How many samples to give, each from one posterior draw, with and without noise."},
+    {"seed", FIELD_INT64, MEMBER(seed), .min = 0, .max = INFINITY,
+     .help = "Makes the samples repeatable. Chosen and reported if absent."},
+    {"condition", FIELD_UNBUILT,
+     .help = "It sets the starting state of a neural ODE, and those are not built."},
+};
+const field_table predict_option_fields = {predict_rows, COUNT_OF(predict_rows)};
