@@ -6,9 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-extern const network_plan plan_tiled, plan_plain;
+extern const network_plan plan_simd, plan_tiled, plan_plain;
 
 static const network_plan *const plans[] = {
+    &plan_simd,
     &plan_tiled,
     &plan_plain,
 };

@@ -1,4 +1,4 @@
-/* The kinds of prior and of objective. Kernels include this file, so it holds only enums. */
+/* The kinds of prior, objective and metric. Kernels include this file, so it holds only enums. */
 #ifndef BNND_KINDS_H
 #define BNND_KINDS_H
 
@@ -28,5 +28,13 @@ typedef enum {
     BNND_ROUGH_FIT, /* for a warm start: fits the locations, and sets the noise from the residuals
                      */
 } bnnd_objective;
+
+typedef enum {
+    BNND_METRIC_UNSET,
+    BNND_METRIC_DIAGONAL,
+    BNND_METRIC_DENSE,
+    BNND_METRIC_UNIT,
+    BNND_METRICS
+} bnnd_metric;
 
 #endif

@@ -17,13 +17,6 @@ typedef enum {
 } bnnd_method;
 
 typedef enum { BNND_GUIDE_UNSET, BNND_GUIDE_DIAGONAL, BNND_GUIDE_LOW_RANK, BNND_GUIDES } bnnd_guide;
-typedef enum {
-    BNND_METRIC_UNSET,
-    BNND_METRIC_DIAGONAL,
-    BNND_METRIC_DENSE,
-    BNND_METRIC_UNIT,
-    BNND_METRICS
-} bnnd_metric;
 
 /* The names that users write, by enum value; NULL where there is none. */
 extern const char *const bnnd_method_names[BNND_METHODS];
@@ -60,6 +53,8 @@ typedef struct {
     double share; /* of the fit's expected time; the stages' shares sum to 1 */
     int sampler;  /* a row of the table of samplers */
     int iterations;
+    bool stops_itself;   /* and `iterations` is only the most that it may take */
+    float learning_rate; /* of an optimiser */
     bnnd_objective objective;
     bool continues; /* takes over the previous stage's whole state, not its position alone */
     bool reviewed;  /* the chains are compared when it ends */
@@ -69,6 +64,7 @@ typedef struct {
 typedef struct {
     bnnd_network network;
     bnnd_noise noise;
+    int64_t rows;
     bool automatic;       /* the request's method was "auto" */
     bnnd_request request; /* with every choice made; options of other methods stay 0 */
     int stage_count;

@@ -21,6 +21,9 @@
 
 #define SLOPE_NEEDS_INPUT(activation) ((activation) == BNND_SILU || (activation) == BNND_GELU)
 
+/* Rows that the fused CPU kernels take through the network at once. */
+#define SIMD_PASS_ROWS 128
+
 #define OBJECTIVE_LOG_JOINT BNND_LOG_JOINT
 #define OBJECTIVE_ROUGH_FIT BNND_ROUGH_FIT
 

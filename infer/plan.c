@@ -1,0 +1,187 @@
+/* Checks a request against its method, and lays the fit out as stages. */
+#include "bnnd/plan.h"
+
+#include "bnnd/util.h"
+#include "infer/recipe.h"
+#include "infer/samplers.h"
+
+const char *const bnnd_method_names[BNND_METHODS] = {
+    [BNND_METHOD_AUTO] = "auto",  [BNND_METHOD_SVI] = "svi",     [BNND_METHOD_NUTS] = "nuts",
+    [BNND_METHOD_HMC] = "hmc",    [BNND_METHOD_MCLMC] = "mclmc", [BNND_METHOD_SGHMC] = "sghmc",
+    [BNND_METHOD_PRIOR] = "prior"};
+const char *const bnnd_guide_names[BNND_GUIDES] = {
+    [BNND_GUIDE_DIAGONAL] = "diagonal", [BNND_GUIDE_LOW_RANK] = "low_rank"};
+const char *const bnnd_metric_names[BNND_METRICS] = {[BNND_METRIC_DIAGONAL] = "diagonal",
+                                                     [BNND_METRIC_DENSE] = "dense",
+                                                     [BNND_METRIC_UNIT] = "unit"};
+
+static const int sampler_of[BNND_METHODS] = {
+    [BNND_METHOD_SVI] = SAMPLER_SVI,     [BNND_METHOD_NUTS] = SAMPLER_NUTS,
+    [BNND_METHOD_HMC] = SAMPLER_HMC,     [BNND_METHOD_MCLMC] = SAMPLER_MCLMC,
+    [BNND_METHOD_SGHMC] = SAMPLER_SGHMC, [BNND_METHOD_PRIOR] = SAMPLER_PRIOR};
+
+enum {
+    SVI = 1 << BNND_METHOD_SVI,
+    NUTS = 1 << BNND_METHOD_NUTS,
+    HMC = 1 << BNND_METHOD_HMC,
+    MCLMC = 1 << BNND_METHOD_MCLMC,
+    SGHMC = 1 << BNND_METHOD_SGHMC
+};
+enum { MOST_SVI_STEPS = 200000 }; /* where it is left to stop by itself */
+
+static bnnd_status refuse_option(const bnnd_plan *plan, const char *field, int methods,
+                                 bnnd_error *err) {
+    char takers[64] = "";
+    int length = 0;
+    for (int m = 0; m < BNND_METHODS; m++)
+        if (methods >> m & 1)
+            length += snprintf(takers + length, sizeof takers - (size_t)length, "%s%s",
+                               length ? " or " : "", bnnd_method_names[m]);
+    return FAIL_FIELD(err, field,
+                      "Method %s%s does not use %s. Remove it, or set \"method\" to %s.",
+                      bnnd_method_names[plan->request.method],
+                      plan->automatic ? ", which auto chose," : "", field, takers);
+}
+
+static bnnd_status check_options_belong(const bnnd_plan *plan, bnnd_error *err) {
+    const bnnd_options *o = &plan->request.options;
+    const struct {
+        const char *field;
+        bool given;
+        int methods;
+    } options[] = {
+        {"warmup", plan->request.warmup > 0, NUTS | HMC | MCLMC | SGHMC},
+        {"chains", plan->request.chains > 1, NUTS | HMC | MCLMC | SGHMC | 1 << BNND_METHOD_PRIOR},
+        {"options.steps", o->steps != 0, SVI},
+        {"options.learning_rate", o->learning_rate != 0, SVI},
+        {"options.batch_size", o->batch_size != 0, SVI | SGHMC},
+        {"options.particles", o->particles != 0, SVI},
+        {"options.guide", o->guide != 0, SVI},
+        {"options.rank", o->rank != 0, SVI},
+        {"options.target_accept", o->target_accept != 0, NUTS | HMC},
+        {"options.max_tree_depth", o->max_tree_depth != 0, NUTS},
+        {"options.leapfrog_steps", o->leapfrog_steps != 0, HMC},
+        {"options.metric", o->metric != 0, NUTS | HMC | MCLMC},
+        {"options.thin", o->thin != 0, NUTS | HMC | MCLMC | SGHMC},
+        {"options.energy_variance", o->energy_variance != 0, MCLMC},
+    };
+    for (int i = 0; i < COUNT_OF(options); i++)
+        if (options[i].given && !(options[i].methods >> plan->request.method & 1))
+            return refuse_option(plan, options[i].field, options[i].methods, err);
+    return BNND_OK;
+}
+
+static bool has_flat_prior(const bnnd_model *model) {
+    const bnnd_prior_kind weight = model->weight_priors[0].kind, bias = model->bias_priors[0].kind;
+    const bool uses_common =
+        weight == BNND_PRIOR_UNSET || (model->bias && bias == BNND_PRIOR_UNSET);
+    return weight == BNND_PRIOR_FLAT || bias == BNND_PRIOR_FLAT ||
+           (uses_common && model->prior.kind == BNND_PRIOR_FLAT);
+}
+
+static bnnd_status check_method_suits(const bnnd_model *model, const bnnd_plan *plan,
+                                      bnnd_error *err) {
+    const bnnd_request *request = &plan->request;
+    const int dimension = plan->network.dimension;
+    if (request->method == BNND_METHOD_PRIOR &&
+        (has_flat_prior(model) || model->noise.kind == BNND_NOISE_FLAT))
+        return FAIL_FIELD(
+            err, "method",
+            "A flat prior has no draws. Give the model proper priors, or choose another method.");
+    if (request->method == BNND_METHOD_MCLMC && dimension < 2)
+        return FAIL_FIELD(
+            err, "method",
+            "MCLMC needs two parameters at least, and this model has one. Use \"nuts\".");
+    if (request->options.metric == BNND_METRIC_DENSE && dimension > BNND_MAX_DENSE_DIMENSION)
+        return FAIL_FIELD(
+            err, "options.metric",
+            "A dense metric takes at most %d parameters, and this model has %d. Use \"diagonal\".",
+            BNND_MAX_DENSE_DIMENSION, dimension);
+    if (request->options.rank && request->options.guide == BNND_GUIDE_DIAGONAL)
+        return FAIL_FIELD(
+            err, "options.rank",
+            "A diagonal guide has no rank. Remove it, or set \"guide\" to \"low_rank\".");
+    if ((int64_t)request->draws * request->options.thin > BNND_MAX_STEPS)
+        return FAIL_FIELD(
+            err, "options.thin",
+            "%d draws thinned by %d take over %d steps. Ask for fewer draws, or thin less.",
+            request->draws, request->options.thin, BNND_MAX_STEPS);
+    return BNND_OK;
+}
+
+/* A stage's share holds its cost until all are known. */
+static void add_stage(bnnd_plan *plan, bnnd_stage stage, double cost_of_iteration) {
+    if (stage.iterations == 0) return;
+    stage.share = stage.iterations * cost_of_iteration;
+    stage.continues = plan->stage_count > 0 && stage.sampler != SAMPLER_ADAM &&
+                      plan->stages[plan->stage_count - 1].sampler == stage.sampler;
+    plan->stages[plan->stage_count++] = stage;
+}
+
+static void add_stages(bnnd_plan *plan) {
+    const bnnd_request *request = &plan->request;
+    const bnnd_options *options = &request->options;
+    const int own = sampler_of[request->method];
+    /* Gradients in an iteration, roughly. */
+    const double trajectory = own == SAMPLER_HMC    ? options->leapfrog_steps
+                              : own == SAMPLER_NUTS ? (plan->network.layer_count > 1 ? 300 : 10)
+                                                    : 1;
+
+    const warm_start start = recipe_warm_start(plan);
+    add_stage(plan,
+              (bnnd_stage){"warm_start", .sampler = SAMPLER_ADAM, .iterations = start.rough_steps,
+                           .learning_rate = start.rough_rate, .objective = BNND_ROUGH_FIT},
+              1);
+    add_stage(plan,
+              (bnnd_stage){"warm_start", .sampler = SAMPLER_ADAM,
+                           .iterations = start.posterior_steps,
+                           .learning_rate = start.posterior_rate, .reviewed = plan->automatic},
+              1);
+    if (own == SAMPLER_SVI) {
+        const bool stops_itself = options->steps == 0;
+        add_stage(plan,
+                  (bnnd_stage){"optimizing", BNND_YIELDS_TRACE, .sampler = own,
+                               .iterations = stops_itself ? MOST_SVI_STEPS : options->steps,
+                               .stops_itself = stops_itself,
+                               .learning_rate = (float)options->learning_rate},
+                  options->particles * (stops_itself ? 0.2 : 1));
+    }
+    add_stage(plan,
+              (bnnd_stage){"warmup", .sampler = own, .iterations = request->warmup,
+                           .reviewed = plan->automatic},
+              trajectory);
+    add_stage(plan,
+              (bnnd_stage){"sampling", BNND_YIELDS_DRAWS, .sampler = own,
+                           .iterations = request->draws * options->thin},
+              trajectory);
+
+    double cost = 0;
+    for (int s = 0; s < plan->stage_count; s++) cost += plan->stages[s].share;
+    for (int s = 0; s < plan->stage_count; s++) plan->stages[s].share /= cost;
+}
+
+bnnd_status bnnd_plan_fit(bnnd_model *model, const bnnd_data_shape *shape, int64_t rows,
+                          const bnnd_request *request, bnnd_plan *out, bnnd_notes *warnings,
+                          bnnd_error *err) {
+    if (rows < 1)
+        return FAIL(err, BNND_INVALID, "no_rows",
+                    "There are no rows to fit. Send a table with at least one.");
+    bnnd_resolve_model(model, shape, rows, request->method);
+    *out = (bnnd_plan){.noise = model->noise,
+                       .rows = rows,
+                       .automatic = request->method == BNND_METHOD_AUTO,
+                       .request = *request};
+    TRY(bnnd_model_network(model, shape, &out->network, err));
+    if (out->automatic) out->request.method = recipe_method(model, rows, &request->options);
+    TRY(check_options_belong(out, err));
+    recipe_complete(out);
+    TRY(check_method_suits(model, out, err));
+    add_stages(out);
+
+    if (samplers[sampler_of[out->request.method]].has_metric && out->request.warmup < 50)
+        bnnd_notes_add(warnings, "short_warmup",
+                       "A warm-up of %d iterations cannot tune the step size well. Raise "
+                       "\"warmup\", or leave it out.",
+                       out->request.warmup);
+    return BNND_OK;
+}

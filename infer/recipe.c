@@ -1,0 +1,143 @@
+/* Every choice that bnnd makes for a user. Each follows from the table's shape alone. */
+#include "infer/recipe.h"
+
+#include "bnnd/util.h"
+
+enum {
+    MINIBATCH_ROWS = 30000, /* from here on, a full gradient costs more than it is worth */
+    SVI_FULL_BATCH_ROWS = 4096,
+    BATCH_ROWS = 512,
+    DENSE_DIMENSION = 64,
+    VARYING_NOISE_ROWS = 50,
+};
+
+static int hidden_width(int64_t rows) {
+    return rows < 3000 ? 32 : 48;
+}
+
+static int likelihood_for(const bnnd_data_shape *shape, bool robust) {
+    switch (shape->target_kind) {
+    case BNND_TARGET_CLASS: return shape->classes == 2 ? BNND_BERNOULLI : BNND_CATEGORICAL;
+    case BNND_TARGET_COUNT: return BNND_NEGATIVE_BINOMIAL;
+    case BNND_TARGET_POSITIVE: return BNND_LOGNORMAL;
+    default: return robust ? BNND_STUDENT_T : BNND_NORMAL;
+    }
+}
+
+void bnnd_resolve_model(bnnd_model *model, const bnnd_data_shape *shape, int64_t rows,
+                        bnnd_method method) {
+    const bool chosen_freely =
+        method == BNND_METHOD_AUTO || (model->depth == BNND_AUTO && method != BNND_METHOD_SVI);
+    if (model->depth == BNND_AUTO) {
+        model->depth = 2;
+        for (int l = 0; l < model->depth; l++) model->hidden[l] = hidden_width(rows);
+    }
+    if (model->activation == BNND_AUTO) model->activation = BNND_RELU;
+
+    const bool flexible = chosen_freely && model->depth > 0;
+    if (model->likelihood == BNND_AUTO) {
+        model->likelihood =
+            likelihood_for(shape, flexible && model->noise.kind <= BNND_NOISE_INPUT_DEPENDENT);
+        if (model->likelihood == BNND_STUDENT_T) model->df = 5;
+    }
+    if (model->noise.kind == BNND_NOISE_AUTO && bnnd_likelihoods[model->likelihood].has_sigma) {
+        const bool varies = flexible && model->bias && rows >= VARYING_NOISE_ROWS &&
+                            model->likelihood != BNND_NEGATIVE_BINOMIAL;
+        model->noise =
+            varies ? (bnnd_noise){.kind = BNND_NOISE_INPUT_DEPENDENT} : BNND_DEFAULT_NOISE;
+    }
+}
+
+bnnd_method recipe_method(const bnnd_model *model, int64_t rows, const bnnd_options *options) {
+    if (model->depth == 0 && !options->batch_size) return BNND_METHOD_NUTS;
+    return rows >= MINIBATCH_ROWS || options->batch_size ? BNND_METHOD_SGHMC : BNND_METHOD_MCLMC;
+}
+
+static void choose(int *field, int value) {
+    if (*field == 0) *field = value;
+}
+
+static void choose_number(double *field, double value) {
+    if (*field == 0) *field = value;
+}
+
+static void choose_lengths(bnnd_request *request, int chains, int warmup, int draws, int thin) {
+    choose(&request->chains, chains);
+    if (request->warmup == BNND_AUTO) request->warmup = warmup;
+    choose(&request->draws, draws);
+    choose(&request->options.thin, thin);
+}
+
+static void complete_hamiltonian(bnnd_plan *plan, bool linear) {
+    bnnd_options *options = &plan->request.options;
+    const bool small = plan->network.dimension <= DENSE_DIMENSION;
+    choose_lengths(&plan->request, 4, linear || small ? 1000 : 500, linear || small ? 1000 : 500,
+                   1);
+    choose(&options->metric, linear && small ? BNND_METRIC_DENSE : BNND_METRIC_DIAGONAL);
+    choose_number(&options->target_accept, 0.8);
+    if (plan->request.method == BNND_METHOD_NUTS)
+        choose(&options->max_tree_depth, 10);
+    else
+        choose(&options->leapfrog_steps, linear && small ? 8 : 64);
+}
+
+static void complete_mclmc(bnnd_plan *plan, bool linear) {
+    bnnd_options *options = &plan->request.options;
+    const bool small = plan->network.dimension <= DENSE_DIMENSION;
+    if (small)
+        choose_lengths(&plan->request, 4, 10000, 1000, linear ? 10 : 50);
+    else
+        choose_lengths(&plan->request, 4, 8000, 200, 60);
+    choose(&options->metric, linear && small   ? BNND_METRIC_DENSE
+                             : linear || small ? BNND_METRIC_DIAGONAL
+                                               : BNND_METRIC_UNIT);
+    choose_number(&options->energy_variance, 5e-4);
+}
+
+static void complete_svi(bnnd_plan *plan) {
+    bnnd_options *options = &plan->request.options;
+    choose_lengths(&plan->request, 1, 0, 1000, 1);
+    choose(&options->guide, options->rank ? BNND_GUIDE_LOW_RANK : BNND_GUIDE_DIAGONAL);
+    if (options->guide == BNND_GUIDE_LOW_RANK)
+        choose(&options->rank, MIN(plan->network.dimension, 8));
+    choose(&options->particles, 1);
+    choose_number(&options->learning_rate, 0.01);
+    if (plan->rows > SVI_FULL_BATCH_ROWS) choose(&options->batch_size, BATCH_ROWS);
+}
+
+static int steps_for_epochs(const bnnd_plan *plan, int epochs, int least, int most) {
+    const int64_t batch =
+        plan->request.options.batch_size ? plan->request.options.batch_size : plan->rows;
+    return (int)CLAMP(epochs * plan->rows / batch, least, most);
+}
+
+static void complete_sghmc(bnnd_plan *plan) {
+    choose(&plan->request.options.batch_size, BATCH_ROWS);
+    choose_lengths(&plan->request, 4, steps_for_epochs(plan, 10, 20000, 50000), 200,
+                   steps_for_epochs(plan, 20, 40000, 100000) / 200);
+}
+
+void recipe_complete(bnnd_plan *plan) {
+    const bool linear = plan->network.layer_count == 1;
+    bnnd_options *options = &plan->request.options;
+    switch (plan->request.method) {
+    case BNND_METHOD_SVI: complete_svi(plan); break;
+    case BNND_METHOD_MCLMC: complete_mclmc(plan, linear); break;
+    case BNND_METHOD_SGHMC: complete_sghmc(plan); break;
+    case BNND_METHOD_PRIOR: choose_lengths(&plan->request, 4, 0, 1000, 1); break;
+    default: complete_hamiltonian(plan, linear); break;
+    }
+    if (options->batch_size >= plan->rows) options->batch_size = 0;
+}
+
+warm_start recipe_warm_start(const bnnd_plan *plan) {
+    const bnnd_method method = plan->request.method;
+    warm_start start = {.rough_rate = 0.01f, .posterior_rate = 0.003f};
+    if (plan->request.has_start || method == BNND_METHOD_PRIOR) return start;
+    if (plan->network.layer_count > 1 || method == BNND_METHOD_SGHMC) start.rough_steps = 500;
+    if (method == BNND_METHOD_SGHMC) {
+        start.rough_steps = steps_for_epochs(plan, 5, 5000, 20000);
+        start.posterior_steps = steps_for_epochs(plan, 50, 30000, 200000);
+    }
+    return start;
+}

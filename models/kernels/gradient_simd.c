@@ -1,0 +1,179 @@
+/* The gradient on the CPU, fused: each pass of rows goes forward and back without leaving the
+ * cache. A weight's gradient stays a vector of sums, one for each lane, until the part ends. The
+ * contract is in problem.h. */
+#include "models/kernels/simd.h"
+
+#define ROW_SPACE
+#include "bnnd/point.h"
+#include "models/kernels/likelihood.h"
+
+/* sums[unit][input] += delta[unit] a[input], over the pass's vectors. */
+typedef struct {
+    const real *delta, *a;
+    real *sums;
+    int units, inputs, vectors;
+} outer_product;
+
+DEVICE void outer_block(const outer_product *p, ptrdiff_t unit, int units, ptrdiff_t input,
+                        int inputs) {
+    real *stored = p->sums + unit * p->inputs + input;
+    const real *delta = p->delta + unit * PASS, *a = p->a + input * PASS;
+    real sums[OUTER_UNITS][OUTER_INPUTS];
+    FULLY for (ptrdiff_t u = 0; u < units; u++) {
+        FULLY for (int i = 0; i < inputs; i++) sums[u][i] = stored[u * p->inputs + i];
+    }
+    for (int v = 0; v < p->vectors; v++) {
+        FULLY for (int u = 0; u < units; u++) {
+            FULLY for (int i = 0; i < inputs; i++) sums[u][i] +=
+                delta[u * PASS + v] * a[i * PASS + v];
+        }
+    }
+    FULLY for (ptrdiff_t u = 0; u < units; u++) {
+        FULLY for (int i = 0; i < inputs; i++) stored[u * p->inputs + i] = sums[u][i];
+    }
+}
+
+DEVICE void outer_strip(const outer_product *p, int unit, int units) {
+    int input = 0;
+    for (; input + OUTER_INPUTS <= p->inputs; input += OUTER_INPUTS)
+        outer_block(p, unit, units, input, OUTER_INPUTS);
+    for (; input + 2 <= p->inputs; input += 2) outer_block(p, unit, units, input, 2);
+    if (input < p->inputs) outer_block(p, unit, units, input, 1);
+}
+
+static __attribute__((noinline)) void add_outer_product(outer_product p) {
+    int unit = 0;
+    for (; unit + OUTER_UNITS <= p.units; unit += OUTER_UNITS) outer_strip(&p, unit, OUTER_UNITS);
+    for (; unit + 2 <= p.units; unit += 2) outer_strip(&p, unit, 2);
+    if (unit < p.units) outer_strip(&p, unit, 1);
+}
+
+static __attribute__((noinline)) void take_back(product p) {
+    p.bias = NULL;
+    p.unit_step = 1;
+    if (p.activation == BNND_RELU)
+        run_product(&p, BACK_RELU, BLOCK_VECTORS);
+    else if (p.activation == BNND_TANH)
+        run_product(&p, BACK_TANH, BLOCK_VECTORS);
+    else
+        run_product(&p, BACK_OTHER, BLOCK_VECTORS);
+}
+
+static __attribute__((noinline)) real *
+take_forward(const bnnd_network *network, const float *parameters, real *room, int vectors) {
+    return forward_pass(network, parameters, room, vectors, BLOCK_VECTORS);
+}
+
+static void add_unit_sums(const real *values, int units, int vectors, real *sums) {
+    for (ptrdiff_t unit = 0; unit < units; unit++)
+        for (int v = 0; v < vectors; v++) sums[unit] += values[unit * PASS + v];
+}
+
+/* A block's share of SHARED; models/plan_simd.c counts the same. */
+typedef struct {
+    real *sums;        /* one for each weight and noise row */
+    real *unused_sums; /* where biases' sums go in a network that has none */
+    real *room;
+    float *sigmas;
+} scratch;
+
+static void backward_pass(const problem_info *problem, const float *parameters, const scratch *s,
+                          real *delta, int vectors) {
+    const bnnd_network *network = &problem->network;
+    const bnnd_layer *top = &network->layers[network->layer_count - 1];
+    if (top->bias >= 0) add_unit_sums(delta, top->outputs, vectors, s->sums + top->bias);
+    add_unit_sums(delta + (ptrdiff_t)top->outputs * PASS, problem->noise_rows, vectors,
+                  s->sums + network->weights);
+
+    real *layer_start = delta;
+    for (const bnnd_layer *layer = top;; layer--) {
+        real *a = layer_start - (ptrdiff_t)layer->inputs * PASS;
+        add_outer_product((outer_product){delta, a, s->sums + layer->weight, layer->outputs,
+                                          layer->inputs, vectors});
+        if (layer == network->layers) return;
+        layer_start -= layer_room(network, layer->inputs);
+        take_back(
+            (product){.weights = parameters + layer->weight,
+                      .k_step = layer->inputs,
+                      .units = layer->inputs,
+                      .depth = layer->outputs,
+                      .vectors = vectors,
+                      .in = delta,
+                      .out = a,
+                      .activation = network->activation,
+                      .z = layer_start,
+                      .bias_sums = layer[-1].bias < 0 ? s->unused_sums : s->sums + layer[-1].bias});
+        delta = a;
+    }
+}
+
+#if LANES == 16
+#define EVERY_OTHER(k) \
+    k, k + 2, k + 4, k + 6, k + 8, k + 10, k + 12, k + 14, k + 16, k + 18, k + 20, k + 22, k + 24, \
+        k + 26, k + 28, k + 30
+#elif LANES == 8
+#define EVERY_OTHER(k) k, k + 2, k + 4, k + 6, k + 8, k + 10, k + 12, k + 14
+#else
+#define EVERY_OTHER(k) k, k + 2, k + 4, k + 6
+#endif
+#ifdef __clang__
+#define ALTERNATE_LANES(a, b, first) __builtin_shufflevector(a, b, EVERY_OTHER(first))
+#else
+#define ALTERNATE_LANES(a, b, first) __builtin_shuffle(a, b, (real_int){EVERY_OTHER(first)})
+#endif
+
+/* Lane i of the result is the sum of the lanes of vector i. */
+DEVICE real sum_across_lanes(const real *vectors) {
+    real level[LANES];
+    FULLY for (int i = 0; i < LANES; i++) level[i] = vectors[i];
+    FULLY for (int i = 0; i < LANES - 1; i++) { /* a queue: take two, append their pairwise sums */
+        const real a = level[2 * i % LANES], b = level[(2 * i + 1) % LANES];
+        level[i] = ALTERNATE_LANES(a, b, 0) + ALTERNATE_LANES(a, b, 1);
+    }
+    return level[LANES - 2];
+}
+
+typedef double real_double __attribute__((vector_size(8 * LANES)));
+
+KERNEL(gradient_simd, const problem_info *problem, const slot_info *slots, const bnnd_point *points,
+       const real *data, const float *positions, float *partials, double *partial_sums,
+       const float *work) {
+    (void)work;
+    const slot_info *slot = slots + SLOT;
+    if (points[SLOT].idle || PART >= slot->parts) return;
+    const bnnd_network *network = &problem->network;
+    const float *position = positions + (ptrdiff_t)SLOT * problem->stride;
+    scratch s = {.sigmas = SHARED, .sums = (real *)SHARED + network->targets};
+    s.unused_sums = s.sums + problem->partial_stride;
+    s.room = s.unused_sums;
+    for (int l = 0; l + 1 < network->layer_count && network->layers[0].bias < 0; l++)
+        s.room += network->layers[l].outputs;
+
+    memset(s.sums, 0, sizeof(real) * (size_t)(s.room - s.sums));
+    prepare_sigmas(problem, slot, position, s.sigmas);
+    real_double totals = {0};
+    const int first = PART * slot->tiles_per_part;
+    const int end =
+        first + slot->tiles_per_part < slot->tiles ? first + slot->tiles_per_part : slot->tiles;
+    for (int tile = first; tile < end; tile += PASS / TILE) {
+        const int tiles = end - tile < PASS / TILE ? end - tile : PASS / TILE,
+                  vectors = tiles * TILE;
+        const real *rows = data + (ptrdiff_t)(slot->first_tile + tile) * problem->columns * TILE;
+        load_inputs(problem, rows, tiles, s.room);
+        real *outputs = take_forward(network, position, s.room, vectors);
+        real total = splat(0.0f); /* each lane sums at most 64 rows */
+        for (int v = 0; v < vectors; v++)
+            total += row_likelihood(
+                problem, rows + (ptrdiff_t)(v / TILE) * problem->columns * TILE + v % TILE,
+                s.sigmas, outputs + v, PASS);
+        totals += __builtin_convertvector(total, real_double);
+        backward_pass(problem, position, &s, outputs, vectors);
+    }
+
+    const ptrdiff_t index = (ptrdiff_t)SLOT * problem->parts + PART;
+    real *gradient = (real *)(partials + index * problem->partial_stride);
+    for (int i = 0; i < problem->partial_stride; i += LANES)
+        gradient[i / LANES] = sum_across_lanes(s.sums + i);
+    partial_sums[index] = 0;
+    for (int lane = 0; lane < LANES; lane++) partial_sums[index] += totals[lane];
+}

@@ -1,0 +1,65 @@
+/* The fused plan for the CPU, which suits networks whose gradient sums stay in the L2 cache. */
+#include "models/plans.h"
+
+#include "bnnd/density.h"
+#include "bnnd/util.h"
+
+extern const bnnd_kernel bnnd_kernel_gradient_simd, bnnd_kernel_forward_simd;
+
+enum {
+    VECTOR_BYTES = 64, /* the widest */
+    MOST_WEIGHTS = 24000,
+    /* Each part ends by summing across lanes, which a part of fewer tiles would notice. */
+    LEAST_TILES = 32,
+    MOST_PARTS = 32,
+};
+
+static size_t unit_count(const bnnd_network *network) {
+    size_t units = 0;
+    for (int l = 0; l < network->layer_count; l++) units += (size_t)network->layers[l].outputs;
+    return units;
+}
+
+static size_t room_bytes(const bnnd_network *network) {
+    const size_t copies = SLOPE_NEEDS_INPUT(network->activation) ? 2 : 1;
+    return (network->inputs + copies * unit_count(network) + network->targets) * SIMD_PASS_ROWS *
+           sizeof(float);
+}
+
+static size_t gradient_bytes(const bnnd_network *network) {
+    const size_t vectors = network->targets + bnnd_density_stride(network) + unit_count(network);
+    return vectors * VECTOR_BYTES + room_bytes(network);
+}
+
+static bool can_run(const bnnd_device_info *device, const bnnd_network *network) {
+    return device->simd[0] && gradient_bytes(network) <= device->shared_bytes;
+}
+
+static bool is_best(const bnnd_device_info *device, const bnnd_network *network) {
+    return network->weights <= MOST_WEIGHTS || !device->blas[0];
+}
+
+static int tiles_per_part(const bnnd_device_info *device, const bnnd_network *network, int tiles) {
+    (void)device, (void)network;
+    const int parts = MIN(CEIL_DIV(tiles, LEAST_TILES), MOST_PARTS);
+    return ROUND_UP(CEIL_DIV(tiles, parts), SIMD_PASS_ROWS / BNND_TILE_ROWS);
+}
+
+static void add_gradient(const plan_context *context, launch_list *list) {
+    launch_list_add(list, plan_gradient_launch(context, &bnnd_kernel_gradient_simd, 32,
+                                               gradient_bytes(&context->problem.network)));
+}
+
+static void add_forward(const plan_context *context, launch_list *list) {
+    launch_list_add(list, plan_forward_launch(context, &bnnd_kernel_forward_simd, 1, 32,
+                                              room_bytes(&context->problem.network)));
+}
+
+const network_plan plan_simd = {
+    .name = "simd",
+    .can_run = can_run,
+    .is_best = is_best,
+    .tiles_per_part = tiles_per_part,
+    .gradient = {NULL, add_gradient},
+    .forward = {NULL, add_forward},
+};
