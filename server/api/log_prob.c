@@ -78,7 +78,8 @@ static bnnd_status check_names(const evaluation *e, json_t *params, bnnd_error *
     json_t *value;
     json_object_foreach (params, name, value) {
         bnnd_nearest nearest = {.wanted = name};
-        for (int i = 0; i < e->view_count; i++) bnnd_nearest_offer(&nearest, e->views[i].name);
+        bnnd_nearest_offer(&nearest, e->views[0].name); /* every network has this one */
+        for (int i = 1; i < e->view_count; i++) bnnd_nearest_offer(&nearest, e->views[i].name);
         if (strcmp(name, nearest.best) == 0) continue;
         char fault[80];
         snprintf(fault, sizeof fault, "is not a parameter. Did you mean %s?", nearest.best);

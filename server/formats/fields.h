@@ -59,13 +59,13 @@ typedef struct {
     field_type type;
     size_t offset;
     const char *help;
-    bool required;
-    double min, max;            /* both 0 for no range; `max` may be INFINITY */
-    bool above_min, below_max;  /* the bound itself is not allowed */
-    const char *const *choices; /* a NULL among them is skipped */
-    int choice_count;
     const field_table *members; /* for a custom field: those of its object form, if it has one */
     bnnd_status (*parse)(json_t *value, const field_place *place, void *member, bnnd_error *err);
+    double min, max;            /* both 0 for no range; `max` may be INFINITY */
+    const char *const *choices; /* a NULL among them is skipped */
+    int choice_count;
+    bool above_min, below_max; /* the bound itself is not allowed */
+    bool required;
 } field_spec;
 
 struct field_table {

@@ -124,12 +124,7 @@ static bnnd_status acquire(model_registry *registry, const char *id, bnnd_device
         (*out)->holders++;
         return BNND_OK;
     }
-    TRY(place_stored(registry, id, device, out, err));
-    if (!device) {
-        (*out)->holders++;
-        keep(registry, *out);
-    }
-    return BNND_OK;
+    return place_stored(registry, id, device, out, err);
 }
 
 static bnnd_status move(model_registry *registry, const char *id, bnnd_device *device,
@@ -179,6 +174,10 @@ bnnd_status registry_acquire(model_registry *registry, const char *ref, bnnd_dev
     TRY(store_resolve(registry->store, KIND_MODEL, ref, &id, err));
     pthread_mutex_lock(&registry->lock);
     const bnnd_status status = acquire(registry, id.text, device, out, err);
+    if (status == BNND_OK && !device && !*link_to(registry, id.text)) { /* its device is back */
+        (*out)->holders++;
+        keep(registry, *out);
+    }
     pthread_mutex_unlock(&registry->lock);
     return status;
 }
