@@ -1,7 +1,9 @@
-# Each file tests/FOLDER/test_NAME.c is one Criterion program, linked with tests/support/.
+# Each file tests/FOLDER/test_NAME.c or long_NAME.c is one Criterion program, linked with
+# tests/support/. The end-to-end tests run under pytest, against the binary of the same build.
 
-UNIT_SOURCES := $(sort $(shell find tests -name 'test_*.c' 2>/dev/null))
-UNIT_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(UNIT_SOURCES))
+programs = $(patsubst %.c,$(BUILD)/%,$(sort $(shell find tests -name '$(1)')))
+UNIT_PROGRAMS := $(call programs,test_*.c)
+LONG_PROGRAMS := $(call programs,long_*.c)
 
 $(BUILD)/libsupport.a: $(call objects,$(wildcard tests/support/*.c))
 	@mkdir -p $(@D); rm -f $@
@@ -14,3 +16,32 @@ $(BUILD)/tests/server/%: $(BUILD)/obj/tests/server/%.o $(BUILD)/libsupport.a $(B
 $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(BUILD)/libsupport.a $(BUILD)/libbnnd.a
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) $^ -lcriterion $(LIBRARY_LIBS) -o $@
+
+# Without these options a sanitizer's report would not fail a Criterion test.
+TEST_ENV += BNND_BINARY=$(abspath $(BUILD)/bnnd) BNND_BUILD=$(abspath $(BUILD)) \
+	ASAN_OPTIONS=abort_on_error=1 UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
+PYTEST = $(TEST_ENV) $(VENV)/bin/python -m pytest -q -n $(JOBS) --dist loadfile $(PYTEST_FLAGS)
+
+.PHONY: test test-sanitized test-long test-programs test-unit test-e2e
+
+# All that the tests run. Another file may add to it.
+test-programs: all $(UNIT_PROGRAMS)
+
+test-unit: test-programs
+	@$(TEST_ENV) scripts/run-unit-tests $(UNIT_PROGRAMS)
+
+test-e2e: test-programs
+	@$(PYTEST) -m 'not long'
+
+test: setup-test
+	@echo "Building $(BUILD)/bnnd and its tests"
+	@$(MAKE) $(IN_PARALLEL) --silent test-programs
+	@$(MAKE) --no-print-directory --keep-going -j1 test-unit test-e2e
+
+test-sanitized:
+	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitized SANITIZE=address,undefined
+
+test-long: setup-test
+	@$(MAKE) $(IN_PARALLEL) --silent test-programs $(LONG_PROGRAMS)
+	@$(TEST_ENV) scripts/run-unit-tests $(LONG_PROGRAMS)
+	@$(PYTEST) -m long
