@@ -3,6 +3,8 @@
 
 #include "server/http/log.h"
 
+#include <unistd.h>
+
 static bnnd_status open_default_device(api_server *server, const char *name, bnnd_error *err) {
     TRY(bnnd_devices_get(server->devices, name, &server->device, err));
     if (err->message[0])
@@ -21,7 +23,8 @@ static bnnd_status open_members(api_server *server, bnnd_error *err) {
     TRY(registry_open(server->store, server->devices, &server->models, err));
     TRY(fit_cache_open(&server->fits, err));
     TRY(predictor_cache_open(&server->predictors, err));
-    return BNND_OK;
+    const job_services services = {server->store, server->models, server->devices, server->device};
+    return scheduler_open(&services, &server->jobs, err);
 }
 
 bnnd_status server_open(const server_settings *settings, api_server *out, bnnd_error *err) {
@@ -33,6 +36,8 @@ bnnd_status server_open(const server_settings *settings, api_server *out, bnnd_e
 
 /* Any member may still be NULL. */
 void server_close(api_server *server) {
+    /* A job inside one long computation still uses the rest. Its last checkpoint is safe. */
+    if (!scheduler_close(server->jobs)) _exit(0);
     predictor_cache_close(server->predictors);
     fit_cache_close(server->fits);
     registry_close(server->models);

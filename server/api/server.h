@@ -4,6 +4,7 @@
 
 #include "server/fits/cache.h"
 #include "server/http/http.h"
+#include "server/jobs/scheduler.h"
 #include "server/predict/predictors.h"
 #include "server/store/placed.h"
 
@@ -21,6 +22,7 @@ struct api_server {
     model_registry *models;
     fit_cache *fits;
     predictor_cache *predictors;
+    job_scheduler *jobs;
 };
 
 /* Opens the members in order. server_close takes them down in reverse, after the last request. */

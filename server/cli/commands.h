@@ -25,5 +25,6 @@ memory_pool *cli_pool(cli_call *call);
 /* Each is also a row of the table in main.c. */
 extern const cli_command serve_command;
 extern const cli_command predict_command;
+extern const cli_command fit_command;
 
 #endif

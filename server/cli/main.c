@@ -8,6 +8,7 @@
 static const cli_command *const commands[] = {
     &serve_command,
     &predict_command,
+    &fit_command,
 };
 
 static void print_usage(FILE *to) {

@@ -6,7 +6,7 @@
 #include <sys/random.h>
 
 /* JSON readers that hold numbers as doubles keep integers exact up to here. */
-static const uint64_t LARGEST_SEED = (UINT64_C(1) << 53) - 1;
+#define LARGEST_SEED ((UINT64_C(1) << 53) - 1)
 static const uint64_t NO_SEED = UINT64_MAX;
 
 #define COUNT_OPTION(member, most, text) \
@@ -162,7 +162,7 @@ static const field_spec job_rows[] = {
      .members = &option_fields},
     {"seed", FIELD_INT64, offsetof(job_spec, request.seed),
      .help = "The same request and seed give the same draws. Chosen and reported if absent.",
-     .min = 0, .max = INFINITY},
+     .min = 0, .max = LARGEST_SEED},
     {"max_seconds", FIELD_NUMBER, offsetof(job_spec, request.max_seconds),
      .help = "A budget of compute time, inside which the job ends with a whole fit.", .min = 0,
      .max = INFINITY, .above_min = true},

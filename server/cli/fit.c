@@ -1,0 +1,244 @@
+/* `bnnd fit`: the job of the daemon, through the same tasks, from a file to a file.
+ *
+ * It works in a folder beside the output. A run that is interrupted leaves that folder, and the
+ * same command then continues from it. */
+#include "server/cli/commands.h"
+#include "server/formats/json.h"
+#include "server/formats/table_read.h"
+#include "server/jobs/fitting.h"
+#include "server/store/placed.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct {
+    bnnd_names targets;
+    const char *output, *job, *device;
+    bnnd_device_settings compute;
+    table_options table;
+} fit_flags;
+
+static const field_spec flag_rows[] = {
+    {"target", FIELD_STRINGS, offsetof(fit_flags, targets),
+     .help = "The column to predict, or several parted by commas."},
+    {"output", FIELD_STRING, offsetof(fit_flags, output), .required = true,
+     .help = "The file to write the fit to."},
+    {"job", FIELD_STRING, offsetof(fit_flags, job),
+     .help = "A JSON file with a job's other fields. Its from_fit is the path of a fit."},
+    {"device", FIELD_STRING, offsetof(fit_flags, device),
+     .help = "cpu, cuda[:N], opencl[:N], gpu or auto (auto)."},
+    {"threads", FIELD_INT, offsetof(fit_flags, compute.threads), .min = 1, .max = 1024,
+     .help = "Compute threads (the cores that the process may use)."},
+    {NULL, FIELD_INLINE, offsetof(fit_flags, table), .members = &table_option_fields},
+};
+static const field_table flag_fields = {flag_rows, COUNT_OF(flag_rows)};
+
+/* All that the command holds. Zeroed, it holds nothing. */
+typedef struct {
+    fit_flags flags;
+    file_path folder;
+    json_t *request;
+    job_spec spec;
+    open_fit *start;
+    bnnd_table table;
+    fit_problem problem;
+    bnnd_devices *devices;
+    placed_model *placed;
+    fit_course *fitting;
+    int warnings_shown;
+} fit_command_state;
+
+static void print_notes(FILE *to, const char *label, const bnnd_notes *notes, int first) {
+    for (int i = first; i < notes->count; i++)
+        fprintf(to, "%s: %s\n", label, notes->items[i].message);
+}
+
+/* ---- The job ---- */
+
+static bnnd_status read_job_file(const char *path, json_t **out, bnnd_error *err) {
+    FILE *file = fopen(path, "rbe");
+    if (!file) return file_failure("read", path, err);
+    text_buffer text = {0};
+    char block[4096];
+    for (size_t size; text.size <= BNND_MAX_JSON_BYTES && (size = fread(block, 1, sizeof block, file));)
+        text_bytes(&text, block, size);
+    bnnd_status status = ferror(file) ? file_failure("read", path, err) : text_check(&text, err);
+    fclose(file);
+    if (status == BNND_OK) status = json_parse(text.bytes, text.size, out, err);
+    text_free(&text);
+    return status;
+}
+
+static bnnd_status read_spec(cli_call *call, fit_command_state *state, bnnd_error *err) {
+    const fit_flags *flags = &state->flags;
+    job_spec *spec = &state->spec;
+    if (flags->job)
+        TRY(read_job_file(flags->job, &state->request, err));
+    else if (!(state->request = json_object()))
+        return FAIL_MEMORY(err);
+    TRY(job_spec_parse(state->request, cli_pool(call), spec, err));
+    if (flags->targets.count > 0) spec->data.roles.targets = flags->targets;
+    if (flags->device) spec->device = flags->device;
+    if (spec->data.roles.targets.count == 0 && !spec->from_fit)
+        return FAIL_FIELD(err, "target", "Name the column to predict with --target.");
+    if (spec->model.ref)
+        return FAIL_FIELD(err, "model",
+                          "Stored models belong to a daemon. Put the definition of \"%s\" itself "
+                          "in `model`.",
+                          spec->model.ref);
+    if (spec->data.dataset || spec->name)
+        fputs("warning: `dataset` and `name` belong to a daemon, and are ignored.\n", stderr);
+    return BNND_OK;
+}
+
+/* A seed that nobody gave is kept in the folder, so that the same command means the same fit. */
+static void recall_seed(fit_command_state *state) {
+    if (json_is_number(json_object_get(state->request, "seed"))) return;
+    FILE *file = fopen(path_join(state->folder.text, "seed").text, "rbe");
+    uint64_t seed;
+    if (file && fread(&seed, sizeof seed, 1, file) == 1) state->spec.request.seed = seed;
+    if (file) fclose(file);
+}
+
+static bnnd_status make_problem(const char *data, fit_command_state *state, bnnd_error *err) {
+    if (state->spec.from_fit) TRY(fit_open(state->spec.from_fit, &state->start, err));
+    if (state->start) state->flags.table.fit = &state->start->encoding;
+    bnnd_notes warnings = {0};
+    TRY(table_read_path(data, &state->flags.table, &state->table, &warnings, err));
+    print_notes(stderr, "warning", &warnings, 0);
+    return problem_make(&state->spec, &state->table, &state->spec.model.definition.model,
+                        state->start, &state->problem, err);
+}
+
+static bnnd_status open_fitting(fit_command_state *state, bnnd_error *err) {
+    const job_spec *spec = &state->spec;
+    const char *name = spec->device ? spec->device : spec->model.definition.device;
+    bnnd_device *device;
+    TRY(bnnd_devices_open(&state->flags.compute, &state->devices, err));
+    TRY(bnnd_devices_get(state->devices, name ? name : "auto", &device, err));
+    TRY(placed_make(state->start ? &state->start->model : &spec->model.definition.model, device,
+                    &state->placed, err));
+    const fitting_spec fitting = {.problem = &state->problem,
+                                  .device = device,
+                                  .prior = &state->placed->prior,
+                                  .folder = state->folder};
+    TRY(fitting_memory(&fitting, &(size_t){0}, err));
+    TRY(fitting_open(&fitting, &state->fitting, err));
+    return file_replace(path_join(state->folder.text, "seed").text, &spec->request.seed,
+                        sizeof spec->request.seed, err);
+}
+
+/* ---- The terminal ---- */
+
+static void clear_progress(void) {
+    if (isatty(STDERR_FILENO)) fputs("\r\033[K", stderr);
+}
+
+static void show_progress(const fit_course *fitting) {
+    enum { WIDTH = 30 };
+    if (!isatty(STDERR_FILENO)) return;
+    const fitting_progress progress = fitting_see(fitting);
+    const double eta = fitting_eta(fitting);
+    char bar[WIDTH + 1] = "";
+    for (int i = 0; i < WIDTH; i++) bar[i] = i < (int)(WIDTH * progress.fraction) ? '#' : '.';
+    fprintf(stderr, "\r\033[K%s %3.0f%% %s", bar, 100 * progress.fraction, progress.phase);
+    if (isfinite(eta)) fprintf(stderr, ", %.0f s to go", ceil(eta));
+}
+
+static void show_warnings(fit_command_state *state) {
+    bnnd_notes warnings;
+    fitting_warnings(state->fitting, &warnings);
+    if (warnings.count > state->warnings_shown) clear_progress();
+    print_notes(stderr, "warning", &warnings, state->warnings_shown);
+    state->warnings_shown = warnings.count;
+}
+
+static void show_outcome(const fit_command_state *state, const json_t *description) {
+    const json_t *diagnostics = json_object_get(description, "diagnostics");
+    const bnnd_request *request = &state->problem.plan.request;
+    printf("%s: %s on %s, seed %" PRIu64 ", %.1f s\nverdict: %s\n", state->flags.output,
+           bnnd_method_names[request->method], bnnd_device_describe(state->placed->device).id,
+           request->seed, fitting_see(state->fitting).seconds,
+           json_string_value(json_object_get(diagnostics, "verdict")));
+    bnnd_notes reasons = {0};
+    json_to_notes(json_object_get(diagnostics, "reasons"), &reasons);
+    print_notes(stdout, "reason", &reasons, 0);
+}
+
+/* ---- The fit ---- */
+
+static bnnd_status sample(fit_command_state *state, const sigset_t *stops, bnnd_error *err) {
+    while (!fitting_is_sampled(state->fitting)) {
+        show_warnings(state);
+        show_progress(state->fitting);
+        if (sigtimedwait(stops, NULL, &(struct timespec){0}) > 0) {
+            TRY(task_checkpoint(fitting_task(state->fitting), err));
+            return FAIL(err, BNND_CONFLICT, "interrupted",
+                        "Interrupted. The same command continues from %s; remove that folder to "
+                        "start afresh.",
+                        state->folder.text);
+        }
+        TRY(fitting_step(state->fitting, err));
+    }
+    show_progress(state->fitting);
+    return BNND_OK;
+}
+
+static bnnd_status make_fit(cli_call *call, fit_command_state *state, bnnd_error *err) {
+    TRY(cli_flags(call, &state->flags, err));
+    const char *output = state->flags.output;
+    struct stat info;
+    if (stat(output, &info) == 0 && !S_ISREG(info.st_mode))
+        return FAIL_FIELD(err, "output", "%s is not an ordinary file. Name one to write.", output);
+    if (snprintf(state->folder.text, sizeof state->folder.text, "%s.bnnd-work", output) >=
+        (int)sizeof state->folder.text)
+        return FAIL_FIELD(err, "output", "The output's path is too long. Choose a shorter one.");
+    TRY(read_spec(call, state, err));
+    recall_seed(state);
+    TRY(make_problem(cli_operand(call, 0), state, err));
+
+    /* Before any thread starts, so that all of them leave these signals to sample(). */
+    sigset_t stops;
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGINT);
+    sigaddset(&stops, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &stops, NULL);
+    TRY(open_fitting(state, err));
+    TRY(sample(state, &stops, err));
+
+    json_t *description;
+    TRY(fitting_conclude(state->fitting, output, &description, err));
+    show_warnings(state);
+    clear_progress();
+    show_outcome(state, description);
+    json_decref(description);
+    return BNND_OK;
+}
+
+static bnnd_status run(cli_call *call, bnnd_error *err) {
+    fit_command_state state = {0};
+    const bnnd_status status = make_fit(call, &state, err);
+    if (status != BNND_OK) clear_progress();
+    fitting_close(state.fitting);
+    if (status == BNND_OK) folder_remove(state.folder.text);
+    placed_release(state.placed);
+    bnnd_devices_close(state.devices);
+    problem_free(&state.problem);
+    bnnd_table_free(&state.table);
+    fit_close(state.start);
+    job_spec_free(&state.spec);
+    json_decref(state.request);
+    return status;
+}
+
+const cli_command fit_command = {
+    .name = "fit",
+    .operands = "DATA",
+    .summary = "Fits a model to a table, with no daemon, and writes the fit to a file.",
+    .flags = &flag_fields,
+    .short_flags = "o",
+    .run = run,
+};

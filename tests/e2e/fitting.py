@@ -1,0 +1,94 @@
+"""Submits jobs, waits for them, and fetches their draws."""
+
+import io
+import time
+
+import numpy as np
+from daemon import PATIENCE
+
+SINE_MODEL = {
+    "hidden": [20, 20],
+    "activation": "relu",
+    "likelihood": "normal",
+    "prior": {"dist": "normal", "loc": 0, "scale": 1},
+    "noise": {"dist": "uniform", "low": 0, "high": 1},
+    "standardize": False,
+}
+
+
+def curve(rows, seed=0):
+    """Columns x1, x2 and y of a smooth function with noise of sd 0.1."""
+    generator = np.random.default_rng(seed)
+    x1, x2, noise = generator.normal(size=(3, rows))
+    return {"x1": x1, "x2": x2, "y": np.sin(x1) + 0.5 * x2 + 0.1 * noise}
+
+
+def submit(daemon, job):
+    return daemon.post("/v1/jobs", job, expect=202)
+
+
+def run(daemon, job):
+    """The job, once it has succeeded."""
+    return daemon.post("/v1/jobs?wait=true", job, expect=200)
+
+
+def finish(daemon, job, state="succeeded"):
+    """A submitted job, once it has ended in `state`."""
+    ended = daemon.get(f"/v1/jobs/{job['id']}?wait=true")
+    assert ended["state"] == state, ended
+    return ended
+
+
+def watch(daemon, job, condition):
+    """The job, as soon as `condition` holds of it. It must not end before that."""
+    give_up = time.monotonic() + PATIENCE
+    while not condition(now := daemon.get(f"/v1/jobs/{job['id']}")):
+        assert now["state"] in ("queued", "running"), now
+        assert time.monotonic() < give_up, now
+        time.sleep(0.005)
+    return now
+
+
+def is_computing(job):
+    return job["state"] == "running" and job["stats"]["gradient_evaluations"] > 0
+
+
+def cancel(daemon, job):
+    daemon.post(f"/v1/jobs/{job['id']}/cancel", expect=200)
+    return finish(daemon, job, "cancelled")
+
+
+def codes(notes):
+    return [note["code"] for note in notes]
+
+
+def draws_of(daemon, job):
+    """The arrays of the job's fit, by their keys in the .npz."""
+    reply = daemon.request("GET", f"/v1/fits/{job['fit']}/draws")
+    assert reply.ok, reply.text
+    with np.load(io.BytesIO(reply.content)) as arrays:
+        return dict(arrays)
+
+
+def same_bits(first, second):
+    return first.keys() == second.keys() and all(
+        first[key].shape == second[key].shape and first[key].tobytes() == second[key].tobytes()
+        for key in first
+    )
+
+
+def quick_job(daemon, **fields):
+    """A fit of a few milliseconds, on a new dataset."""
+    job = {"dataset": daemon.upload(curve(60))["id"], "target": "y", "model": {"hidden": []}}
+    return job | {"method": "nuts", "chains": 2, "warmup": 150, "draws": 200, "seed": 1} | fields
+
+
+def endless_job(daemon, **fields):
+    """A fit that soon has draws, and then goes on for hours with few bytes to show for it."""
+    endless = {"method": "mclmc", "warmup": 500, "draws": 1_000_000, "options": {"thin": 1000}}
+    return quick_job(daemon, **(endless | fields))
+
+
+def has_draws(job):
+    """Of an endless job."""
+    return job["stats"]["gradient_evaluations"] > 50_000

@@ -1,0 +1,183 @@
+"""Every method against answers that are known, through the daemon."""
+
+import json
+import subprocess
+
+import numpy as np
+import pytest
+from daemon import csv_of
+from fitting import SINE_MODEL, draws_of, run
+from posteriors import (
+    REFERENCES,
+    beyond,
+    beyond_monte_carlo_error,
+    compare,
+    compare_array,
+    fit_and_compare,
+    fit_reference,
+    load_reference,
+    poorly_mixed,
+)
+from scipy import stats
+
+LENGTH = {"chains": 4, "warmup": 1000, "draws": 4000}
+
+
+@pytest.mark.parametrize("name", REFERENCES)
+@pytest.mark.parametrize("method", ["nuts", "hmc"])
+def test_exact_samplers_match_the_references(daemon, shared, method, name):
+    comparisons = fit_and_compare(daemon, load_reference(shared, name), method=method, **LENGTH)
+    assert not beyond_monte_carlo_error(comparisons)
+    assert not poorly_mixed(comparisons)
+
+
+def test_a_dense_metric_matches_a_correlated_reference(daemon, shared):
+    reference = load_reference(shared, "kidiq")
+    options = {"metric": "dense"}
+    comparisons = fit_and_compare(daemon, reference, method="nuts", options=options, **LENGTH)
+    assert not beyond_monte_carlo_error(comparisons)
+    assert not poorly_mixed(comparisons)
+
+
+@pytest.mark.parametrize("name", REFERENCES)
+def test_mclmc_comes_close_to_the_references(daemon, shared, name):
+    comparisons = fit_and_compare(daemon, load_reference(shared, name), method="mclmc", draws=2000)
+    assert not beyond(comparisons, 0.15)
+
+
+def test_the_comparison_catches_a_wrong_prior(daemon, shared):
+    reference = load_reference(shared, "logistic")
+    reference["model"]["prior"]["scale"] = 2.0  # for 2.5
+    assert beyond_monte_carlo_error(fit_and_compare(daemon, reference, method="nuts", **LENGTH))
+
+
+def test_the_comparison_catches_a_small_shift_and_a_small_stretch(daemon, shared):
+    reference = load_reference(shared, "logistic")
+    draws = fit_reference(daemon, reference, method="nuts", **LENGTH)
+    bias = draws["posterior/layer0.bias"]
+    for planted in (bias + 0.1 * bias.std(), bias + 0.1 * (bias - bias.mean())):
+        caught = beyond_monte_carlo_error(
+            compare(draws | {"posterior/layer0.bias": planted}, reference)
+        )
+        assert [c.name for c in caught] == ["layer0.bias[0]"]
+
+
+@pytest.fixture(scope="module")
+def linear_gaussian(daemon):
+    """A job whose posterior over the weights is normal, with its mean and precision.
+
+    The noise's prior is so narrow that sigma is as good as known."""
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=(200, 1)) + 0.5 * generator.normal(size=(200, 3))
+    y = x @ [1.0, -2.0, 0.5] + 0.5 * generator.normal(size=200)
+    precision = x.T @ x / 0.5**2 + np.eye(3)
+    model = {
+        "hidden": [],
+        "bias": False,
+        "likelihood": "normal",
+        "standardize": False,
+        "prior": {"dist": "normal", "loc": 0, "scale": 1},
+        "noise": {"dist": "uniform", "low": 0.4995, "high": 0.5005},
+    }
+    dataset = daemon.upload({"a": x[:, 0], "b": x[:, 1], "c": x[:, 2], "y": y})["id"]
+    job = {"dataset": dataset, "target": "y", "model": model, "method": "svi", "seed": 1}
+    return job | {"draws": 20000}, np.linalg.solve(precision, x.T @ y / 0.5**2), precision
+
+
+# An optimiser's last steps are noisy. This is a fraction of the gap between the mean-field sd and
+# the true one, which is above 1.8 here.
+SVI_TOLERANCE = 0.15
+
+
+@pytest.mark.parametrize("options", [{}, {"particles": 4}, {"batch_size": 64}])
+def test_svi_finds_the_mean_field_optimum(daemon, linear_gaussian, options):
+    job, mean, precision = linear_gaussian
+    weights = draws_of(daemon, run(daemon, job | {"options": options}))["posterior/layer0.weight"]
+    assert weights.shape == (1, 20000, 1, 3)
+    optimum_sd = 1 / np.sqrt(np.diag(precision))
+    assert not beyond(compare_array("weight", weights[:, :, 0], mean, optimum_sd), SVI_TOLERANCE)
+
+
+def test_a_low_rank_guide_finds_the_correlations(daemon, linear_gaussian):
+    job, mean, precision = linear_gaussian
+    options = {"guide": "low_rank", "rank": 2}
+    weights = draws_of(daemon, run(daemon, job | {"options": options}))["posterior/layer0.weight"]
+    covariance = np.linalg.inv(precision)
+    sd = np.sqrt(np.diag(covariance))
+    assert not beyond(compare_array("weight", weights[:, :, 0], mean, sd), SVI_TOLERANCE)
+    correlation = covariance / np.outer(sd, sd)
+    assert correlation.min() < -0.4
+    np.testing.assert_allclose(np.corrcoef(weights[0, :, 0].T), correlation, atol=0.1)
+
+
+def test_prior_returns_the_prior(daemon):
+    model = {
+        "hidden": [2],
+        "likelihood": "normal",
+        "prior": {"dist": "normal", "loc": 1, "scale": 2},
+        "priors": {
+            "layer0.bias": {"dist": "laplace", "loc": [-3, 3], "scale": 0.5},
+            "layer1.bias": {"dist": "student_t", "df": 4, "loc": 0, "scale": 3},
+        },
+        "noise": {"dist": "half_normal", "scale": 0.7},
+    }
+    dataset = daemon.upload({"x": [0, 1, 2, 3.5], "y": [5, 7, 6, 9.5]})["id"]
+    job = {"dataset": dataset, "target": "y", "model": model, "method": "prior", "seed": 1}
+    draws = draws_of(daemon, run(daemon, job | {"chains": 2, "draws": 5000}))
+    expected = [
+        (draws["posterior/layer0.weight"], stats.norm(1, 2)),
+        (draws["posterior/layer1.weight"], stats.norm(1, 2)),
+        (draws["posterior/layer0.bias"][..., 0], stats.laplace(-3, 0.5)),
+        (draws["posterior/layer0.bias"][..., 1], stats.laplace(3, 0.5)),
+        (draws["posterior/layer1.bias"], stats.t(4, 0, 3)),
+        (draws["posterior/sigma"], stats.halfnorm(0, 0.7)),
+    ]
+    for values, law in expected:
+        assert stats.kstest(values.ravel(), law.cdf).pvalue > 1e-4
+        assert stats.kstest(1.2 * values.ravel(), law.cdf).pvalue < 1e-4
+
+
+def score_sine(daemon, shared, method):
+    """The RMSE, and the 90% interval's coverage and width, on the test rows."""
+    dataset = daemon.upload(shared / "data/sine_train.csv")["id"]
+    job = {"dataset": dataset, "target": "y", "model": SINE_MODEL, "method": method, "seed": 1}
+    test = (shared / "data/sine_test.csv").read_bytes()
+    scores = daemon.post(f"/v1/fits/{run(daemon, job)['fit']}/evaluate", data=test)["targets"]["y"]
+    interval = next(each for each in scores["intervals"] if each["level"] == 0.9)
+    return scores["rmse"], interval["coverage"], interval["width"]
+
+
+def test_svi_fits_the_sine(daemon, shared):
+    rmse, coverage, _ = score_sine(daemon, shared, "svi")
+    assert rmse <= 0.125
+    assert 0.87 <= coverage <= 0.97
+
+
+@pytest.mark.long
+def test_nuts_fits_the_sine(daemon, shared):
+    rmse, coverage, width = score_sine(daemon, shared, "nuts")
+    assert rmse <= 0.11
+    assert width <= 0.37
+    assert coverage >= 0.87
+
+
+def test_three_curl_commands_predict_concrete(daemon, shared, tmp_path):
+    header, *lines = (shared / "data/uci/concrete.csv").read_text().splitlines(keepends=True)
+    split = (shared / "data/uci/concrete.splits").read_text().splitlines()[0]
+    held_out = sorted(map(int, split.replace(",", " ").split()))
+    training = [line for row, line in enumerate(lines) if row not in held_out]
+    (tmp_path / "concrete.csv").write_text(header + "".join(training))
+    test = np.loadtxt([lines[row] for row in held_out], delimiter=",")
+    features = header.strip().split(",")[:-1]
+    (tmp_path / "new.csv").write_bytes(csv_of(dict(zip(features, test.T, strict=False))))
+
+    def curl(*arguments):
+        command = ["curl", "-sS", "--fail-with-body", "--noproxy", "*", *arguments]
+        return json.loads(subprocess.check_output(command, cwd=tmp_path))
+
+    curl("--data-binary", "@concrete.csv", f"{daemon.url}/v1/datasets?name=concrete")
+    job = '{"dataset":"concrete","target":"strength","name":"mix"}'
+    assert curl("-d", job, f"{daemon.url}/v1/jobs?wait=true")["state"] == "succeeded"
+    strength = curl("--data-binary", "@new.csv", f"{daemon.url}/v1/fits/mix/predict")
+    errors = np.array(strength["targets"]["strength"]["mean"]) - test[:, -1]
+    assert np.sqrt(np.mean(errors**2)) < 6.0
