@@ -45,3 +45,4 @@ test-long: setup-test
 	@$(MAKE) $(IN_PARALLEL) --silent test-programs $(LONG_PROGRAMS)
 	@$(TEST_ENV) scripts/run-unit-tests $(LONG_PROGRAMS)
 	@$(PYTEST) -m long
+$(BUILD)/tests/device/test_backends: $(call kernel_objects,$(wildcard tests/device/kernels/*.c))

@@ -9,6 +9,8 @@ static const cli_command *const commands[] = {
     &serve_command,
     &predict_command,
     &fit_command,
+    &devices_command,
+    &bench_command,
 };
 
 static void print_usage(FILE *to) {
