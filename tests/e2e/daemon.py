@@ -14,6 +14,7 @@ import requests
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("BNND_BINARY", ROOT / "build/bnnd")).resolve()
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|runtime error:")
+DEVICE = os.environ.get("BNND_TEST_DEVICE", "cpu")  # to run the same tests on a GPU
 PATIENCE = 300  # seconds; only a hang takes this long
 
 
@@ -57,7 +58,7 @@ def csv_of(columns):
 
 
 class Daemon:
-    """A `bnnd serve` on a free port, on the CPU unless its flags say otherwise.
+    """A `bnnd serve` on a free port, on DEVICE unless its flags say otherwise.
 
     `get`, `post`, `patch` and `delete` take the options of requests, check the status (any 2xx,
     unless `expect` names one), and return the JSON. `request` returns the reply unchecked.
@@ -73,7 +74,7 @@ class Daemon:
         self.start()
 
     def start(self):
-        defaults = {"BNND_PORT": 0, "BNND_DATA_DIR": self.data_dir, "BNND_DEVICE": "cpu"}
+        defaults = {"BNND_PORT": 0, "BNND_DATA_DIR": self.data_dir, "BNND_DEVICE": DEVICE}
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(
                 [BINARY, "serve", *map(str, self.flags)],
