@@ -6,13 +6,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-extern const network_plan plan_simd, plan_tiled, plan_plain;
+extern const network_plan plan_simd, plan_tiled, plan_layered, plan_plain;
 
 static const network_plan *const plans[] = {
     &plan_simd,
     &plan_tiled,
+    &plan_layered,
     &plan_plain,
 };
+
+const network_plan *plan_at(int index) {
+    return index < COUNT_OF(plans) ? plans[index] : NULL;
+}
 
 bnnd_status plan_choose(const bnnd_device_info *device, const bnnd_network *network,
                         const char *name, const network_plan **out, bnnd_error *err) {

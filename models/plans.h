@@ -59,6 +59,9 @@ typedef struct {
     bool wants_blas;
 } network_plan;
 
+/* A row of the table, or NULL past the last. */
+const network_plan *plan_at(int index);
+
 /* The plan of this name, or the best one if `name` is NULL. */
 bnnd_status plan_choose(const bnnd_device_info *device, const bnnd_network *network,
                         const char *name, const network_plan **out, bnnd_error *err);
