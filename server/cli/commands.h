@@ -27,5 +27,6 @@ extern const cli_command serve_command;
 extern const cli_command predict_command;
 extern const cli_command fit_command;
 extern const cli_command devices_command, bench_command;
+extern const cli_command selftest_command;
 
 #endif

@@ -11,6 +11,7 @@ static const cli_command *const commands[] = {
     &fit_command,
     &devices_command,
     &bench_command,
+    &selftest_command,
 };
 
 static void print_usage(FILE *to) {

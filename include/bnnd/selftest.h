@@ -1,0 +1,17 @@
+/* One table of cases that checks every kernel on a device against the plain kernels on the CPU.
+ * A mismatch, or a number that is not finite, is BNND_DEVICE_FAILED. */
+#ifndef BNND_SELFTEST_H
+#define BNND_SELFTEST_H
+
+#include "bnnd/device.h"
+
+/* The name of a case, or NULL past the last. */
+const char *bnnd_selftest_name(int index);
+
+/* `closeness` is the largest difference found, as a share of what is allowed. */
+bnnd_status bnnd_selftest_run(bnnd_device *device, int index, double *closeness, bnnd_error *err);
+
+/* A few small cases: the `check` of bnnd_device_settings. */
+bnnd_status bnnd_selftest_quick(bnnd_device *device, bnnd_error *err);
+
+#endif

@@ -1,0 +1,106 @@
+/* The table of kernel cases. Sizes avoid the multiples of tiles, vectors and warps.
+ *
+ * Rounding can put a ReLU's input on either side of 0, and so change a gradient by a whole row's
+ * share. Only small cases use it, where that is most unlikely. */
+#include "bnnd/selftest.h"
+
+#include "bnnd/util.h"
+#include "infer/selftest/trial.h"
+
+// clang-format off
+static const kernel_case cases[] = {
+    /* name, check, inputs, hidden layers, rows of each slot, activation, likelihood */
+    {"random stream", check_random_stream, 1, {0}, {1}, .quick = true},
+    {"gradient: the usual plan", check_gradient, 3, {9, 7}, {70, 5}, BNND_TANH, BNND_STUDENT_T,
+     .noise = BNND_NOISE_INPUT_DEPENDENT, .quick = true, .best_plan_only = true},
+    {"gradient: one row, one weight", check_gradient, 1, {0}, {1}, .no_bias = true,
+     .prior = BNND_PRIOR_FLAT, .noise = BNND_NOISE_FLAT},
+    {"gradient: linear, many inputs", check_gradient, 131, {0}, {67}, .prior = BNND_PRIOR_NORMAL,
+     .objective = BNND_LOG_JOINT},
+    {"gradient: relu, normal", check_gradient, 1, {20, 20}, {65, 63}, BNND_RELU, BNND_NORMAL,
+     .prior = BNND_PRIOR_NORMAL, .noise = BNND_NOISE_UNIFORM},
+    {"gradient: tanh, student_t", check_gradient, 5, {17, 3}, {129}, BNND_TANH, BNND_STUDENT_T,
+     .targets = 3, .prior = BNND_PRIOR_LAPLACE, .noise = BNND_NOISE_HALF_CAUCHY, .weights = true},
+    {"gradient: silu, lognormal", check_gradient, 2, {33}, {70}, BNND_SILU, BNND_LOGNORMAL,
+     .targets = 2, .noise = BNND_NOISE_INPUT_DEPENDENT, .offsets = true},
+    {"gradient: gelu, bernoulli", check_gradient, 7, {5, 1, 6, 2}, {70}, BNND_GELU, BNND_BERNOULLI,
+     .classes = 2, .prior = BNND_PRIOR_STUDENT_T, .prior_arrays = true},
+    {"gradient: categorical", check_gradient, 4, {13}, {70}, BNND_RELU, BNND_CATEGORICAL,
+     .classes = 11, .no_bias = true, .weights = true},
+    {"gradient: poisson", check_gradient, 3, {6}, {70}, BNND_TANH, BNND_POISSON, .offsets = true},
+    {"gradient: negative_binomial", check_gradient, 3, {6}, {70}, BNND_SILU, BNND_NEGATIVE_BINOMIAL,
+     .targets = 2, .weights = true, .offsets = true},
+    {"gradient: rough fit", check_gradient, 3, {10}, {70}, BNND_TANH, BNND_STUDENT_T, .targets = 2,
+     .noise = BNND_NOISE_INPUT_DEPENDENT, .objective = BNND_ROUGH_FIT},
+    {"gradient: minibatches", check_gradient, 3, {6}, {301, 150, 40}, BNND_TANH, .weights = true,
+     .batch_rows = 75},
+    {"gradient: slots apart", check_slots_apart, 2, {5}, {65, 290, 3}, BNND_TANH, .targets = 1},
+    {"large gradient: many rows", check_gradient, 2, {5, 3}, {4500, 2100, 300}, BNND_GELU, .targets = 1},
+    {"large gradient: slots apart", check_slots_apart, 2, {3}, {2100, 4500}, BNND_TANH, .targets = 1},
+    {"large gradient: 64-64", check_gradient, 8, {64, 64}, {130}, BNND_TANH, .targets = 1},
+    {"large gradient: 300-67", check_gradient, 3, {300, 67}, {70}, BNND_SILU, .targets = 2},
+    {"large gradient: 512-512", check_gradient, 9, {512, 512}, {70}, BNND_TANH,
+     .best_plan_only = true},
+
+    {"starts: learned scales", check_starting_points, 5, {37, 3}, {1, 1}, .noise = BNND_NOISE_UNIFORM},
+    {"starts: laplace", check_starting_points, 5, {7}, {1, 1}, .prior = BNND_PRIOR_LAPLACE,
+     .prior_arrays = true, .noise = BNND_NOISE_HALF_CAUCHY},
+    {"starts: student_t", check_starting_points, 5, {7}, {1, 1}, .prior = BNND_PRIOR_STUDENT_T},
+
+    {"forward: linear", check_forward, 3, {0}, {1, 1}, .no_bias = true},
+    {"forward: relu", check_forward, 5, {20, 9}, {131, 1}, BNND_RELU, .targets = 2,
+     .noise = BNND_NOISE_INPUT_DEPENDENT},
+    {"forward: tanh", check_forward, 1, {33}, {63, 1, 1}, BNND_TANH, BNND_CATEGORICAL, .classes = 5},
+    {"forward: silu", check_forward, 2, {3, 17, 1, 5}, {65}, BNND_SILU, .no_bias = true},
+    {"forward: gelu", check_forward, 9, {7}, {17}, BNND_GELU, .targets = 1},
+    {"forward: rows apart", check_rows_apart, 5, {21, 6}, {75, 1}, BNND_TANH, .targets = 1},
+    {"large forward: rows apart", check_rows_apart, 3, {270, 130}, {75}, BNND_SILU,
+     .best_plan_only = true},
+    {"large forward: 512-512", check_forward, 9, {512, 512}, {5, 1}, BNND_RELU,
+     .best_plan_only = true},
+
+    {"prediction: normal", check_prediction, 2, {4}, {3}, BNND_TANH, .targets = 1},
+    {"prediction: student_t", check_prediction, 2, {4}, {3}, BNND_TANH, BNND_STUDENT_T,
+     .noise = BNND_NOISE_INPUT_DEPENDENT},
+    {"prediction: lognormal", check_prediction, 2, {0}, {3}, .likelihood = BNND_LOGNORMAL},
+    {"prediction: bernoulli", check_prediction, 2, {0}, {3}, .likelihood = BNND_BERNOULLI,
+     .classes = 2},
+    {"prediction: categorical", check_prediction, 2, {4}, {3}, BNND_SILU, BNND_CATEGORICAL,
+     .classes = 3},
+    {"prediction: poisson", check_prediction, 2, {0}, {3}, .likelihood = BNND_POISSON},
+    {"prediction: negative_binomial", check_prediction, 2, {0}, {3},
+     .likelihood = BNND_NEGATIVE_BINOMIAL, .offsets = true},
+};
+// clang-format on
+
+const char *bnnd_selftest_name(int index) {
+    return index >= 0 && index < COUNT_OF(cases) ? cases[index].name : NULL;
+}
+
+static bnnd_status run_case(const kernel_case *spec, bnnd_device *device, bnnd_devices *references,
+                            double *closeness, bnnd_error *err) {
+    bnnd_device *reference;
+    TRY(bnnd_devices_get(references, "cpu", &reference, err));
+    trial t;
+    bnnd_status status = trial_open(&t, spec, device, reference, err);
+    if (status == BNND_OK) status = spec->check(&t, err);
+    *closeness = t.closeness;
+    trial_close(&t);
+    return status;
+}
+
+bnnd_status bnnd_selftest_run(bnnd_device *device, int index, double *closeness, bnnd_error *err) {
+    const bnnd_device_settings plainest = {.threads = 1, .simd = "baseline"};
+    bnnd_devices *references;
+    TRY(bnnd_devices_open(&plainest, &references, err));
+    const bnnd_status status = run_case(&cases[index], device, references, closeness, err);
+    bnnd_devices_close(references);
+    return status;
+}
+
+bnnd_status bnnd_selftest_quick(bnnd_device *device, bnnd_error *err) {
+    double closeness;
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        if (cases[i].quick) TRY(bnnd_selftest_run(device, i, &closeness, err));
+    return BNND_OK;
+}
