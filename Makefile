@@ -3,6 +3,12 @@
 BUILD ?= build
 SANITIZE ?=
 CFLAGS ?= -O2 -g
+# Variants under build/, such as build/sanitized, take from here what is the same for them all.
+SHARED_BUILD := $(if $(filter build/%,$(BUILD)),build,$(BUILD))
+# Warnings are errors under the compiler that CI has. A newer one's must not stop a user's build.
+ifeq ($(origin WERROR),undefined)
+WERROR := $(if $(filter 12,$(shell $(CC) -dumpversion 2>/dev/null)),-Werror)
+endif
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
@@ -13,7 +19,7 @@ SERVER_PACKAGES := libmicrohttpd jansson sqlite3 zlib libxxhash
 INCLUDES := -Iinclude -I.
 ALL_CPPFLAGS = $(INCLUDES) -D_GNU_SOURCE $(CPPFLAGS)
 SANITIZE_FLAGS = $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
-ALL_CFLAGS = -std=c11 -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -pthread -fopenmp-simd \
+ALL_CFLAGS = -std=c11 -Wall -Wextra $(WERROR) -Wshadow -Wstrict-prototypes -pthread -fopenmp-simd \
 	$(SANITIZE_FLAGS) $(CFLAGS)
 LIBRARY_LIBS := -lm -ldl
 SERVER_LIBS = $(shell pkg-config --libs $(SERVER_PACKAGES)) -lcsv
@@ -49,4 +55,4 @@ clean:
 	rm -rf $(BUILD)
 
 include $(filter-out mk/kernels.mk,$(sort $(wildcard mk/*.mk)))
--include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+-include $(shell find $(sort $(BUILD)/obj $(SHARED_BUILD)/obj) -name '*.d' 2>/dev/null)

@@ -3,17 +3,21 @@
 KERNEL_SOURCES := $(sort $(wildcard models/kernels/*.c infer/kernels/*.c))
 
 SIMD_PATHS := baseline
-ifneq ($(filter x86_64%,$(shell $(CC) -dumpmachine)),)
+ifneq ($(filter x86_64%,$(shell $(CC) -dumpmachine 2>/dev/null)),)
 SIMD_PATHS += avx2 avx512
 endif
 SIMD_FLAGS_avx2 := -mavx2 -mfma
 SIMD_FLAGS_avx512 := -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprefer-vector-width=512
 # Contraction makes FMAs. The two -fno flags let loops with sqrt and selects vectorise; neither
-# changes a result.
-KERNEL_CFLAGS := $(if $(SANITIZE),-O2,-O3) -ffp-contract=fast -fno-math-errno -fno-trapping-math
+# changes a result. Kernels keep line numbers only, as variables' locations are slow to compile.
+KERNEL_CFLAGS = $(if $(SANITIZE_FLAGS),-O2,-O3) -g1 -ffp-contract=fast -fno-math-errno -fno-trapping-math
+
+# ThreadSanitizer would slow kernels a great deal, so its variant links the plain ones.
+KERNEL_BUILD := $(if $(filter thread,$(SANITIZE)),$(SHARED_BUILD),$(BUILD))
 
 define simd_rule
-$(BUILD)/obj/%.$(1).o: %.c
+$(if $(filter thread,$(SANITIZE)),$(KERNEL_BUILD)/obj/%.$(1).o: SANITIZE_FLAGS =)
+$(KERNEL_BUILD)/obj/%.$(1).o: %.c
 	@mkdir -p $$(@D)
 	$$(CC) $$(ALL_CPPFLAGS) $$(ALL_CFLAGS) $$(KERNEL_CFLAGS) $$(SIMD_FLAGS_$(1)) -DBNND_SIMD_NAME=$(1) -MMD -MP -c $$< -o $$@
 endef
@@ -35,7 +39,7 @@ endif
 NVCC_FLAGS := -x cu -std=c++20 -arch=compute_75 -ftz=true -Werror all-warnings -diag-suppress 177,550
 
 # Changes with the choices above, so that what depends on them is built again.
-CUDA_CHOICE := $(BUILD)/obj/cuda-choice
+CUDA_CHOICE := $(SHARED_BUILD)/obj/cuda-choice
 $(CUDA_CHOICE): FORCE
 	@mkdir -p $(@D)
 	@echo '$(NVCC) $(CUDA_ARCHS)' | cmp -s - $@ || echo '$(NVCC) $(CUDA_ARCHS)' >$@
@@ -45,12 +49,12 @@ CUDA_OBJECTS := $(call objects,$(wildcard device/cuda/*.c))
 $(CUDA_OBJECTS): $(CUDA_CHOICE)
 $(CUDA_OBJECTS): ALL_CPPFLAGS += $(CUDA_CPPFLAGS)
 
-$(BUILD)/obj/%.ptx: %.c
+$(SHARED_BUILD)/obj/%.ptx: %.c
 	@mkdir -p $(@D)
 	$(NVCC) $(INCLUDES) $(NVCC_FLAGS) -MMD -MP -MF $@.d -MT $@ -ptx $< -o $@
 
 # NAME.ptxas.log keeps each architecture's registers and spills.
-$(BUILD)/obj/%.fatbin: $(BUILD)/obj/%.ptx $(CUDA_CHOICE)
+$(SHARED_BUILD)/obj/%.fatbin: $(SHARED_BUILD)/obj/%.ptx $(CUDA_CHOICE)
 	@for arch in $(CUDA_ARCHS); do \
 	  $(CUDA_BIN)ptxas -v -arch=sm_$$arch $< -o $(@:.fatbin=).sm_$$arch.cubin || exit 1; \
 	done >$(@:.fatbin=.ptxas.log) 2>&1 || { cat $(@:.fatbin=.ptxas.log); exit 1; }
@@ -58,7 +62,7 @@ $(BUILD)/obj/%.fatbin: $(BUILD)/obj/%.ptx $(CUDA_CHOICE)
 	  $(foreach arch,$(CUDA_ARCHS),--image3=kind=elf,sm=$(arch),file=$(@:.fatbin=).sm_$(arch).cubin)
 
 # OpenCL source is compiled by the device's driver, which has none of our headers.
-$(BUILD)/obj/%.cl: %.c
+$(SHARED_BUILD)/obj/%.cl: %.c
 	@mkdir -p $(@D)
 	@{ printf '%s\n' '#pragma OPENCL EXTENSION cl_khr_fp64 : enable' \
 	    '#ifndef BNND_SERIAL' '#define BNND_SERIAL 0' '#endif'; \
@@ -75,8 +79,11 @@ $(BUILD)/obj/%_simd.kernel.o: $(GATHER_SOURCES)
 	@mkdir -p $(@D)
 	@$(gather)
 
-$(BUILD)/obj/%.kernel.o: $(GATHER_SOURCES) $(CUDA_CHOICE) $(BUILD)/obj/%.cl $(if $(NVCC),$(BUILD)/obj/%.fatbin)
+$(BUILD)/obj/%.kernel.o: $(GATHER_SOURCES) $(CUDA_CHOICE) $(SHARED_BUILD)/obj/%.cl \
+		$(if $(NVCC),$(SHARED_BUILD)/obj/%.fatbin)
+	@mkdir -p $(@D)
 	@$(gather)
 
-kernel_objects = $(foreach kind,kernel $(SIMD_PATHS),$(patsubst %.c,$(BUILD)/obj/%.$(kind).o,$(1)))
+kernel_objects = $(patsubst %.c,$(BUILD)/obj/%.kernel.o,$(1)) \
+	$(foreach path,$(SIMD_PATHS),$(patsubst %.c,$(KERNEL_BUILD)/obj/%.$(path).o,$(1)))
 KERNEL_OBJECTS := $(call kernel_objects,$(KERNEL_SOURCES))

@@ -3,8 +3,8 @@
 CLANG_FORMAT ?= clang-format-14
 CLANG_TIDY ?= clang-tidy-14
 
-project_files = $(sort $(shell find $(wildcard .ci bench device examples include infer models scripts server tests) \
-	-type f -not -path '*/__pycache__/*' $(1)))
+project_files = $(sort $(shell find .ci $(filter-out build/,$(wildcard */)) \
+	-type f -not -path '*/__pycache__/*' -not -path '*/build/*' $(1)))
 C_FILES = $(call project_files,-name '*.[ch]')
 TYPED_PYTHON = $(call project_files,-name '*.py' -not -path 'tests/*')
 SHELL_SCRIPTS = $(shell grep -lE '^.!/(usr/)?bin/(env )?(ba)?sh' $(call project_files,-perm -u+x))

@@ -17,8 +17,11 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(BUILD)/libsupport.a $(BUILD)/libbnnd.
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) $^ -lcriterion $(LIBRARY_LIBS) -o $@
 
+$(BUILD)/tests/device/test_backends: $(call kernel_objects,$(wildcard tests/device/kernels/*.c))
+
 # Without these options a sanitizer's report would not fail a Criterion test.
 TEST_ENV += BNND_BINARY=$(abspath $(BUILD)/bnnd) BNND_BUILD=$(abspath $(BUILD)) \
+	BNND_SHARED_BUILD=$(abspath $(SHARED_BUILD)) \
 	ASAN_OPTIONS=abort_on_error=1 UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
 PYTEST = $(TEST_ENV) $(VENV)/bin/python -m pytest -q -n $(JOBS) --dist loadfile $(PYTEST_FLAGS)
 
@@ -45,4 +48,3 @@ test-long: setup-test
 	@$(MAKE) $(IN_PARALLEL) --silent test-programs $(LONG_PROGRAMS)
 	@$(TEST_ENV) scripts/run-unit-tests $(LONG_PROGRAMS)
 	@$(PYTEST) -m long
-$(BUILD)/tests/device/test_backends: $(call kernel_objects,$(wildcard tests/device/kernels/*.c))

@@ -4,6 +4,8 @@
 
 #include "bnnd/kernel.h"
 
+/* Philox needs no intrinsics, whose header takes longer to compile than most kernels do. */
+#define R123_USE_SSE 0
 #include <Random123/philox.h>
 #include <math.h>
 #include <string.h>
