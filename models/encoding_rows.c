@@ -14,24 +14,31 @@
 /* New rows from the same source often lie just past the extremes that were fitted. */
 static const double RANGE_MARGIN = 0.05;
 
+/* Rows that share a fault, for one warning about them all. */
+typedef struct {
+    int64_t count, first_line;
+} row_tally;
+
+/* Of one feature or target. */
+typedef struct {
+    row_tally missing, unknown;
+    char example[81]; /* of a level that the fit never saw */
+} column_faults;
+
 typedef struct {
     const bnnd_encoding *encoding;
     const bnnd_table *table;
     bool training;
     bnnd_rows *rows;
-    bool *out_of_range; /* or NULL */
-    double *values;     /* [table->rows]: the column in hand */
-    double *kept;       /* [table->rows]: NaN for a row that is dropped */
+    bool *out_of_range;     /* or NULL */
+    double *values;         /* [table->rows]: the column in hand */
+    double *kept;           /* [table->rows]: NaN for a row that is dropped */
+    column_faults *earlier; /* [feature, then target], in the table's earlier pieces; or NULL */
     bnnd_notes *warnings;
 } encoder;
 
-/* Rows that share a fault, for one warning about them all. */
-typedef struct {
-    int64_t count, first;
-} row_tally;
-
-static void tally_row(row_tally *tally, int64_t row) {
-    if (tally->count++ == 0) tally->first = row;
+static void tally_row(const encoder *e, row_tally *tally, int64_t row) {
+    if (tally->count++ == 0) tally->first_line = e->table->lines[row];
 }
 
 static void warn(const encoder *e, row_tally tally, const char *code, const char *column,
@@ -40,7 +47,7 @@ static void warn(const encoder *e, row_tally tally, const char *code, const char
     bnnd_notes_add(e->warnings, code,
                    "Column \"%.200s\" %s in %" PRId64 " row%s (first in %s %" PRId64 "). %s",
                    column, fault, tally.count, tally.count == 1 ? "" : "s",
-                   bnnd_line_word(e->table), e->table->lines[tally.first], outcome);
+                   bnnd_line_word(e->table), tally.first_line, outcome);
 }
 
 static bnnd_status narrow(const encoder *e, const bnnd_column *column, int64_t row, double value,
@@ -70,14 +77,23 @@ static bnnd_status find_feature(const bnnd_table *table, const char *name, const
                      name, nearest.best ? nearest.best : "");
 }
 
-static void warn_of_unseen(const encoder *e, const bnnd_column *column, row_tally unseen) {
-    if (unseen.count == 0) return;
-    const double value = column->values[unseen.first];
-    char number[BNND_NUMBER_CHARS], fault[160];
-    snprintf(fault, sizeof fault, "has a level that the fit never saw, such as \"%.80s\",",
+static void tally_unseen(const encoder *e, column_faults *faults, const bnnd_column *column,
+                         int64_t row) {
+    tally_row(e, &faults->unknown, row);
+    if (faults->unknown.count > 1) return;
+    const double value = column->values[row];
+    char number[BNND_NUMBER_CHARS];
+    snprintf(faults->example, sizeof faults->example, "%s",
              column->levels.count ? column->levels.names[(int)value]
                                   : bnnd_number_word(value, number));
-    warn(e, unseen, "unseen_level", column->name, fault,
+}
+
+static void warn_of_unseen(const encoder *e, const bnnd_column *column,
+                           const column_faults *faults) {
+    char fault[160];
+    snprintf(fault, sizeof fault, "has a level that the fit never saw, such as \"%s\",",
+             faults->example);
+    warn(e, faults->unknown, "unseen_level", column->name, fault,
          "It is taken as an average of the known levels.");
 }
 
@@ -88,27 +104,28 @@ static void inspect_feature(const encoder *e, const bnnd_feature *feature,
     const bool has_indicator = e->encoding->inputs[last].kind == BNND_INPUT_MISSING;
     const bool is_category = feature->type == BNND_COLUMN_CATEGORY;
     const double margin = RANGE_MARGIN * feature->high - RANGE_MARGIN * feature->low;
-    row_tally missing = {0}, unseen = {0};
+    column_faults fresh = {0};
+    column_faults *faults = e->earlier ? &e->earlier[feature - e->encoding->features] : &fresh;
     for (int64_t i = 0; i < e->rows->count; i++) {
         const int64_t row = e->rows->source[i];
         const double value = e->values[row];
         bool strange;
         if (isnan(value)) {
-            tally_row(&missing, row);
+            tally_row(e, &faults->missing, row);
             strange = !has_indicator;
         } else if (is_category) {
             strange = value == UNSEEN_LEVEL;
-            if (strange) tally_row(&unseen, row);
+            if (strange) tally_unseen(e, faults, column, row);
         } else {
             strange = value < feature->low - margin || value > feature->high + margin;
         }
         if (strange && e->out_of_range) e->out_of_range[row] = true;
     }
-    warn(e, missing, "missing_values", column->name, "is missing",
+    warn(e, faults->missing, "missing_values", column->name, "is missing",
          has_indicator ? "Its mean is filled in, and an extra input marks the gap."
                        : "Its mean is filled in. It was never missing when the fit was made, so "
                          "intervals do not widen for the gap.");
-    warn_of_unseen(e, column, unseen);
+    warn_of_unseen(e, column, faults);
 }
 
 static bnnd_status encode_feature(const encoder *e, const bnnd_feature *feature, bnnd_error *err) {
@@ -151,7 +168,9 @@ static bnnd_status encode_target(const encoder *e, int t, bnnd_error *err) {
     }
     TRY(status);
 
-    row_tally impossible = {0};
+    row_tally fresh = {0};
+    row_tally *impossible =
+        e->earlier ? &e->earlier[e->encoding->feature_count + t].unknown : &fresh;
     for (int64_t i = 0; i < e->rows->count; i++) {
         const int64_t row = e->rows->source[i];
         const double value = e->values[row];
@@ -163,9 +182,9 @@ static bnnd_status encode_target(const encoder *e, int t, bnnd_error *err) {
                          &y[i * e->rows->targets], err)
                 : target_refusal(kind, e->table, column, row, value, err);
         if (refused != BNND_OK && e->training) return refused;
-        if (refused != BNND_OK) tally_row(&impossible, row);
+        if (refused != BNND_OK) tally_row(e, impossible, row);
     }
-    warn(e, impossible, "target_ignored", column->name,
+    warn(e, *impossible, "target_ignored", column->name,
          kind == BNND_TARGET_CLASS ? "has a class that the fit never saw"
                                    : "has a value that the likelihood cannot give",
          "Such a row is predicted, but not scored.");
@@ -180,7 +199,7 @@ static bnnd_status drop_incomplete_rows(const encoder *e, bnnd_error *err) {
         row_tally missing = {0};
         for (int64_t row = 0; row < e->table->rows; row++) {
             if (!isnan(column->values[row])) continue;
-            tally_row(&missing, row);
+            tally_row(e, &missing, row);
             e->rows->count -= !isnan(e->kept[row]);
             e->kept[row] = NAN;
         }
@@ -261,4 +280,30 @@ bnnd_status bnnd_encode_new(const bnnd_encoding *encoding, const bnnd_table *tab
     return encode(
         (encoder){encoding, table, .rows = out, .out_of_range = out_of_range, .warnings = warnings},
         err);
+}
+
+/* Each piece's warnings count the rows before it too, so they replace the last piece's. */
+static bnnd_status survey(encoder e, const bnnd_table_pieces *pieces, bnnd_error *err) {
+    const int count = e.warnings->count, omitted = e.warnings->omitted;
+    bnnd_rows rows;
+    e.rows = &rows;
+    for (int64_t index = 0; index < pieces->count; index++) {
+        e.warnings->count = count;
+        e.warnings->omitted = omitted;
+        TRY(pieces->read(pieces->context, index, &e.table, err));
+        TRY(encode(e, err));
+        bnnd_rows_free(&rows);
+    }
+    return BNND_OK;
+}
+
+bnnd_status bnnd_encode_survey(const bnnd_encoding *encoding, const bnnd_table_pieces *pieces,
+                               bnnd_notes *warnings, bnnd_error *err) {
+    column_faults *faults =
+        calloc((size_t)encoding->feature_count + (size_t)encoding->shape.targets, sizeof *faults);
+    if (!faults) return FAIL_MEMORY(err);
+    const bnnd_status status =
+        survey((encoder){encoding, .earlier = faults, .warnings = warnings}, pieces, err);
+    free(faults);
+    return status;
 }

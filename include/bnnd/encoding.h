@@ -79,4 +79,15 @@ bnnd_status bnnd_encode_training(const bnnd_encoding *encoding, const bnnd_table
 bnnd_status bnnd_encode_new(const bnnd_encoding *encoding, const bnnd_table *table, bnnd_rows *out,
                             bool *out_of_range, bnnd_notes *warnings, bnnd_error *err);
 
+/* A table that is too large to hold. A piece lasts until the next is read. */
+typedef struct {
+    int64_t count;
+    bnnd_status (*read)(void *context, int64_t index, const bnnd_table **out, bnnd_error *err);
+    void *context;
+} bnnd_table_pieces;
+
+/* The error or the warnings that bnnd_encode_new would give for the whole table. */
+bnnd_status bnnd_encode_survey(const bnnd_encoding *encoding, const bnnd_table_pieces *pieces,
+                               bnnd_notes *warnings, bnnd_error *err);
+
 #endif

@@ -28,6 +28,8 @@ bnnd_status bnnd_predictor_open(bnnd_stream *stream, const bnnd_predictor_spec *
  * be in use meanwhile, and the two may be closed in any order. */
 bnnd_status bnnd_predictor_share(const bnnd_predictor *original, bnnd_stream *stream,
                                  bnnd_predictor **out, bnnd_error *err);
+/* About the most device memory that one would take. */
+size_t bnnd_predictor_need(bnnd_device *device, const bnnd_predictor_spec *spec);
 /* The device memory that it keeps, which grows with the first large request. */
 size_t bnnd_predictor_bytes(const bnnd_predictor *predictor);
 /* The draws that it holds, chain after chain. */
@@ -98,6 +100,11 @@ bnnd_status bnnd_prediction_make(const bnnd_target *targets, int target_count,
                                  bnnd_prediction *out, bnnd_error *err);
 bnnd_status bnnd_predict_into(bnnd_predictor *predictor, const bnnd_rows *rows,
                               bnnd_prediction *prediction, int64_t first, bnnd_error *err);
+
+/* All that a prediction holds of one row, as `width` numbers that can be stored. */
+size_t bnnd_prediction_width(const bnnd_prediction *prediction);
+void bnnd_prediction_pack(const bnnd_prediction *prediction, int64_t row, double *out);
+void bnnd_prediction_unpack(bnnd_prediction *prediction, int64_t row, const double *packed);
 
 /* ---- Draw by draw ---- */
 

@@ -1,19 +1,26 @@
-/* Makes and frees the arrays of a prediction. A target's arrays are one block, which `observed`
- * starts. */
+/* Makes, packs and frees the arrays of a prediction. A target's arrays are one block, which
+ * `observed` starts. */
 #include "bnnd/predict.h"
 
 #include "bnnd/util.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
-static bnnd_status make_arrays(const bnnd_predict_request *request, int classes, int64_t rows,
-                               bnnd_target_prediction *p, bnnd_error *err) {
+typedef struct {
+    double **array;
+    size_t per_row;
+} array_place;
+
+typedef struct {
+    array_place items[19];
+} array_list;
+
+static array_list arrays_of(const bnnd_predict_request *request, bnnd_target_prediction *p) {
+    const int classes = p->classes;
     const size_t numeric = classes == 0, samples = request->samples;
-    const struct {
-        double **array;
-        size_t per_row;
-    } arrays[] = {
+    return (array_list){{
         {&p->observed, 1},
         {&p->log_density, 1},
         {&p->nonconformity, request->calibration},
@@ -33,17 +40,27 @@ static bnnd_status make_arrays(const bnnd_predict_request *request, int classes,
         {&p->entropy, !numeric},
         {&p->mutual_information, !numeric},
         {&p->plausible, request->margins ? classes : 0},
-    };
-    size_t total = 1;
-    for (int i = 0; i < COUNT_OF(arrays); i++) total += arrays[i].per_row * rows;
+    }};
+}
+
+static size_t width_of(const array_list *arrays) {
+    size_t width = 0;
+    for (int i = 0; i < COUNT_OF(arrays->items); i++) width += arrays->items[i].per_row;
+    return width;
+}
+
+static bnnd_status make_arrays(const bnnd_predict_request *request, int classes, int64_t rows,
+                               bnnd_target_prediction *p, bnnd_error *err) {
+    p->classes = classes;
+    const array_list arrays = arrays_of(request, p);
+    const size_t total = 1 + width_of(&arrays) * rows;
     double *next = malloc(total * sizeof *next);
     if (!next) return FAIL_MEMORY(err);
     for (size_t i = 0; i < total; i++) next[i] = NAN;
-    for (int i = 0; i < COUNT_OF(arrays); i++) {
-        *arrays[i].array = arrays[i].per_row ? next : NULL;
-        next += arrays[i].per_row * rows;
+    for (int i = 0; i < COUNT_OF(arrays.items); i++) {
+        *arrays.items[i].array = arrays.items[i].per_row ? next : NULL;
+        next += arrays.items[i].per_row * rows;
     }
-    p->classes = classes;
     return BNND_OK;
 }
 
@@ -64,4 +81,37 @@ void bnnd_prediction_free(bnnd_prediction *prediction) {
         free(prediction->targets[t].observed);
     free(prediction->targets);
     *prediction = (bnnd_prediction){0};
+}
+
+size_t bnnd_prediction_width(const bnnd_prediction *prediction) {
+    size_t width = 0;
+    for (int t = 0; t < prediction->target_count; t++) {
+        const array_list arrays = arrays_of(&prediction->request, &prediction->targets[t]);
+        width += width_of(&arrays);
+    }
+    return width;
+}
+
+/* Copies to `packed` if there is one, and else from `unpacked`. */
+static void move_row(const bnnd_prediction *prediction, int64_t row, double *packed,
+                     const double *unpacked) {
+    size_t at = 0;
+    for (int t = 0; t < prediction->target_count; t++) {
+        const array_list arrays = arrays_of(&prediction->request, &prediction->targets[t]);
+        for (int i = 0; i < COUNT_OF(arrays.items); i++) {
+            const size_t count = arrays.items[i].per_row;
+            if (count == 0) continue;
+            double *own = *arrays.items[i].array + row * count;
+            memcpy(packed ? packed + at : own, packed ? own : unpacked + at, count * sizeof *own);
+            at += count;
+        }
+    }
+}
+
+void bnnd_prediction_pack(const bnnd_prediction *prediction, int64_t row, double *out) {
+    move_row(prediction, row, out, NULL);
+}
+
+void bnnd_prediction_unpack(bnnd_prediction *prediction, int64_t row, const double *packed) {
+    move_row(prediction, row, NULL, packed);
 }

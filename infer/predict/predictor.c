@@ -102,14 +102,22 @@ static bnnd_status place_draws(bnnd_stream *stream, const bnnd_draws *draws, hel
     return upload_sigmas(stream, draws, held, err);
 }
 
+static size_t chunk_bytes_on(bnnd_device *device) {
+    return bnnd_device_describe(device).is_gpu ? GPU_CHUNK_BYTES : CPU_CHUNK_BYTES;
+}
+
+size_t bnnd_predictor_need(bnnd_device *device, const bnnd_predictor_spec *spec) {
+    const size_t floats = (size_t)spec->draws->dimension + (size_t)spec->network->targets;
+    return sizeof(float) * floats * (size_t)count_draws(spec) + chunk_bytes_on(device);
+}
+
 static bnnd_status hold(held_draws *held, bnnd_stream *stream, bnnd_predictor **out,
                         bnnd_error *err) {
     *out = calloc(1, sizeof **out);
     if (!*out) return FAIL_MEMORY(err);
-    const bool is_gpu = bnnd_device_describe(bnnd_stream_device(stream)).is_gpu;
     held->holders++;
     **out = (bnnd_predictor){
-        .stream = stream, .held = held, .chunk_bytes = is_gpu ? GPU_CHUNK_BYTES : CPU_CHUNK_BYTES};
+        .stream = stream, .held = held, .chunk_bytes = chunk_bytes_on(bnnd_stream_device(stream))};
     return BNND_OK;
 }
 

@@ -10,4 +10,19 @@ bnnd_status table_file_write(const bnnd_table *table, FILE *file, bnnd_error *er
 /* An absent file is BNND_NOT_FOUND, a corrupt one BNND_DAMAGED, a newer format BNND_CONFLICT. */
 bnnd_status table_file_read(const char *path, bnnd_table *out, bnnd_error *err);
 
+/* Reads a stored table `capacity` rows at a time, and only the columns that are asked for. */
+typedef struct table_window table_window;
+
+/* Checks the whole file, as above. The window needs closing even if this fails. */
+bnnd_status table_window_open(const char *path, int64_t capacity, table_window **out,
+                              bnnd_error *err);
+void table_window_close(table_window *window);         /* NULL is fine */
+int64_t table_window_rows(const table_window *window); /* of the whole table */
+
+/* Asks for a column. A name that is NULL, or no column's, is passed over. */
+bnnd_status table_window_show(table_window *window, const char *name, bnnd_error *err);
+/* The rows from `first` on, until the next move. The other columns have only names and types. */
+bnnd_status table_window_move(table_window *window, int64_t first, const bnnd_table **out,
+                              bnnd_error *err);
+
 #endif

@@ -67,10 +67,18 @@ static void warn_if_thinned(const table_answer *answer) {
                        draws, BNND_MAX_PREDICTION_DRAWS);
 }
 
+static bnnd_status take_table(table_answer *answer, const bnnd_table *table, bnnd_notes *warnings,
+                              bnnd_error *err) {
+    answer->out_of_range = malloc(table->rows + 1);
+    if (!answer->out_of_range) return FAIL_MEMORY(err);
+    return bnnd_encode_new(answer->encoding, table, &answer->rows, answer->out_of_range, warnings,
+                           err);
+}
+
 bnnd_status answer_open(const open_fit *fit, const bnnd_table *table,
                         const predict_options *options, answer_purpose purpose,
                         bnnd_notes *warnings, table_answer *out, bnnd_error *err) {
-    *out = (table_answer){.fit = fit, .warnings = warnings};
+    *out = (table_answer){.fit = fit, .encoding = &fit->encoding, .warnings = warnings};
     TRY(make_request(out, options, purpose, err));
     out->most_rows = BNND_MAX_REPLY_VALUES / values_per_row(out);
     if (out->most_rows == 0)
@@ -81,9 +89,14 @@ bnnd_status answer_open(const open_fit *fit, const bnnd_table *table,
     for (int t = 0; t < fit->network.targets; t++)
         out->holds_target[t] = bnnd_table_find(table, fit->encoding.targets[t].name) != NULL;
     warn_if_thinned(out);
-    out->out_of_range = malloc(table->rows + 1);
-    if (!out->out_of_range) return FAIL_MEMORY(err);
-    return bnnd_encode_new(&fit->encoding, table, &out->rows, out->out_of_range, warnings, err);
+    return take_table(out, table, warnings, err);
+}
+
+bnnd_status answer_move_on(table_answer *answer, const bnnd_table *table, int64_t origin,
+                           bnnd_error *err) {
+    answer_close(answer);
+    answer->origin = origin;
+    return take_table(answer, table, NULL, err);
 }
 
 static bool has_nulls(const bnnd_prediction *prediction) {
@@ -116,11 +129,12 @@ static void warn_of_nulls(table_answer *answer) {
 bnnd_status answer_rows(table_answer *answer, bnnd_predictor *predictor, int64_t first,
                         int64_t count, bnnd_error *err) {
     if (count > answer->most_rows)
-        return FAIL(
-            err, BNND_TOO_LARGE, "reply_too_large",
-            "The answer for %" PRId64 " rows would hold over %d numbers. With these options, "
-            "send at most %" PRId64 " rows at a time, or export the fit and run `bnnd predict`.",
-            count, BNND_MAX_REPLY_VALUES, answer->most_rows);
+        return FAIL(err, BNND_TOO_LARGE, "reply_too_large",
+                    "The answer for %" PRId64
+                    " rows would hold over %d numbers. With these options, "
+                    "send at most %" PRId64
+                    " rows at a time, or upload the table and submit a job of kind \"predict\".",
+                    count, BNND_MAX_REPLY_VALUES, answer->most_rows);
     const bnnd_rows *all = &answer->rows;
     const bnnd_rows piece = {.count = count,
                              .inputs = all->inputs,
@@ -130,7 +144,7 @@ bnnd_status answer_rows(table_answer *answer, bnnd_predictor *predictor, int64_t
                              .offset = all->offset ? all->offset + first * all->targets : NULL};
     bnnd_prediction_free(&answer->prediction);
     answer->first = first;
-    answer->request.piece = (uint64_t)first;
+    answer->request.piece = (uint64_t)(answer->origin + first);
     TRY(bnnd_predict(predictor, &piece, &answer->request, &answer->prediction, err));
     warn_of_nulls(answer);
     return BNND_OK;

@@ -13,6 +13,7 @@ typedef enum { TO_PREDICT, TO_EVALUATE } answer_purpose;
 /* It points into itself, so it stays where it was opened. */
 typedef struct {
     const open_fit *fit;
+    const bnnd_encoding *encoding; /* all that the writers need of the fit */
     bnnd_notes *warnings;
     double level, margins[BNND_MAX_TARGETS];
     bnnd_predict_request request;
@@ -22,7 +23,8 @@ typedef struct {
     int64_t most_rows;                   /* that one piece may have */
     bool warned_of_nulls;
 
-    int64_t first; /* of the piece in hand */
+    int64_t origin; /* where `rows` start, if the table itself comes in pieces */
+    int64_t first;  /* of the piece in hand */
     bnnd_prediction prediction;
 } table_answer;
 
@@ -31,6 +33,10 @@ typedef struct {
 bnnd_status answer_open(const open_fit *fit, const bnnd_table *table,
                         const predict_options *options, answer_purpose purpose,
                         bnnd_notes *warnings, table_answer *out, bnnd_error *err);
+
+/* Replaces `rows` by those of a larger table from `origin` on. It warns of nothing in them. */
+bnnd_status answer_move_on(table_answer *answer, const bnnd_table *table, int64_t origin,
+                           bnnd_error *err);
 
 /* Replaces the piece in hand by `count` rows from `first` on. */
 bnnd_status answer_rows(table_answer *answer, bnnd_predictor *predictor, int64_t first,

@@ -63,12 +63,12 @@ static series series_of(const table_answer *answer, int t, const quantity *what)
                        : what->list == EACH_CLASS  ? p->classes
                                                    : 0;
     return (series){.what = what,
-                    .target = &answer->fit->encoding.targets[t],
+                    .target = &answer->encoding->targets[t],
                     .values = values == p->log_density && !answer->holds_target[t] ? NULL : values,
                     .samples = what->sampled ? answer->request.samples : 1,
                     .items = MAX(listed, 1),
                     .is_list = listed > 0,
-                    .of_counts = answer->fit->encoding.shape.target_kind == BNND_TARGET_COUNT};
+                    .of_counts = answer->encoding->shape.target_kind == BNND_TARGET_COUNT};
 }
 
 static double value_at(const series *s, int64_t row, int sample, int item) {
@@ -122,7 +122,7 @@ static void json_rows(const series *s, int64_t rows, int sample, text_buffer *te
 }
 
 static void json_target(const table_answer *answer, int t, text_buffer *text) {
-    const bnnd_levels *classes = &answer->fit->encoding.targets[t].classes;
+    const bnnd_levels *classes = &answer->encoding->targets[t].classes;
     const char *before = "{\"";
     for (int c = 0; c < classes->count; c++) {
         text_add(text, c == 0 ? "{\"classes\":[" : ",");
@@ -152,7 +152,7 @@ void answer_write_json(const table_answer *answer, text_buffer *text) {
     text_add(text, "],\"targets\":{");
     for (int t = 0; t < answer->prediction.target_count; t++) {
         if (t > 0) text_add(text, ",");
-        text_quoted(text, answer->fit->encoding.targets[t].name);
+        text_quoted(text, answer->encoding->targets[t].name);
         text_add(text, ":");
         json_target(answer, t, text);
     }
@@ -216,6 +216,7 @@ static void csv_line(const table_answer *answer, int64_t row, text_buffer *text)
 }
 
 void answer_write_csv(const table_answer *answer, text_buffer *text) {
-    for (int64_t row = answer->first == 0 ? -1 : 0; row < answer->prediction.rows; row++)
+    for (int64_t row = answer->origin + answer->first == 0 ? -1 : 0; row < answer->prediction.rows;
+         row++)
         csv_line(answer, row, text);
 }

@@ -1,8 +1,6 @@
 /* Each dataset's folder holds one file: its table, already parsed. */
 #include "server/store/datasets.h"
 
-#include "server/formats/table_file.h"
-
 static file_path table_path(const resource_store *store, const char *id) {
     return path_join(store_folder(store, KIND_DATASET, id).text, "table");
 }
@@ -25,13 +23,28 @@ bnnd_status dataset_save(resource_store *store, const char *id, const bnnd_table
     return status;
 }
 
-bnnd_status dataset_load(resource_store *store, const char *ref, resource_id *id, bnnd_table *out,
-                         bnnd_error *err) {
-    *out = (bnnd_table){0};
+static bnnd_status find_table(resource_store *store, const char *ref, resource_id *id,
+                              file_path *path, bnnd_error *err) {
     resource_id found;
     const bnnd_status status = store_resolve(store, KIND_DATASET, ref, &found, err);
     if (status == BNND_NOT_FOUND) snprintf(err->field, sizeof err->field, "dataset");
     TRY(status);
     if (id) *id = found;
-    return table_file_read(table_path(store, found.text).text, out, err);
+    *path = table_path(store, found.text);
+    return BNND_OK;
+}
+
+bnnd_status dataset_load(resource_store *store, const char *ref, resource_id *id, bnnd_table *out,
+                         bnnd_error *err) {
+    *out = (bnnd_table){0};
+    file_path path;
+    TRY(find_table(store, ref, id, &path, err));
+    return table_file_read(path.text, out, err);
+}
+
+bnnd_status dataset_open(resource_store *store, const char *ref, resource_id *id, int64_t capacity,
+                         table_window **out, bnnd_error *err) {
+    file_path path;
+    TRY(find_table(store, ref, id, &path, err));
+    return table_window_open(path.text, capacity, out, err);
 }

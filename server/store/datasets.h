@@ -2,7 +2,7 @@
 #ifndef BNND_SERVER_STORE_DATASETS_H
 #define BNND_SERVER_STORE_DATASETS_H
 
-#include "bnnd/table.h"
+#include "server/formats/table_file.h"
 #include "server/store/store.h"
 
 bnnd_status dataset_save(resource_store *store, const char *id, const bnnd_table *table,
@@ -12,5 +12,8 @@ bnnd_status dataset_save(resource_store *store, const char *id, const bnnd_table
  * frees the table with bnnd_table_free. */
 bnnd_status dataset_load(resource_store *store, const char *ref, resource_id *id, bnnd_table *out,
                          bnnd_error *err);
+/* The same, for a table that is read a few rows at a time: see table_window_open. */
+bnnd_status dataset_open(resource_store *store, const char *ref, resource_id *id, int64_t capacity,
+                         table_window **out, bnnd_error *err);
 
 #endif

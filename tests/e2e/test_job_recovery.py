@@ -53,7 +53,7 @@ def crash(daemon):
 def outcome(daemon, job):
     """All of a finished job that must not depend on how it got there."""
     fit = daemon.get(f"/v1/fits/{job['fit']}")
-    trace = daemon.request("GET", f"/v1/fits/{job['fit']}/trace").json()
+    trace = daemon.request("GET", f"/v1/fits/{job['fit']}/trace").json() | {"fit": None}
     kept = [fit[key] for key in ("diagnostics", "validation", "warnings")]
     return [job["warnings"], job["stats"]["gradient_evaluations"], trace, *kept]
 
