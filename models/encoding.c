@@ -153,6 +153,24 @@ bnnd_status bnnd_encoding_learn(const bnnd_table *table, const bnnd_roles *roles
     return status;
 }
 
+bnnd_status bnnd_encoding_rescale(bnnd_encoding *encoding, const bnnd_table *table,
+                                  const bnnd_rows *rows, bool standardize, bnnd_error *err) {
+    double *weights = malloc(2 * table->rows * sizeof *weights);
+    if (!weights) return FAIL_MEMORY(err);
+    for (int64_t row = 0; row < table->rows; row++) weights[row] = NAN;
+    for (int64_t i = 0; i < rows->count; i++)
+        weights[rows->source[i]] = rows->weight ? rows->weight[i] : 1;
+    const encoding_sample sample = {.table = table,
+                                    .weights = weights,
+                                    .count = rows->count,
+                                    .scratch = weights + table->rows,
+                                    .standardize = standardize};
+    bnnd_status status = rescale_targets(&sample, encoding, err);
+    if (status == BNND_OK) status = rescale_features(&sample, encoding, err);
+    free(weights);
+    return status;
+}
+
 static bnnd_status copy_parts(const bnnd_encoding *from, bnnd_encoding *to, bnnd_error *err) {
     if (!to->features || !to->inputs || !to->targets || !copy_name(from->weights, &to->weights) ||
         !copy_name(from->offset, &to->offset) ||

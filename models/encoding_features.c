@@ -42,9 +42,9 @@ typedef struct {
 
 /* Only values are divided by their sd: that would blow a rare level up. With these scales, two
  * rows that differ in a feature lie about as far apart as in a standardised number. */
-static double input_scale(const bnnd_feature *feature, bnnd_input_kind kind, double sd) {
-    switch (kind) {
-    case BNND_INPUT_VALUE: return sd > 0 ? sd : 1;
+static double input_scale(const bnnd_feature *feature, const bnnd_input *input, double sd) {
+    switch (input->kind) {
+    case BNND_INPUT_VALUE: return sd > 0 ? sd : input->scale;
     case BNND_INPUT_LEVEL: return feature->levels.count == 2 ? 0.5 : 1;
     default: return 1;
     }
@@ -60,7 +60,7 @@ static void scale_input(const feature_draft *draft, bnnd_input *input) {
     const bool is_date = draft->feature->type == BNND_COLUMN_DATETIME;
     if (!sample->standardize && !(is_date && input->kind == BNND_INPUT_VALUE)) return;
     input->center = moments.mean;
-    input->scale = input_scale(draft->feature, input->kind, moments.sd);
+    input->scale = input_scale(draft->feature, input, moments.sd);
     if (is_date && input->kind == BNND_INPUT_VALUE && moments.sd == 0) input->scale = YEAR;
 }
 
@@ -151,6 +151,29 @@ bnnd_status learn_features(const encoding_sample *sample, const bnnd_column *con
     bnnd_status status = encoding->features && values ? BNND_OK : FAIL_MEMORY(err);
     for (int i = 0; i < count && status == BNND_OK; i++)
         status = learn_feature(sample, columns[i], values, encoding, err);
+    free(values);
+    return status;
+}
+
+static bnnd_status rescale_feature(const encoding_sample *sample, bnnd_feature *feature,
+                                   double *values, bnnd_encoding *encoding, bnnd_error *err) {
+    TRY(column_as(sample->table, bnnd_table_find(sample->table, feature->name), feature->type,
+                  &feature->levels, values, err));
+    const feature_draft draft = {sample, encoding, feature, values};
+    for (int i = 0; i < feature->input_count; i++) {
+        bnnd_input *input = &encoding->inputs[feature->first_input + i];
+        input->fill = NAN; /* so that gaps do not count */
+        scale_input(&draft, input);
+    }
+    return BNND_OK;
+}
+
+bnnd_status rescale_features(const encoding_sample *sample, bnnd_encoding *encoding,
+                             bnnd_error *err) {
+    double *values = malloc(sample->table->rows * sizeof *values);
+    bnnd_status status = values ? BNND_OK : FAIL_MEMORY(err);
+    for (int i = 0; i < encoding->feature_count && status == BNND_OK; i++)
+        status = rescale_feature(sample, &encoding->features[i], values, encoding, err);
     free(values);
     return status;
 }

@@ -65,4 +65,10 @@ int keep_useful_features(const encoding_sample *sample, const bnnd_column **colu
 bnnd_status learn_features(const encoding_sample *sample, const bnnd_column *const *columns,
                            int count, bnnd_encoding *encoding, bnnd_error *err);
 
+/* The steps of bnnd_encoding_rescale. */
+bnnd_status rescale_targets(const encoding_sample *sample, bnnd_encoding *encoding,
+                            bnnd_error *err);
+bnnd_status rescale_features(const encoding_sample *sample, bnnd_encoding *encoding,
+                             bnnd_error *err);
+
 #endif

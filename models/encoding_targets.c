@@ -131,7 +131,7 @@ static bnnd_status learn_scale(const encoding_sample *sample, const bnnd_column 
     if (!sample->standardize || kind == BNND_TARGET_COUNT) return BNND_OK;
     const encoding_moments moments = sample_moments(sample, values);
     target->center = moments.mean;
-    target->scale = moments.sd > 0 ? moments.sd : 1;
+    if (moments.sd > 0) target->scale = moments.sd;
     return BNND_OK;
 }
 
@@ -167,5 +167,18 @@ bnnd_status learn_targets(const encoding_sample *sample, const bnnd_column *cons
                           "An offset has no meaning under a categorical likelihood, where adding "
                           "it to every class changes nothing. Make \"%.200s\" a feature instead.",
                           offset->name);
+    return BNND_OK;
+}
+
+bnnd_status rescale_targets(const encoding_sample *sample, bnnd_encoding *encoding,
+                            bnnd_error *err) {
+    const bnnd_target_kind kind = encoding->shape.target_kind;
+    const bnnd_column *offset =
+        encoding->offset ? bnnd_table_find(sample->table, encoding->offset) : NULL;
+    for (int t = 0; kind != BNND_TARGET_CLASS && t < encoding->shape.targets; t++) {
+        bnnd_target *target = &encoding->targets[t];
+        TRY(learn_scale(sample, bnnd_table_find(sample->table, target->name), offset, kind, target,
+                        err));
+    }
     return BNND_OK;
 }

@@ -9,10 +9,12 @@ typedef struct {
     double holdout;                  /* the share of rows to hold out, or 0 */
     int folds;                       /* or 0 */
     const char *order_by, *group_by; /* columns, or NULL */
-    bool optional; /* nobody asked for it: too few rows give no folds and a warning, not an error */
+    /* Nobody asked for it, so a small table gets folds, and a tiny one a warning and no error. */
+    bool optional;
 } bnnd_validate;
 
 typedef struct {
+    bnnd_encoding encoding; /* of its rows */
     bnnd_rows train, test;
 } bnnd_fold;
 
@@ -23,11 +25,19 @@ typedef struct {
     bnnd_fold items[BNND_MAX_FOLDS];
 } bnnd_folds;
 
-/* Splits `rows`, which were encoded from `table`. The same arguments give the same folds.
- * Errors blame fields such as "validate.folds". */
-bnnd_status bnnd_folds_make(const bnnd_validate *validate, const bnnd_table *table,
-                            const bnnd_encoding *encoding, const bnnd_rows *rows, uint64_t seed,
-                            bnnd_folds *out, bnnd_notes *warnings, bnnd_error *err);
+/* The rows of a fit, and what they were encoded from. */
+typedef struct {
+    const bnnd_table *table;
+    const bnnd_encoding *encoding;
+    const bnnd_rows *rows;
+    /* Given the fit's model, each fold is scaled by its own training rows, so that nothing of the
+     * others reaches it. NULL keeps the fit's scales, as chains from an earlier fit need. */
+    const bnnd_model *model;
+} bnnd_fold_source;
+
+/* The same arguments give the same folds. Errors blame fields such as "validate.folds". */
+bnnd_status bnnd_folds_make(const bnnd_validate *validate, const bnnd_fold_source *source,
+                            uint64_t seed, bnnd_folds *out, bnnd_notes *warnings, bnnd_error *err);
 void bnnd_folds_free(bnnd_folds *folds);
 
 #endif

@@ -236,8 +236,9 @@ static bnnd_status lay_out(const bnnd_evidence *evidence, bnnd_network *out, bnn
     return bnnd_model_network(&model, &evidence->encoding->shape, out, err);
 }
 
-bnnd_status bnnd_baselines_fit(const bnnd_evidence *evidence, const bnnd_rows *rows,
-                               bnnd_baselines *out, bnnd_error *err) {
+bnnd_status bnnd_baselines_fit(const bnnd_evidence *evidence, bnnd_baselines *out,
+                               bnnd_error *err) {
+    const bnnd_rows *rows = evidence->rows;
     out->records = NULL;
     TRY(lay_out(evidence, &out->network, err));
     regression r = {.network = &out->network,

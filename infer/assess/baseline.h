@@ -13,10 +13,9 @@ typedef struct {
     void *records; /* [BNND_BASELINES] */
 } bnnd_baselines;
 
-/* Fits both to `rows`, or to a sample of them if they are many. The caller frees `out->records`,
- * also after a failure. */
-bnnd_status bnnd_baselines_fit(const bnnd_evidence *evidence, const bnnd_rows *rows,
-                               bnnd_baselines *out, bnnd_error *err);
+/* Fits both to the fit's rows, or to a sample of them if they are many. The caller frees
+ * `out->records`, also after a failure. */
+bnnd_status bnnd_baselines_fit(const bnnd_evidence *evidence, bnnd_baselines *out, bnnd_error *err);
 
 static inline bnnd_draws bnnd_baseline_draws(const bnnd_baselines *baselines, int which) {
     const int dimension = baselines->network.dimension;

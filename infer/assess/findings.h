@@ -23,7 +23,8 @@ typedef struct {
 
 typedef struct {
     const bnnd_evidence *evidence;
-    int64_t divergences;
+    int64_t divergences;    /* draws that are marked so */
+    double divergent_share; /* of the sampler's iterations */
     bnnd_mixing mixing;
     bnnd_agreement agreement;
     bool validated;
@@ -44,8 +45,8 @@ void bnnd_validation_free(bnnd_validation *validation);
 /* Adds to each feature's sum the weighted log density that some of `rows` lose when it is shuffled
  * among them, and to `weight` the weight of those rows. */
 bnnd_status bnnd_measure_relevance(bnnd_stream *stream, const bnnd_evidence *evidence,
-                                   const bnnd_draws *draws, const bnnd_rows *rows, double *sums,
-                                   double *weight, bnnd_error *err);
+                                   const bnnd_rows *rows, double *sums, double *weight,
+                                   bnnd_error *err);
 
 /* Whether a feature is the target again: rescaled, or with other names for its classes. */
 bool bnnd_is_copy(const bnnd_column *feature, const bnnd_column *target, bool of_classes,

@@ -13,8 +13,11 @@
 
 #define DEFAULT_HOLDOUT 0.2
 enum { FEWEST_TRAINING_ROWS = 2, FEWEST_ROWS_BY_DEFAULT = 10 };
+/* A fifth of fewer rows is too few to judge by, or to make a 90% interval conformal. */
+enum { FEWEST_ROWS_FOR_HOLDOUT = 50, SMALL_TABLE_FOLDS = 5 };
 
 typedef struct {
+    const bnnd_fold_source *source;
     const bnnd_rows *rows;
     const bnnd_column *order, *group; /* or NULL */
     double holdout;                   /* 0 with folds */
@@ -120,6 +123,30 @@ static bnnd_status cut(splitter *s, bnnd_error *err) {
     return BNND_OK;
 }
 
+/* Rescales the fold's encoding by its training rows, and encodes all the rows with that. */
+static bnnd_status encode_for(const bnnd_fold_source *source, bnnd_fold *fold, bnnd_rows *out,
+                              bnnd_error *err) {
+    TRY(bnnd_encoding_rescale(&fold->encoding, source->table, &fold->train,
+                              source->model->standardize, err));
+    bnnd_rows_free(&fold->train);
+    return bnnd_encode_training(&fold->encoding, source->table, out, NULL, err);
+}
+
+static bnnd_status fill_fold(const bnnd_fold_source *source, const int64_t *indices,
+                             int64_t trained, int64_t tested, bnnd_fold *out, bnnd_error *err) {
+    TRY(bnnd_encoding_copy(source->encoding, &out->encoding, err));
+    TRY(bnnd_rows_select(source->rows, indices, trained, &out->train, err));
+    if (!source->model)
+        return bnnd_rows_select(source->rows, indices + trained, tested, &out->test, err);
+    bnnd_rows own;
+    TRY(encode_for(source, out, &own, err));
+    bnnd_status status = bnnd_rows_select(&own, indices, trained, &out->train, err);
+    if (status == BNND_OK)
+        status = bnnd_rows_select(&own, indices + trained, tested, &out->test, err);
+    bnnd_rows_free(&own);
+    return status;
+}
+
 /* In time order, a fold learns from the past alone. */
 static bnnd_status copy_fold(const splitter *s, int held, int64_t *indices, bnnd_fold *out,
                              bnnd_error *err) {
@@ -133,8 +160,7 @@ static bnnd_status copy_fold(const splitter *s, int held, int64_t *indices, bnnd
                           "A fold would have %lld rows to fit and %lld to score. Hold out less, "
                           "ask for fewer folds, or set validate to false.",
                           (long long)trained, (long long)tested);
-    TRY(bnnd_rows_select(s->rows, indices, trained, &out->train, err));
-    return bnnd_rows_select(s->rows, indices + trained, tested, &out->test, err);
+    return fill_fold(s->source, indices, trained, tested, out, err);
 }
 
 static bnnd_status split(splitter *s, bool classes, uint64_t seed, int64_t *indices,
@@ -153,13 +179,13 @@ static bnnd_status split(splitter *s, bool classes, uint64_t seed, int64_t *indi
     return BNND_OK;
 }
 
-bnnd_status bnnd_folds_make(const bnnd_validate *validate, const bnnd_table *table,
-                            const bnnd_encoding *encoding, const bnnd_rows *rows, uint64_t seed,
-                            bnnd_folds *out, bnnd_notes *warnings, bnnd_error *err) {
+bnnd_status bnnd_folds_make(const bnnd_validate *validate, const bnnd_fold_source *source,
+                            uint64_t seed, bnnd_folds *out, bnnd_notes *warnings, bnnd_error *err) {
     *out = (bnnd_folds){0};
-    splitter s = {.rows = rows, .folds = MAX(validate->folds, 1)};
+    const bnnd_rows *rows = source->rows;
+    splitter s = {.source = source, .rows = rows, .folds = MAX(validate->folds, 1)};
     TRY(check_request(validate, err));
-    TRY(find_columns(&s, validate, table, warnings, err));
+    TRY(find_columns(&s, validate, source->table, warnings, err));
     if (validate->optional && rows->count < FEWEST_ROWS_BY_DEFAULT) {
         bnnd_notes_add(warnings, "not_validated",
                        "With under %d rows none was held out, so the fit has no validation "
@@ -167,14 +193,17 @@ bnnd_status bnnd_folds_make(const bnnd_validate *validate, const bnnd_table *tab
                        FEWEST_ROWS_BY_DEFAULT);
         return BNND_OK;
     }
-    if (!validate->folds) s.holdout = validate->holdout > 0 ? validate->holdout : DEFAULT_HOLDOUT;
+    if (validate->optional && rows->count < FEWEST_ROWS_FOR_HOLDOUT)
+        s.folds = SMALL_TABLE_FOLDS;
+    else if (!validate->folds)
+        s.holdout = validate->holdout > 0 ? validate->holdout : DEFAULT_HOLDOUT;
     s.parts = s.folds + (s.holdout > 0 || s.order);
 
     s.line = calloc(rows->count, sizeof *s.line);
     s.scratch = calloc(rows->count, sizeof *s.scratch);
     s.part = calloc(rows->count, sizeof *s.part);
     int64_t *indices = calloc(rows->count, sizeof *indices);
-    const bool classes = encoding->shape.target_kind == BNND_TARGET_CLASS;
+    const bool classes = source->encoding->shape.target_kind == BNND_TARGET_CLASS;
     const bnnd_status status = s.line && s.scratch && s.part && indices
                                    ? split(&s, classes, seed, indices, out, err)
                                    : FAIL_MEMORY(err);
@@ -193,6 +222,7 @@ bnnd_status bnnd_folds_make(const bnnd_validate *validate, const bnnd_table *tab
 
 void bnnd_folds_free(bnnd_folds *folds) {
     for (int fold = 0; fold < folds->count; fold++) {
+        bnnd_encoding_free(&folds->items[fold].encoding);
         bnnd_rows_free(&folds->items[fold].train);
         bnnd_rows_free(&folds->items[fold].test);
     }

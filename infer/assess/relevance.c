@@ -73,13 +73,13 @@ static int64_t affordable_rows(const bnnd_evidence *evidence) {
 }
 
 bnnd_status bnnd_measure_relevance(bnnd_stream *stream, const bnnd_evidence *evidence,
-                                   const bnnd_draws *draws, const bnnd_rows *rows, double *sums,
-                                   double *weight, bnnd_error *err) {
+                                   const bnnd_rows *rows, double *sums, double *weight,
+                                   bnnd_error *err) {
     shuffler s = {0};
     bnnd_status status = bnnd_rows_sample(rows, affordable_rows(evidence), &s.rows, err);
     if (status == BNND_OK) status = bnnd_rows_sample(&s.rows, s.rows.count, &s.shuffled, err);
     if (status == BNND_OK)
-        status = bnnd_open_thinned(stream, evidence, draws, DRAWS, &s.predictor, err);
+        status = bnnd_open_thinned(stream, evidence, &evidence->draws, DRAWS, &s.predictor, err);
     if (status == BNND_OK) status = shuffle_each(&s, evidence, sums, err);
     for (int64_t row = 0; row < s.rows.count; row++)
         *weight += s.rows.weight ? s.rows.weight[row] : 1;

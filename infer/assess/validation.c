@@ -14,10 +14,9 @@ enum { HELDOUT_CELLS = 20000, TRAINING_CELLS = 2000, FEWEST_ROWS = 200 };
 /* Rows times targets times draws. */
 enum { HELDOUT_TERMS = 400000, TRAINING_TERMS = 100000, FEWEST_DRAWS = 64, MOST_DRAWS = 1000 };
 
-/* A fit, the rows that it learned from, and a sample of those that it is scored on. */
+/* The fit or a fold's, and a sample of the rows that it is scored on. */
 typedef struct {
-    const bnnd_draws *draws;
-    const bnnd_rows *train;
+    bnnd_evidence fit;
     bnnd_rows test;
 } contest;
 
@@ -38,7 +37,7 @@ static bnnd_status choose_rows(trial *t, bnnd_error *err) {
         MAX((t->validated ? HELDOUT_CELLS : TRAINING_CELLS) / t->targets, FEWEST_ROWS);
     if (!t->validated) {
         t->contest_count = 1;
-        t->contests[0] = (contest){.draws = &evidence->draws, .train = evidence->rows};
+        t->contests[0].fit = *evidence;
         t->rows = MIN(most, evidence->rows->count);
         return bnnd_rows_sample(evidence->rows, most, &t->contests[0].test, err);
     }
@@ -47,7 +46,11 @@ static bnnd_status choose_rows(trial *t, bnnd_error *err) {
     for (int k = 0; k < t->contest_count; k++) held += evidence->folds->items[k].test.count;
     for (int k = 0; k < t->contest_count; k++) {
         const bnnd_fold *fold = &evidence->folds->items[k];
-        t->contests[k] = (contest){.draws = &evidence->fold_draws[k], .train = &fold->train};
+        bnnd_evidence *own = &t->contests[k].fit;
+        *own = *evidence;
+        own->encoding = &fold->encoding;
+        own->rows = &fold->train;
+        own->draws = evidence->fold_draws[k];
         TRY(bnnd_rows_sample(&fold->test, MAX(most * fold->test.count / held, 1),
                              &t->contests[k].test, err));
         t->rows += t->contests[k].test.count;
@@ -66,12 +69,11 @@ static bnnd_status predict_and_close(bnnd_predictor *predictor, const bnnd_rows 
 
 static bnnd_status predict_baselines(trial *t, const contest *r, bnnd_baselines *baselines,
                                      int64_t first, bnnd_error *err) {
-    TRY(bnnd_baselines_fit(t->evidence, r->train, baselines, err));
+    TRY(bnnd_baselines_fit(&r->fit, baselines, err));
     for (int which = 0; which < BNND_BASELINES; which++) {
         const bnnd_draws draws = bnnd_baseline_draws(baselines, which);
-        const bnnd_predictor_spec spec = {.network = &baselines->network,
-                                          .targets = t->evidence->encoding->targets,
-                                          .draws = &draws};
+        const bnnd_predictor_spec spec = {
+            .network = &baselines->network, .targets = r->fit.encoding->targets, .draws = &draws};
         bnnd_predictor *predictor = NULL;
         TRY(bnnd_predictor_open(t->stream, &spec, &predictor, err));
         TRY(predict_and_close(predictor, &r->test, &t->baselines[which], first, err));
@@ -84,7 +86,7 @@ static bnnd_status predict_contest(trial *t, const contest *r, int64_t first, bn
         t->weight[first + row] = r->test.weight ? r->test.weight[row] : 1;
     const int64_t draws = (t->validated ? HELDOUT_TERMS : TRAINING_TERMS) / (t->rows * t->targets);
     bnnd_predictor *predictor = NULL;
-    TRY(bnnd_open_thinned(t->stream, t->evidence, r->draws,
+    TRY(bnnd_open_thinned(t->stream, &r->fit, &r->fit.draws,
                           (int)CLAMP(draws, FEWEST_DRAWS, MOST_DRAWS), &predictor, err));
     TRY(predict_and_close(predictor, &r->test, &t->fit, first, err));
 
@@ -213,8 +215,7 @@ static bnnd_status keep_relevance(const trial *t, bnnd_validation *out, bnnd_err
     if (!out->relevance) return FAIL_MEMORY(err);
     double weight = 0;
     for (const contest *r = t->contests; r < t->contests + t->contest_count; r++)
-        TRY(bnnd_measure_relevance(t->stream, t->evidence, r->draws, &r->test, out->relevance,
-                                   &weight, err));
+        TRY(bnnd_measure_relevance(t->stream, &r->fit, &r->test, out->relevance, &weight, err));
     for (int feature = 0; feature < features; feature++) out->relevance[feature] /= weight;
     return BNND_OK;
 }

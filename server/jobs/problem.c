@@ -100,8 +100,10 @@ static bnnd_status split(const job_spec *spec, fit_problem *problem, bnnd_error 
         bnnd_notes_add(&problem->warnings, "optimistic_validation",
                        "Validation starts from the chains of `from_fit`, so its scores are too "
                        "good if that fit saw the held-out rows. Fit afresh for honest scores.");
-    return bnnd_folds_make(&validate, problem->table, &problem->encoding, &problem->rows,
-                           spec->request.seed, &problem->folds, &problem->warnings, err);
+    const bnnd_fold_source source = {problem->table, &problem->encoding, &problem->rows,
+                                     problem->start ? NULL : &problem->model};
+    return bnnd_folds_make(&validate, &source, spec->request.seed, &problem->folds,
+                           &problem->warnings, err);
 }
 
 /* A chain's stream depends on its member and its index alone, so folds never disturb the fit. */

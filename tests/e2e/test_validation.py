@@ -127,6 +127,33 @@ def test_the_latest_rows_are_scored_by_a_fit_that_never_saw_them(daemon):
     assert validation["scores"]["y"]["rmse"] == pytest.approx(10, abs=0.1)
 
 
+@pytest.mark.parametrize("validate", [{}, {"order_by": "day"}, {"group_by": "shop"}])
+def test_nothing_of_the_held_out_rows_reaches_their_predictions(daemon, validate):
+    """Not even through the centres, the scales or what fills a gap."""
+    rng, x, table = features(9, 120)
+    table |= {"day": np.arange(120), "shop": np.arange(120) % 8, "o": rng.normal(size=120)}
+    table |= {"b": np.where(x[:, 0] > 1, np.nan, x[:, 1]), "y": x[:, 0] + rng.normal(size=120)}
+    fields = {"validate": {"holdout": 0.25} | validate, "features": ["a", "b"], "offset": "o"}
+    _, before, held = validated(daemon, table, {}, **fields)
+    moved = held & (np.arange(120) > np.median(before["index"]))
+    table |= {name: table[name] + 1000 * moved for name in ("a", "b", "o")}
+    _, after, _ = validated(daemon, table | {"y": table["y"] - 500 * held}, {}, **fields)
+    assert after["index"] == before["index"]
+    for name in ("mean", "lower", "upper"):
+        first, second = (np.array(rows["targets"]["y"][name]) for rows in (before, after))
+        np.testing.assert_array_equal(first != second, moved[held])
+
+
+def test_a_feature_that_only_a_held_out_row_has_does_no_harm(daemon):
+    rng, x, table = features(10, 60)
+    last = np.arange(60) == 59
+    table |= {"day": np.arange(60), "spike": 1e9 * last, "late": np.where(last, 7, np.nan)}
+    table["y"] = x[:, 0] + rng.normal(size=60)
+    fields = {"validate": {"order_by": "day"}, "features": ["a", "spike", "late"]}
+    validation, _, _ = validated(daemon, table, {"prior": "normal"}, **fields)
+    assert validation["scores"]["y"]["rmse"] < 3
+
+
 def test_each_target_has_its_own_scores_at_any_number_of_threads(start_daemon):
     rng, x, table = features(7, 200)
     table |= {"y": x[:, 0] + 0.1 * rng.normal(size=200), "z": 1000 * rng.normal(size=200)}

@@ -39,8 +39,8 @@ static void set_up(fixture *f) {
 
 static bnnd_status split(fixture *f, bnnd_validate validate, uint64_t seed) {
     bnnd_folds_free(&f->folds);
-    return bnnd_folds_make(&validate, &f->table, &f->encoding, &f->rows, seed, &f->folds,
-                           &f->warnings, &f->err);
+    const bnnd_fold_source source = {&f->table, &f->encoding, &f->rows, NULL};
+    return bnnd_folds_make(&validate, &source, seed, &f->folds, &f->warnings, &f->err);
 }
 
 static bool holds(const bnnd_rows *rows, const double *column, double value) {
@@ -170,6 +170,17 @@ Test(folds, too_few_rows_are_an_error_only_where_validation_was_asked_for) {
     cr_assert_str_eq(f.warnings.items[0].code, "not_validated");
     cr_assert_eq(split(&f, (bnnd_validate){.folds = 5}, 1), BNND_INVALID);
     cr_assert_eq(f.folds.count, 0);
+}
+
+Test(folds, by_default_a_small_table_has_every_row_held_out) {
+    fixture f;
+    set_up(&f);
+    cr_assert_eq(split(&f, (bnnd_validate){.optional = true}, 1), BNND_OK);
+    cr_assert_eq(f.folds.count, 1);
+    f.rows.count = 30;
+    cr_assert_eq(split(&f, (bnnd_validate){.optional = true}, 1), BNND_OK);
+    cr_assert_eq(f.folds.count, 5);
+    bnnd_folds_free(&f.folds);
 }
 
 Test(folds, refusals_blame_their_field) {
