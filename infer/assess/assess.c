@@ -27,12 +27,19 @@ static bool is_validated(const bnnd_evidence *evidence) {
     return evidence->folds->count > 0;
 }
 
-static int64_t count_divergences(const bnnd_draws *draws) {
-    int64_t count = 0;
-    for (int chain = 0; chain < draws->chains; chain++)
+/* MCLMC marks a draw if it undid any of the steps since the last one. */
+static void count_divergences(bnnd_findings *findings) {
+    const bnnd_request *request = &findings->evidence->plan->request;
+    const bnnd_draws *draws = &findings->evidence->draws;
+    const int steps = request->method == BNND_METHOD_MCLMC ? MAX(request->options.thin, 1) : 1;
+    for (int chain = 0; chain < draws->chains; chain++) {
+        int marked = 0;
         for (int draw = 0; draw < draws->draws; draw++)
-            count += bnnd_draws_at(draws, chain, draw)->diverging != 0;
-    return count;
+            marked += bnnd_draws_at(draws, chain, draw)->diverging != 0;
+        const double clean = 1 - (double)marked / draws->draws;
+        findings->divergences += marked;
+        findings->divergent_share += (1 - pow(clean, 1.0 / steps)) / draws->chains;
+    }
 }
 
 static bnnd_status measure(bnnd_stream *stream, bnnd_findings *findings, bnnd_validation *scores,
@@ -40,7 +47,7 @@ static bnnd_status measure(bnnd_stream *stream, bnnd_findings *findings, bnnd_va
     const bnnd_evidence *evidence = findings->evidence;
     const bnnd_method method = evidence->plan->request.method;
     if (method != BNND_METHOD_PRIOR && method != BNND_METHOD_SVI) {
-        findings->divergences = count_divergences(&evidence->draws);
+        count_divergences(findings);
         TRY(bnnd_measure_mixing(stream, evidence, &findings->mixing, err));
         TRY(bnnd_measure_agreement(stream, evidence, &findings->agreement, err));
     }

@@ -34,6 +34,7 @@ typedef struct {
 #define RHAT_UNRELIABLE 1.5
 #define MEDIAN_RHAT_DOUBTFUL 1.2
 #define DIVERGENT_DOUBTFUL 0.005
+#define UNDONE_DOUBTFUL 0.01 /* an undone step of MCLMC loses no trajectory, only the velocity */
 #define DIVERGENT_UNRELIABLE 0.1
 #define BETWEEN_DOUBTFUL 0.5
 #define BETWEEN_UNRELIABLE 0.8
@@ -65,14 +66,14 @@ static bnnd_verdict partial(const hearing *h) {
 }
 
 static bnnd_verdict divergences(const hearing *h) {
-    const double share = (double)h->findings->divergences / draws_in_all(h);
-    if (!(share > DIVERGENT_DOUBTFUL)) return BNND_SOUND;
+    const double share = h->findings->divergent_share;
+    if (!(share > (is_exact(h) ? DIVERGENT_DOUBTFUL : UNDONE_DOUBTFUL))) return BNND_SOUND;
     return OBJECT(h, share > DIVERGENT_UNRELIABLE,
                   "%lld of %.0f draws diverged, so part of the posterior was missed. %s, lengthen "
                   "warmup, or use tighter priors and standardize: true.",
                   (long long)h->findings->divergences, draws_in_all(h),
                   is_exact(h) ? "Raise options.target_accept (to 0.95, say)"
-                              : "Take smaller steps");
+                              : "Lower options.energy_variance");
 }
 
 static bnnd_verdict unmixed_chains(const hearing *h) {
@@ -155,11 +156,12 @@ static bnnd_verdict few_draws(const hearing *h) {
 #define CALIBRATION_SLACK 0.1
 enum { FEWEST_ROWS_TO_TIE = 10 };
 
+/* A mean may overflow in a row or two whose density and intervals are still of use. */
 static bnnd_verdict not_finite(const hearing *h) {
-    if (isfinite(h->scores->fit.mean_log_density) ||
-        !isfinite(h->scores->constant.mean_log_density))
-        return BNND_SOUND;
-    return OBJECT(h, true,
+    const bnnd_scores *fit = &h->scores->fit, *constant = &h->scores->constant;
+    const bool grave = !isfinite(fit->mean_log_density) && isfinite(constant->mean_log_density);
+    if (!grave && (isfinite(fit->rmse) || !isfinite(constant->rmse))) return BNND_SOUND;
+    return OBJECT(h, grave,
                   "Some predictions of '%s' are not finite numbers. Use standardize: true, tighter "
                   "priors, or a smaller options.learning_rate.",
                   h->name);
@@ -191,12 +193,15 @@ static bool clearly_loses(const hearing *h, bnnd_gain gain, double allowance) {
     return gain.mean + errors * gain.standard_error < -CLEAR_GAIN - allowance;
 }
 
+/* Few rows may fail to show a real gain, so they must also speak against a clear one: a fit that
+ * gains CLEAR_GAIN is taken for a tie less than one time in ten. */
 static bool ties_with_constant(const hearing *h) {
     const bnnd_comparison *scores = h->scores;
     if (scores->effective_rows < FEWEST_ROWS_TO_TIE || h->plan->network.inputs == 0) return false;
     if (typical_error(&scores->fit) < CLEARLY_LESS_ERROR * typical_error(&scores->constant))
         return false;
-    return scores->over_constant.mean < fmin(CLEAR_GAIN, 2 * scores->over_constant.standard_error);
+    const bnnd_gain gain = scores->over_constant;
+    return gain.mean < fmin(2 * gain.standard_error, CLEAR_GAIN - 1.4 * gain.standard_error);
 }
 
 static bnnd_verdict no_better_than_baseline(const hearing *h) {
