@@ -1,8 +1,8 @@
 /* A quantile of a cell's mixture: the least x with P(Y <= x) >= p. A part is one quantile of one
  * target.
  *
- * Newton's method on the logarithm of the nearer tail takes about three steps. A bracket guards it,
- * and where a step leaves the bracket or steps drag on, the search halves the floats that the
+ * Newton's method on the logarithm of the nearer tail takes two or three steps. A bracket guards
+ * it, and where a step leaves the bracket or steps drag on, the search halves the floats that the
  * bracket holds. So it ends, whatever the modes and scales of the mixture. */
 #include "infer/kernels/mixture.h"
 
@@ -25,10 +25,16 @@ DEVICE float halfway(float low, float high) {
     return rank < 0 ? -float_from_bits((int)-rank) : float_from_bits((int)rank);
 }
 
+/* For the first guess: Tukey's lambda form of the normal quantile, and Fisher's
+ * first term for a Student-t. */
+DEVICE double rough_quantile(GLOBAL const bnnd_network *network, double p) {
+    const double z = 4.91 * (exp(0.14 * log(p)) - exp(0.14 * log(1.0 - p)));
+    return network->likelihood == BNND_STUDENT_T ? z + z * (z * z + 1.0) / (4.0 * network->df) : z;
+}
+
 DEVICE search start_search(mixture m, double p) {
-    /* The logistic quantile, scaled to lie between the normal's and a Student-t's. */
     const double guess =
-        m.answer[ANSWER_CENTER] + m.answer[ANSWER_WIDTH] * log(p / (1.0 - p)) / 1.7;
+        m.answer[ANSWER_CENTER] + m.answer[ANSWER_WIDTH] * rough_quantile(&m.query->network, p);
     search s = {-FARTHEST, FARTHEST, (float)fmin(fmax(guess, -0.5 * FARTHEST), 0.5 * FARTHEST), 0};
     if (m.query->counts) {
         s.low = -1.0f;
@@ -47,8 +53,10 @@ DEVICE search close_search(search s, int closed) {
 /* `miss` is the logarithm of the tail over its goal, and `step` is Newton's. */
 DEVICE search next_real(search s, double miss, double step, double narrowest, int may_step) {
     const float next = (float)(s.x + step);
-    const int inside = next > s.low && next < s.high, smooth = fabs(step) < 0.01 * narrowest;
-    s.done = fabs(miss) < 1e-6 || (fabs(miss) < 1e-3 && (smooth || next == s.x));
+    const int inside = next > s.low && next < s.high, smooth = fabs(step) < 0.05 * narrowest;
+    /* What a step leaves of the miss goes as the miss times the step, in sigmas. */
+    const int last = fabs(miss) < 0.02 && smooth && fabs(miss * step) < 1e-4 * narrowest;
+    s.done = fabs(miss) < 1e-6 || last || (fabs(miss) < 1e-3 && next == s.x);
     if (s.done) {
         if (inside && smooth) s.x = next;
         return s;

@@ -205,6 +205,26 @@ def test_class_targets(daemon, dataset, name):
         check_class_scores(scored[target], probability, seen)
 
 
+@pytest.mark.parametrize("simd", ["baseline", "avx2", "avx512"])
+def test_a_row_has_the_same_bits_in_a_table_of_any_length(daemon, start_daemon, simd):
+    """A few rows, a vector of rows and a tile of rows each have a forward pass of their own."""
+    (cpu,) = (device for device in daemon.get("/v1/devices")["items"] if device["id"] == "cpu")
+    if simd != "baseline" and cpu["simd"] not in (simd, "avx512"):
+        pytest.skip(f"this processor has no {simd}")
+    daemon, table = start_daemon("--simd", simd), make_table(2, 150)
+    dataset = daemon.upload(table)["id"]
+    for activation in ("relu", "tanh", "silu", "gelu"):
+        model = {"hidden": [19, 8], "activation": activation, "bias": activation != "silu"}
+        fit, _ = fit_case(daemon, dataset, Case(STUDENT, ["real", "small"], model))
+
+        def last(rows, fit=fit):
+            body = csv_of({name: column[-rows:] for name, column in table.items()})
+            found = daemon.post(f"/v1/fits/{fit['id']}/predict", data=body)["targets"]
+            return [values[-1] for target in found.values() for values in target.values()]
+
+        assert [last(rows) for rows in (1, 4, 5, 17)] == 4 * [last(150)]
+
+
 @pytest.mark.parametrize("likelihood", ["lognormal", "poisson", "negative_binomial"])
 @pytest.mark.parametrize("mean", [3, 2e6])
 def test_log_prob_and_its_gradient(daemon, likelihood, mean):
