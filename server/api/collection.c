@@ -85,7 +85,7 @@ bnnd_status collection_delete(api_server *server, http_request *request, bnnd_er
     resource_id id;
     TRY(store_resolve(server->store, collection->kind, request_ref(request), &id, err));
     TRY(store_delete(server->store, collection->kind, id.text, err));
-    if (collection->forget) collection->forget(server, id.text);
+    server_forget(server, collection->kind, id.text);
     return reply_text(request, 204, NULL, &(text_buffer){0}, err);
 }
 

@@ -4,13 +4,11 @@
 
 #include "server/api/server.h"
 
-/* The `data` of their routes. Either function may be NULL. */
+/* The `data` of their routes. */
 typedef struct {
     resource_kind kind;
-    /* Brings a stored document up to date, in place, before it is shown. */
+    /* Brings a stored document up to date, in place, before it is shown; may be NULL. */
     bnnd_status (*present)(api_server *server, const stored_resource *resource, bnnd_error *err);
-    /* Drops what is held in memory for a resource that has been deleted. */
-    void (*forget)(api_server *server, const char *id);
 } api_collection;
 
 extern const field_table page_options; /* the options of a list */

@@ -12,12 +12,7 @@ bnnd_status api_fit_acquire(api_server *server, const char *ref, resource_id *id
     const file_path path = fit_stored_path(server->store, found.text);
     const bnnd_status status = fit_cache_acquire(server->fits, path.text, out, err);
     if (status != BNND_NOT_FOUND) return status;
-    /* Either it was deleted a moment ago, or its file has been lost. */
-    const resource_id lost = found;
-    TRY(store_resolve(server->store, KIND_FIT, lost.text, &found, err));
-    return FAIL(err, BNND_DAMAGED, "damaged_fit",
-                "The file of fit %s is missing. Delete the fit, and import it or fit it again.",
-                lost.text);
+    return store_file_is_gone(server->store, KIND_FIT, found.text, "damaged_fit", err);
 }
 
 void api_fit_offer_file(http_request *request, const resource_id *id, const char *extension) {
@@ -26,13 +21,7 @@ void api_fit_offer_file(http_request *request, const resource_id *id, const char
     reply_header(request, "Content-Disposition", value);
 }
 
-static void forget_fit(api_server *server, const char *id) {
-    const file_path path = fit_stored_path(server->store, id);
-    fit_cache_forget(server->fits, path.text);
-    predictor_cache_forget(server->predictors, id);
-}
-
-static const api_collection fits = {.kind = KIND_FIT, .forget = forget_fit};
+static const api_collection fits = {.kind = KIND_FIT};
 
 typedef struct {
     const char *name;
@@ -81,11 +70,10 @@ static bnnd_status receive_fit(api_server *server, http_request *request, store_
     if (status == BNND_OK) status = file_replace(path.text, body.bytes, body.size, err);
     if (status == BNND_OK) status = fit_open(path.text, &fit, err);
     if (status == BNND_OK) {
-        entry->document = pool_keep(request_pool(request), json_copy(fit->description));
+        entry->document = pool_keep(request_pool(request), json_deep_copy(fit->description));
         status = json_put(entry->document, "imported", json_true(), err);
     }
     fit_close(fit);
-    if (status != BNND_OK) folder_remove(folder.text);
     /* The fault lies in the request, not in the store. */
     if (status == BNND_DAMAGED) status = err->status = BNND_MALFORMED;
     return status;
@@ -102,16 +90,25 @@ static bnnd_status warn_of_name(api_server *server, const store_entry *entry,
                         err);
 }
 
+static bnnd_status add_imported(api_server *server, const store_entry *entry,
+                                store_outcome *outcome, bnnd_error *err) {
+    TRY(store_add(server->store, entry, outcome, err));
+    return outcome->name_holder.text[0] ? warn_of_name(server, entry, &outcome->name_holder, err)
+                                        : BNND_OK;
+}
+
 static bnnd_status make_imported(api_server *server, http_request *request, store_entry entry,
                                  store_outcome *outcome, bnnd_error *err) {
     naming wanted = {0};
     TRY(request_options(request, &naming_fields, &wanted, err));
-    TRY(receive_fit(server, request, &entry, err));
+    bnnd_status status = receive_fit(server, request, &entry, err);
     entry.name = wanted.name;
     entry.weak = !fit_may_displace(entry.document);
-    TRY(store_add(server->store, &entry, outcome, err));
-    return outcome->name_holder.text[0] ? warn_of_name(server, &entry, &outcome->name_holder, err)
-                                        : BNND_OK;
+    if (status == BNND_OK) status = store_begin(server->store, err);
+    if (status == BNND_OK)
+        status = store_end(server->store, add_imported(server, &entry, outcome, err), err);
+    if (status != BNND_OK) folder_remove(store_folder(server->store, KIND_FIT, entry.id.text).text);
+    return status;
 }
 
 static bnnd_status import_fit(api_server *server, http_request *request, bnnd_error *err) {

@@ -16,11 +16,7 @@ static bnnd_status present(api_server *server, const stored_resource *resource, 
     return json_put(resource->document, "warnings", json_of_notes(&warnings), err);
 }
 
-static void forget(api_server *server, const char *id) {
-    registry_forget(server->models, id);
-}
-
-static const api_collection models = {KIND_MODEL, present, forget};
+static const api_collection models = {KIND_MODEL, present};
 
 static bnnd_status make_model(api_server *server, http_request *request, store_entry entry,
                               store_outcome *outcome, bnnd_error *err) {

@@ -20,11 +20,13 @@ static bnnd_status open_members(api_server *server, bnnd_error *err) {
     TRY(bnnd_devices_open(&settings->compute, &server->devices, err));
     TRY(open_default_device(server, settings->device, err));
     TRY(store_open(settings->data_dir, &server->store, err));
+    store_set_quota(server->store, settings->quota);
     TRY(registry_open(server->store, server->devices, &server->models, err));
     TRY(fit_cache_open(&server->fits, err));
     TRY(predictor_cache_open(&server->predictors, err));
     const job_services services = {server->store, server->models, server->devices, server->device};
-    return scheduler_open(&services, &server->jobs, err);
+    TRY(scheduler_open(&services, &server->jobs, err));
+    return upkeep_start(server, &server->upkeep, err);
 }
 
 bnnd_status server_open(const server_settings *settings, api_server *out, bnnd_error *err) {
@@ -37,12 +39,19 @@ bnnd_status server_open(const server_settings *settings, api_server *out, bnnd_e
 /* Any member may still be NULL. */
 void server_close(api_server *server) {
     /* A job inside one long computation still uses the rest. Its last checkpoint is safe. */
-    if (!scheduler_close(server->jobs)) _exit(0);
+    if (!upkeep_stop(server->upkeep) || !scheduler_close(server->jobs)) _exit(0);
     predictor_cache_close(server->predictors);
     fit_cache_close(server->fits);
     registry_close(server->models);
     store_close(server->store);
     bnnd_devices_close(server->devices);
+}
+
+void server_forget(api_server *server, resource_kind kind, const char *id) {
+    if (kind == KIND_MODEL) registry_forget(server->models, id);
+    if (kind != KIND_FIT) return;
+    fit_cache_forget(server->fits, fit_stored_path(server->store, id).text);
+    predictor_cache_forget(server->predictors, id);
 }
 
 bnnd_status server_device(api_server *server, const char *name, bnnd_device **out,

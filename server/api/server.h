@@ -2,6 +2,7 @@
 #ifndef BNND_SERVER_SERVER_H
 #define BNND_SERVER_SERVER_H
 
+#include "server/api/upkeep.h"
 #include "server/fits/cache.h"
 #include "server/http/http.h"
 #include "server/jobs/scheduler.h"
@@ -12,6 +13,8 @@ typedef struct {
     const char *data_dir, *device;
     bnnd_device_settings compute;
     int idle_seconds;
+    int64_t quota;         /* in bytes, or 0 */
+    double retention_days; /* or 0 */
 } server_settings;
 
 struct api_server {
@@ -23,11 +26,15 @@ struct api_server {
     fit_cache *fits;
     predictor_cache *predictors;
     job_scheduler *jobs;
+    upkeep_thread *upkeep;
 };
 
 /* Opens the members in order. server_close takes them down in reverse, after the last request. */
 bnnd_status server_open(const server_settings *settings, api_server *out, bnnd_error *err);
 void server_close(api_server *server);
+
+/* Drops what is held in memory for a resource that has been deleted. */
+void server_forget(api_server *server, resource_kind kind, const char *id);
 
 /* The device that a request's `device` names; the server's own for NULL. Refuses a lost one. */
 bnnd_status server_device(api_server *server, const char *name, bnnd_device **out, bnnd_error *err);

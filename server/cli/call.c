@@ -136,7 +136,7 @@ static const char *from_environment(const cli_call *call, const char *field) {
 
 static bnnd_status read_flags(cli_call *call, void *out, bnnd_error *err) {
     const field_table *table = call->command->flags;
-    json_t *values = pool_keep(&call->pool, json_copy(call->flags));
+    json_t *values = pool_keep(&call->pool, json_deep_copy(call->flags));
     if (!values) return FAIL_MEMORY(err);
     const field_spec *field;
     for (int i = 0; (field = field_at(table, i)); i++) {

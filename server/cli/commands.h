@@ -26,6 +26,7 @@ memory_pool *cli_pool(cli_call *call);
 extern const cli_command serve_command;
 extern const cli_command predict_command;
 extern const cli_command fit_command;
+extern const cli_command backup_command;
 extern const cli_command devices_command, bench_command;
 extern const cli_command selftest_command;
 

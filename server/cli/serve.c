@@ -8,6 +8,7 @@
 #include "server/http/socket.h"
 
 #include <signal.h>
+#include <strings.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -16,6 +17,24 @@ typedef struct {
     int port;
     server_settings server;
 } serve_settings;
+
+static bnnd_status parse_size(json_t *value, const field_place *place, void *member,
+                              bnnd_error *err) {
+    static const struct {
+        const char *name;
+        double bytes;
+    } units[] = {{"", 1},         {"kB", 1e3},     {"MB", 1e6},     {"GB", 1e9},    {"TB", 1e12},
+                 {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}};
+    char *unit;
+    const double count = strtod(json_string_value(value), &unit);
+    for (int i = 0; i < COUNT_OF(units); i++) {
+        const double bytes = count * units[i].bytes;
+        if (strcasecmp(unit, units[i].name) != 0 || !(bytes >= 1 && bytes < 0x1p53)) continue;
+        *(int64_t *)member = (int64_t)bytes;
+        return BNND_OK;
+    }
+    return field_refuse(value, place, "a size such as 500MB, 20GB or 1TiB", err);
+}
 
 #define MEMBER(name) offsetof(serve_settings, name)
 
@@ -26,6 +45,10 @@ static const field_spec flag_rows[] = {
      .help = "The port to listen on (8750); 0 picks a free one."},
     {"data_dir", FIELD_STRING, MEMBER(server.data_dir),
      .help = "Where everything is kept ($XDG_DATA_HOME/bnnd, or ~/.local/share/bnnd)."},
+    {"quota", FIELD_CUSTOM, MEMBER(server.quota), .parse = parse_size,
+     .help = "The most that the data folder may hold, such as 20GB (no limit)."},
+    {"retention_days", FIELD_NUMBER, MEMBER(server.retention_days), .max = 36500, .above_min = true,
+     .help = "Deletes whatever has no name once it is this old (never)."},
     {"device", FIELD_STRING, MEMBER(server.device),
      .help = "The default device: cpu, cuda[:N], opencl[:N], gpu or auto (auto)."},
     {"threads", FIELD_INT, MEMBER(server.compute.threads), .min = 1, .max = 1024,
@@ -38,12 +61,6 @@ static const field_spec flag_rows[] = {
      .help = "How long a client may be silent, or take over its headers (120)."},
 };
 static const field_table flags = {flag_rows, COUNT_OF(flag_rows)};
-
-static file_path default_data_dir(void) {
-    const char *data = getenv("XDG_DATA_HOME"), *home = getenv("HOME");
-    if (data && data[0] == '/') return path_join(data, "bnnd");
-    return home && home[0] ? path_join(home, ".local/share/bnnd") : (file_path){"bnnd-data"};
-}
 
 /* Before any thread starts, so that all of them leave the signals to wait_for_signal. */
 static void prepare_process(sigset_t *stops) {
@@ -94,7 +111,7 @@ static bnnd_status serve(const server_settings *settings, const listening_socket
 }
 
 static bnnd_status run(cli_call *call, bnnd_error *err) {
-    const file_path data_dir = default_data_dir();
+    const file_path data_dir = store_default_folder();
     serve_settings settings = {
         .host = "127.0.0.1",
         .port = 8750,

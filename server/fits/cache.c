@@ -1,10 +1,12 @@
 /* A list of open fits, the most recently used first. A file is opened and checked outside the lock,
- * so a large one holds up nobody else. */
+ * so a large one holds up nobody else. One that has changed on the disk is opened anew, since its
+ * mapping would show the damage, or fault where it has been cut short. */
 #include "server/fits/cache.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Their draws are mapped, so the system pages them out; this bounds descriptions and mappings. */
@@ -14,6 +16,7 @@ typedef struct cached_fit {
     struct cached_fit *next;
     open_fit *fit;
     file_path path;
+    struct stat seen; /* just before it was checked */
     int holders;
     bool forgotten;
 } cached_fit;
@@ -51,11 +54,18 @@ void fit_cache_close(fit_cache *cache) {
     free(cache);
 }
 
-/* Holds the fit at `path` and moves it to the front; NULL if it is not open. */
-static const open_fit *hold(fit_cache *cache, const char *path) {
+static bool is_same_file(const struct stat *a, const struct stat *b) {
+    return a->st_ino == b->st_ino && a->st_size == b->st_size &&
+           a->st_mtim.tv_sec == b->st_mtim.tv_sec && a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
+}
+
+/* Holds the fit at `path` and moves it to the front; NULL if it is not open as it is `now`. */
+static const open_fit *hold(fit_cache *cache, const char *path, const struct stat *now) {
     for (cached_fit **link = &cache->first; *link; link = &(*link)->next) {
         cached_fit *entry = *link;
         if (entry->forgotten || strcmp(entry->path.text, path) != 0) continue;
+        entry->forgotten = !is_same_file(&entry->seen, now);
+        if (entry->forgotten) continue;
         *link = entry->next;
         entry->next = cache->first;
         cache->first = entry;
@@ -67,8 +77,11 @@ static const open_fit *hold(fit_cache *cache, const char *path) {
 
 bnnd_status fit_cache_acquire(fit_cache *cache, const char *path, const open_fit **out,
                               bnnd_error *err) {
+    struct stat now;
+    *out = NULL;
+    if (stat(path, &now) != 0) return file_failure("read", path, err);
     pthread_mutex_lock(&cache->lock);
-    *out = hold(cache, path);
+    *out = hold(cache, path, &now);
     pthread_mutex_unlock(&cache->lock);
     if (*out) return BNND_OK;
 
@@ -79,10 +92,11 @@ bnnd_status fit_cache_acquire(fit_cache *cache, const char *path, const open_fit
         return status;
     }
     snprintf(entry->path.text, sizeof entry->path.text, "%s", path);
+    entry->seen = now;
 
     /* Meanwhile, another thread may have opened it too, or deleted it. */
     pthread_mutex_lock(&cache->lock);
-    const open_fit *rival = hold(cache, path);
+    const open_fit *rival = hold(cache, path, &now);
     entry->holders = rival ? 0 : 1;
     entry->forgotten = rival || access(path, F_OK) != 0;
     entry->next = cache->first;

@@ -2,6 +2,7 @@
 #include "server/formats/json.h"
 
 #include "bnnd/limits.h"
+#include "server/formats/json_load.h"
 #include "server/formats/text.h"
 
 #include <math.h>
@@ -46,9 +47,8 @@ bnnd_status json_parse(const char *bytes, size_t size, json_t **out, bnnd_error 
                     size, BNND_MAX_JSON_BYTES);
     TRY(check_extent(bytes, size, err));
     json_error_t fault;
-    *out = json_loadb(size ? bytes : "", size, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
+    TRY(json_load_text(bytes, size, JSON_REJECT_DUPLICATES, out, &fault, err));
     if (*out) return BNND_OK;
-    if (json_error_code(&fault) == json_error_out_of_memory) return FAIL_MEMORY(err);
     return FAIL(err, BNND_MALFORMED, "malformed_json",
                 "The JSON cannot be read at line %d, column %d: %s. Check its quotes, commas and "
                 "brackets; in a shell, put all of it in single quotes.",
@@ -74,7 +74,7 @@ json_t *json_of_string(const char *string) {
     if (value) return value;
     text_buffer text = {0};
     text_quoted(&text, string);
-    value = text.failed ? NULL : json_loads(text.bytes, JSON_DECODE_ANY, NULL);
+    if (!text.failed) json_load_text(text.bytes, text.size, 0, &value, NULL, &(bnnd_error){0});
     text_free(&text);
     return value;
 }

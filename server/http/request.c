@@ -8,7 +8,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-enum { MEMORY_BODY_BYTES = 1 << 20 };
+enum { MEMORY_BODY_BYTES = 1 << 20, DISKLESS_BODY_BYTES = 64 << 20 };
 
 static const char SPOOL[] = "the request's body";
 
@@ -187,16 +187,38 @@ static bnnd_status start_spool(incoming_body *body, const char *scratch, bnnd_er
     return BNND_OK;
 }
 
+static bnnd_status spool(incoming_body *body, const char *bytes, size_t size, const char *scratch,
+                         bnnd_error *err) {
+    if (body->spool < 0) TRY(start_spool(body, scratch, err));
+    return file_write(body->spool, bytes, size, SPOOL, err);
+}
+
+/* Takes the first `size` bytes back from the disk, unless they never left memory. */
+static bnnd_status unspool(incoming_body *body, size_t size, bnnd_error *err) {
+    if (body->memory.size < size) {
+        TRY(file_map_open(body->spool, SPOOL, &body->mapped, err));
+        text_bytes(&body->memory, body->mapped.bytes, size);
+        file_unmap(&body->mapped);
+    }
+    if (body->spool >= 0) close(body->spool);
+    body->spool = -1;
+    return BNND_OK;
+}
+
+/* A table that is sent to a fit is not going to be stored, so a full disk need not stop it. */
 bnnd_status request_add_body(http_request *request, const char *bytes, size_t size,
                              const char *scratch, bnnd_error *err) {
     incoming_body *body = &request->body;
     TRY(check_size(request, body->size, err));
-    if (body->size <= MEMORY_BODY_BYTES) {
-        text_bytes(&body->memory, bytes, size);
-        return text_check(&body->memory, err);
+    const bool may_stay = request->ref && body->size <= DISKLESS_BODY_BYTES;
+    const bool has_stayed = body->memory.size > MEMORY_BODY_BYTES;
+    if (body->size > MEMORY_BODY_BYTES && !(may_stay && has_stayed)) {
+        const bnnd_status status = spool(body, bytes, size, scratch, err);
+        if (status != BNND_NO_DISK || !may_stay) return status;
+        TRY(unspool(body, body->size - size, err));
     }
-    if (body->spool < 0) TRY(start_spool(body, scratch, err));
-    return file_write(body->spool, bytes, size, SPOOL, err);
+    text_bytes(&body->memory, bytes, size);
+    return text_check(&body->memory, err);
 }
 
 bnnd_status request_end_body(http_request *request, bnnd_error *err) {

@@ -152,7 +152,7 @@ bnnd_status job_show(live_job *job, json_t *out, bnnd_error *err) {
 }
 
 bnnd_status job_record(live_job *job, json_t *changes, bool unfinished, bnnd_error *err) {
-    const store_change change = {json_object(), details_of(job), unfinished};
+    const store_change change = {json_object(), details_of(job), .unfinished = unfinished};
     bnnd_status status = job_show(job, change.document, err);
     if (!change.details || (changes && json_object_update(change.document, changes) != 0))
         status = FAIL_MEMORY(err);

@@ -1,6 +1,8 @@
 /* Each dataset's folder holds one file: its table, already parsed. */
 #include "server/store/datasets.h"
 
+#include <unistd.h>
+
 static file_path table_path(const resource_store *store, const char *id) {
     return path_join(store_folder(store, KIND_DATASET, id).text, "table");
 }
@@ -23,28 +25,32 @@ bnnd_status dataset_save(resource_store *store, const char *id, const bnnd_table
     return status;
 }
 
+static bnnd_status blame_dataset(bnnd_status status, bnnd_error *err) {
+    if (status == BNND_NOT_FOUND) snprintf(err->field, sizeof err->field, "dataset");
+    return status;
+}
+
 static bnnd_status find_table(resource_store *store, const char *ref, resource_id *id,
                               file_path *path, bnnd_error *err) {
     resource_id found;
-    const bnnd_status status = store_resolve(store, KIND_DATASET, ref, &found, err);
-    if (status == BNND_NOT_FOUND) snprintf(err->field, sizeof err->field, "dataset");
-    TRY(status);
+    TRY(store_resolve(store, KIND_DATASET, ref, &found, err));
     if (id) *id = found;
     *path = table_path(store, found.text);
-    return BNND_OK;
+    if (access(path->text, F_OK) == 0) return BNND_OK;
+    return store_file_is_gone(store, KIND_DATASET, found.text, "damaged_dataset", err);
 }
 
 bnnd_status dataset_load(resource_store *store, const char *ref, resource_id *id, bnnd_table *out,
                          bnnd_error *err) {
     *out = (bnnd_table){0};
     file_path path;
-    TRY(find_table(store, ref, id, &path, err));
+    TRY(blame_dataset(find_table(store, ref, id, &path, err), err));
     return table_file_read(path.text, out, err);
 }
 
 bnnd_status dataset_open(resource_store *store, const char *ref, resource_id *id, int64_t capacity,
                          table_window **out, bnnd_error *err) {
     file_path path;
-    TRY(find_table(store, ref, id, &path, err));
+    TRY(blame_dataset(find_table(store, ref, id, &path, err), err));
     return table_window_open(path.text, capacity, out, err);
 }

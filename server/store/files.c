@@ -1,9 +1,9 @@
 /* Files that survive a crash: written aside, synced, renamed into place, and the folder synced. */
 #include "server/store/files.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,11 +28,15 @@ file_path path_join(const char *folder, const char *name) {
     return folder[0] ? path_of("%s/%s", folder, name) : (file_path){""};
 }
 
+bool means_no_room(int cause) {
+    return cause == ENOSPC || cause == EDQUOT || cause == EFBIG;
+}
+
 bnnd_status file_failure(const char *action, const char *path, bnnd_error *err) {
     const int cause = errno;
     char buffer[128];
     const char *reason = strerror_r(cause, buffer, sizeof buffer);
-    if (cause == ENOSPC || cause == EDQUOT || cause == EFBIG)
+    if (means_no_room(cause))
         return FAIL(err, BNND_NO_DISK, "no_disk",
                     "Cannot %s %s: %s. Make room on that disk, for instance by deleting datasets "
                     "or fits, and try again.",
@@ -66,14 +70,33 @@ bnnd_status folder_make(const char *path, bnnd_error *err) {
     return file_failure("make the folder", path, err);
 }
 
-static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *walk) {
-    (void)info, (void)type, (void)walk;
-    remove(path);
-    return 0;
+/* Sums the sizes of the files under `name`, and removes them if asked. It follows no link, and
+ * unlike nftw it allocates nothing, so it can clear up after memory has run out. */
+static int64_t walk(int parent, const char *name, bool removing) {
+    struct stat info;
+    if (fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW) != 0) return 0;
+    const bool is_folder = S_ISDIR(info.st_mode);
+    int64_t bytes = is_folder ? 0 : info.st_size;
+    const int fd = is_folder ? openat(parent, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC) : -1;
+    _Alignas(struct dirent64) char entries[2048];
+    for (ssize_t size; fd >= 0 && (size = getdents64(fd, entries, sizeof entries)) > 0;)
+        for (ssize_t at = 0; at < size;) {
+            const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
+            at += entry->d_reclen;
+            if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+                bytes += walk(fd, entry->d_name, removing);
+        }
+    if (fd >= 0) close(fd);
+    if (removing) unlinkat(parent, name, is_folder ? AT_REMOVEDIR : 0);
+    return bytes;
+}
+
+int64_t path_bytes(const char *path) {
+    return walk(AT_FDCWD, path, false);
 }
 
 void folder_remove(const char *path) {
-    nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    walk(AT_FDCWD, path, true);
 }
 
 bnnd_status folder_lock(const char *path, int *fd, bnnd_error *err) {
@@ -103,8 +126,8 @@ bnnd_status file_write(int fd, const void *bytes, size_t size, const char *path,
 bnnd_status draft_open(const char *path, file_draft *out, bnnd_error *err) {
     unsigned mark = 0;
     if (getrandom(&mark, sizeof mark, 0) < 0) return file_failure("create", path, err);
-    *out =
-        (file_draft){.path = path_of("%s", path), .temporary = path_of("%s.%08x.part", path, mark)};
+    *out = (file_draft){.path = path_of("%s", path),
+                        .temporary = path_of("%s.%08x" DRAFT_EXTENSION, path, mark)};
     out->file = fopen(out->temporary.text, "wbxe");
     return out->file ? BNND_OK : file_failure("create", path, err);
 }
@@ -140,6 +163,15 @@ bnnd_status file_replace(const char *path, const void *bytes, size_t size, bnnd_
     TRY(draft_open(path, &draft, err));
     draft_write(&draft, bytes, size);
     return draft_commit(&draft, err);
+}
+
+bnnd_status file_publish(const char *temporary, const char *path, bnnd_error *err) {
+    const int fd = open(temporary, O_RDWR | O_CLOEXEC);
+    const bool done =
+        fd >= 0 && fsync(fd) == 0 && rename(temporary, path) == 0 && sync_parent(path);
+    const bnnd_status status = done ? BNND_OK : file_failure("write", path, err);
+    if (fd >= 0) close(fd);
+    return status;
 }
 
 bnnd_status file_map_open(int fd, const char *path, mapped_file *out, bnnd_error *err) {

@@ -14,8 +14,13 @@ typedef struct {
 /* folder/name. One that is too long comes back empty, so that using it fails. */
 file_path path_join(const char *folder, const char *name);
 
+/* Whether an `errno` says that the disk, or the user's share of it, is full. */
+bool means_no_room(int cause);
 /* Makes `errno` an error: "Cannot ACTION PATH: …". */
 bnnd_status file_failure(const char *action, const char *path, bnnd_error *err);
+
+/* The size of a file, or of all the files under a folder; 0 if it is absent. */
+int64_t path_bytes(const char *path);
 
 bnnd_status folder_make(const char *path, bnnd_error *err); /* with its parents; it may exist */
 void folder_remove(const char *path);                       /* with all that it holds */
@@ -33,6 +38,8 @@ typedef struct {
     int failure; /* the first errno */
 } file_draft;
 
+#define DRAFT_EXTENSION ".part"
+
 bnnd_status draft_open(const char *path, file_draft *out, bnnd_error *err);
 void draft_write(file_draft *draft, const void *bytes, size_t size);
 bnnd_status draft_commit(file_draft *draft, bnnd_error *err);
@@ -40,6 +47,9 @@ void draft_abandon(file_draft *draft);
 
 /* The three steps above, for bytes in hand. */
 bnnd_status file_replace(const char *path, const void *bytes, size_t size, bnnd_error *err);
+
+/* The last step, for a file that another library wrote. */
+bnnd_status file_publish(const char *temporary, const char *path, bnnd_error *err);
 
 /* A file's bytes, read-only. They outlast its deletion. Unmapping a zeroed one is fine. */
 typedef struct {

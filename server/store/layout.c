@@ -2,7 +2,7 @@
  *
  *     bnnd.sqlite                                  the rows
  *     datasets/ID  models/ID  jobs/ID  fits/ID     each resource's files
- *     bnnd.scratch/  bnnd.reserve  lock
+ *     bnnd.scratch/  bnnd.reserve  bnnd.backup-lock  lock
  *
  * It may hold other things too: nothing is ever removed but what bears one of these names. */
 #include "server/store/layout.h"
@@ -10,6 +10,7 @@
 #include "bnnd/util.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,20 +22,6 @@ const kind_names resource_kinds[KIND_COUNT] = {
     [KIND_MODEL] = {"model", "models"},
     [KIND_JOB] = {"job", "jobs"},
     [KIND_FIT] = {"fit", "fits"},
-};
-
-/* Entry k takes a store from format k to format k + 1. Add entries; never change one. */
-static const char *const migrations[] = {
-    "CREATE TABLE resources ("
-    "  position INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, kind INTEGER NOT NULL,"
-    "  name TEXT, submitted INTEGER, created TEXT NOT NULL, unfinished INTEGER NOT NULL,"
-    "  request_key TEXT, fingerprint INTEGER, document TEXT NOT NULL, details TEXT,"
-    "  UNIQUE (kind, name), UNIQUE (kind, request_key));"
-    "CREATE INDEX resources_in_order ON resources (kind, position);"
-    "CREATE TABLE uses ("
-    "  used TEXT NOT NULL, job TEXT NOT NULL REFERENCES resources (id) ON DELETE CASCADE,"
-    "  PRIMARY KEY (used, job)) WITHOUT ROWID;"
-    "CREATE INDEX uses_by_job ON uses (job);",
 };
 
 /* ---- Ids and paths ---- */
@@ -56,85 +43,90 @@ static bool is_id(resource_kind kind, const char *text) {
            strspn(text + 2, id_digits) == ID_DIGITS && !text[2 + ID_DIGITS];
 }
 
-static file_path kind_folder(const resource_store *store, resource_kind kind) {
-    return path_join(store->folder.text, resource_kinds[kind].plural);
+file_path store_default_folder(void) {
+    const char *data = getenv("XDG_DATA_HOME"), *home = getenv("HOME");
+    if (data && data[0] == '/') return path_join(data, "bnnd");
+    return home && home[0] ? path_join(home, ".local/share/bnnd") : (file_path){"bnnd-data"};
+}
+
+file_path resource_folder(const char *data_folder, resource_kind kind, const char *id) {
+    if (!id[0]) return (file_path){""};
+    return path_join(path_join(data_folder, resource_kinds[kind].plural).text, id);
 }
 
 file_path store_folder(const resource_store *store, resource_kind kind, const char *id) {
-    return id[0] ? path_join(kind_folder(store, kind).text, id) : (file_path){""};
+    return resource_folder(store->folder.text, kind, id);
 }
 
 file_path store_scratch(const resource_store *store) {
     return path_join(store->folder.text, "bnnd.scratch");
 }
 
-/* ---- The reserve ---- */
-
-static file_path reserve_path(const resource_store *store) {
-    return path_join(store->folder.text, "bnnd.reserve");
-}
-
-void store_release_reserve(const resource_store *store) {
-    unlink(reserve_path(store).text);
-}
-
-void store_restore_reserve(const resource_store *store) {
-    enum { RESERVE_BYTES = 1 << 20 };
-    const int fd = open(reserve_path(store).text, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0) return;
-    if (posix_fallocate(fd, 0, RESERVE_BYTES) != 0) store_release_reserve(store);
-    close(fd);
-}
-
 /* ---- Opening ---- */
 
-static bnnd_status migrate(sql_connection *writer, int from, bnnd_error *err) {
-    for (int i = from; i < COUNT_OF(migrations); i++) TRY(sql_script(writer, migrations[i], err));
-    char stamp[48];
-    snprintf(stamp, sizeof stamp, "PRAGMA user_version = %d", COUNT_OF(migrations));
-    return sql_script(writer, stamp, err);
+typedef bnnd_status (*folder_visitor)(resource_store *store, resource_kind kind, const char *id,
+                                      bnnd_error *err);
+
+static bnnd_status visit_folders(resource_store *store, folder_visitor visit, bnnd_error *err) {
+    for (int kind = 0; kind < KIND_COUNT; kind++) {
+        const file_path path = path_join(store->folder.text, resource_kinds[kind].plural);
+        DIR *folder = opendir(path.text);
+        if (!folder && errno == ENOENT) continue;
+        if (!folder) return file_failure("read", path.text, err);
+        bnnd_status status = BNND_OK;
+        for (const struct dirent *entry; status == BNND_OK && (entry = readdir(folder));)
+            if (is_id(kind, entry->d_name)) status = visit(store, kind, entry->d_name, err);
+        closedir(folder);
+        TRY(status);
+    }
+    return BNND_OK;
+}
+
+/* Starting afresh would sweep away all that is left. */
+static bnnd_status refuse_remains(resource_store *store, resource_kind kind, const char *id,
+                                  bnnd_error *err) {
+    return FAIL(err, BNND_DAMAGED, "damaged",
+                "The data folder %s holds files such as %s/%s, but its " DATABASE_FILE
+                " is missing or empty. " DAMAGE_REMEDY,
+                store->folder.text, resource_kinds[kind].plural, id);
+}
+
+/* A crash may have left a folder without a row. */
+static bnnd_status sweep(resource_store *store, resource_kind kind, const char *id,
+                         bnnd_error *err) {
+    resource_id found;
+    const bnnd_status status = store_resolve(store, kind, id, &found, err);
+    if (status != BNND_NOT_FOUND) return status;
+    space_free(store, kind, id);
+    return BNND_OK;
 }
 
 static bnnd_status open_database(resource_store *store, bnnd_error *err) {
-    const file_path path = path_join(store->folder.text, "bnnd.sqlite");
-    sql_connection *writer = &store->writer;
-    int64_t format = 0;
-    TRY(sql_open(path.text, writer, err));
-    TRY(sql_query(writer, "PRAGMA user_version", NULL, sql_read_integer, &format, err));
-    if (format < 0 || format > COUNT_OF(migrations))
-        return FAIL(err, BNND_CONFLICT, "newer_format",
-                    "The data folder %s has format %lld, and this bnnd knows formats up to %d. Run "
-                    "the newer bnnd that wrote it, or choose another folder.",
-                    store->folder.text, (long long)format, COUNT_OF(migrations));
-    if (format == 0) TRY(sql_script(writer, "PRAGMA auto_vacuum = INCREMENTAL", err));
-    TRY(sql_script(writer,
-                   "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-                   "PRAGMA journal_size_limit = 1048576; PRAGMA secure_delete = OFF;"
-                   "PRAGMA foreign_keys = ON;",
-                   err));
-    if (format < COUNT_OF(migrations)) {
-        TRY(sql_begin(writer, err));
-        TRY(sql_end(writer, migrate(writer, (int)format, err), err));
-    }
+    const file_path path = path_join(store->folder.text, DATABASE_FILE);
+    int format = 0;
+    if (path_bytes(path.text) == 0) TRY(visit_folders(store, refuse_remains, err));
+    TRY(sql_open(path.text, &store->writer, err));
+    TRY(schema_check(&store->writer, store->folder.text, &format, err));
+    if (format == 0) TRY(visit_folders(store, refuse_remains, err));
+    TRY(schema_apply(&store->writer, format, err));
     TRY(sql_open(path.text, &store->reader, err));
     return sql_script(&store->reader, "PRAGMA query_only = ON", err);
 }
 
-/* Removes the folders that a crash left without a row. */
-static bnnd_status sweep(resource_store *store, resource_kind kind, bnnd_error *err) {
-    const file_path path = kind_folder(store, kind);
-    TRY(folder_make(path.text, err));
-    DIR *folder = opendir(path.text);
-    if (!folder) return file_failure("read", path.text, err);
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        resource_id id;
-        bnnd_error absence;
-        if (is_id(kind, entry->d_name) &&
-            store_resolve(store, kind, entry->d_name, &id, &absence) == BNND_NOT_FOUND)
-            folder_remove(store_folder(store, kind, entry->d_name).text);
-    }
-    closedir(folder);
-    return BNND_OK;
+static bnnd_status open_contents(resource_store *store, bnnd_error *err) {
+    TRY(open_database(store, err));
+    folder_remove(store_scratch(store).text);
+    TRY(folder_make(store_scratch(store).text, err));
+    for (int kind = 0; kind < KIND_COUNT; kind++)
+        TRY(folder_make(path_join(store->folder.text, resource_kinds[kind].plural).text, err));
+    const file_path lock = path_join(store->folder.text, BACKUP_LOCK_FILE);
+    store->backup_lock = open(lock.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    return store->backup_lock < 0 ? file_failure("open", lock.text, err) : BNND_OK;
+}
+
+static void close_untouched(resource_store *store) {
+    sql_close_untouched(&store->reader);
+    sql_close_untouched(&store->writer);
 }
 
 static bnnd_status prepare(resource_store *store, const char *folder, bnnd_error *err) {
@@ -143,19 +135,24 @@ static bnnd_status prepare(resource_store *store, const char *folder, bnnd_error
         return FAIL_FIELD(err, "data_dir", "The data folder's path must be under %d bytes.", room);
     TRY(folder_make(folder, err));
     TRY(folder_lock(folder, &store->lock, err));
-    TRY(open_database(store, err));
-    folder_remove(store_scratch(store).text);
-    TRY(folder_make(store_scratch(store).text, err));
-    for (int kind = 0; kind < KIND_COUNT; kind++) TRY(sweep(store, kind, err));
-    store_restore_reserve(store);
+    bnnd_status status = open_contents(store, err);
+    if (status == BNND_NO_DISK) { /* even reading takes a little room */
+        close_untouched(store);
+        reserve_release(store);
+        status = open_contents(store, err);
+    }
+    TRY(status);
+    TRY(visit_folders(store, sweep, err));
+    reserve_restore(store);
     return BNND_OK;
 }
 
 bnnd_status store_open(const char *folder, resource_store **out, bnnd_error *err) {
     if (!(*out = calloc(1, sizeof **out))) return FAIL_MEMORY(err);
-    (*out)->lock = -1;
+    (*out)->lock = (*out)->backup_lock = -1;
     const bnnd_status status = prepare(*out, folder, err);
     if (status != BNND_OK) {
+        close_untouched(*out);
         store_close(*out);
         *out = NULL;
     }
@@ -164,8 +161,10 @@ bnnd_status store_open(const char *folder, resource_store **out, bnnd_error *err
 
 void store_close(resource_store *store) {
     if (!store) return;
+    space_close(store);
     sql_close(&store->reader);
     sql_close(&store->writer);
+    if (store->backup_lock >= 0) close(store->backup_lock);
     if (store->lock >= 0) close(store->lock);
     free(store);
 }

@@ -1,22 +1,26 @@
 /* Runs statements, and turns SQLite's failures into errors with a remedy. */
 #include "server/store/sql.h"
 
+#include "server/store/files.h"
+
 #include <errno.h>
+
+bnnd_status sql_damaged(sqlite3 *db, const char *fault, bnnd_error *err) {
+    return FAIL(err, BNND_DAMAGED, "damaged", "The database %s is damaged: %.200s. " DAMAGE_REMEDY,
+                sqlite3_db_filename(db, "main"), fault);
+}
 
 static bnnd_status failure(const sql_connection *connection, bnnd_error *err) {
     sqlite3 *db = connection->db;
     const int code = sqlite3_errcode(db), cause = db ? sqlite3_system_errno(db) : 0;
     if (code == SQLITE_NOMEM) return FAIL_MEMORY(err);
     if (code == SQLITE_FULL ||
-        (code == SQLITE_IOERR && (cause == ENOSPC || cause == EDQUOT || cause == EFBIG)))
+        ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && means_no_room(cause)))
         return FAIL(err, BNND_NO_DISK, "no_disk",
                     "The data folder's disk is full. Make room on it, for instance by deleting "
                     "datasets or fits, and try again.");
     if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
-        return FAIL(err, BNND_DAMAGED, "damaged",
-                    "The database is damaged: %s. Restore the data folder from a copy, or start "
-                    "with an empty one.",
-                    sqlite3_errmsg(db));
+        return sql_damaged(db, sqlite3_errmsg(db), err);
     return FAIL(err, BNND_INTERNAL, "store_failed",
                 "The database failed: %s. Check the data folder's permissions and its disk.",
                 sqlite3_errmsg(db));
@@ -34,6 +38,14 @@ bnnd_status sql_open(const char *path, sql_connection *out, bnnd_error *err) {
 void sql_close(sql_connection *connection) {
     for (int i = 0; i < SQL_KEPT_STATEMENTS; i++) sqlite3_finalize(connection->kept[i].prepared);
     sqlite3_close(connection->db);
+    *connection = (sql_connection){0};
+}
+
+void sql_close_untouched(sql_connection *connection) {
+    const char *name = connection->db ? sqlite3_db_filename(connection->db, "main") : NULL;
+    if (name && name[0] && path_bytes(sqlite3_filename_wal(name)) > 0)
+        sqlite3_db_config(connection->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    sql_close(connection);
 }
 
 /* Once the table is full, its last place serves whichever statement comes. */
@@ -88,20 +100,43 @@ bnnd_status sql_script(sql_connection *connection, const char *sql, bnnd_error *
     return status;
 }
 
+/* After some failures SQLite has rolled back by itself. */
+static void roll_back(sql_connection *connection) {
+    if (!sqlite3_get_autocommit(connection->db))
+        sql_run(connection, "ROLLBACK", NULL, &(bnnd_error){0});
+}
+
+/* For want of memory, even a rollback can fail, and what it left must never be committed. */
 bnnd_status sql_begin(sql_connection *connection, bnnd_error *err) {
     pthread_mutex_lock(&connection->lock);
-    const bnnd_status status = sql_run(connection, "SAVEPOINT change", NULL, err);
-    if (status != BNND_OK) pthread_mutex_unlock(&connection->lock);
-    return status;
+    if (connection->depth++ > 0) return BNND_OK;
+    roll_back(connection);
+    const bnnd_status status = sql_run(connection, "BEGIN IMMEDIATE", NULL, err);
+    return status == BNND_OK ? BNND_OK : sql_end(connection, status, err);
 }
 
 bnnd_status sql_end(sql_connection *connection, bnnd_status status, bnnd_error *err) {
-    if (status == BNND_OK) status = sql_run(connection, "RELEASE change", NULL, err);
-    /* After some failures SQLite has rolled back by itself, and this finds nothing to do. */
-    if (status != BNND_OK)
-        sqlite3_exec(connection->db, "ROLLBACK TO change; RELEASE change", NULL, NULL, NULL);
+    if (--connection->depth == 0) {
+        if (status == BNND_OK) status = sql_run(connection, "COMMIT", NULL, err);
+        roll_back(connection);
+    }
     pthread_mutex_unlock(&connection->lock);
     return status;
+}
+
+static bnnd_status run_steps(sql_connection *connection, const char *const *steps, int format,
+                             int count, bnnd_error *err) {
+    for (int i = format; i < count; i++) TRY(sql_script(connection, steps[i], err));
+    char stamp[48];
+    snprintf(stamp, sizeof stamp, "PRAGMA user_version = %d", count);
+    return sql_script(connection, stamp, err);
+}
+
+bnnd_status sql_migrate(sql_connection *connection, const char *const *steps, int format, int count,
+                        bnnd_error *err) {
+    if (format == count) return BNND_OK;
+    TRY(sql_begin(connection, err));
+    return sql_end(connection, run_steps(connection, steps, format, count, err), err);
 }
 
 bnnd_status sql_read_integer(sqlite3_stmt *row, void *out, bnnd_error *err) {

@@ -3,6 +3,7 @@
 
 #include "bnnd/util.h"
 #include "server/formats/json.h"
+#include "server/formats/json_load.h"
 #include "server/formats/text.h"
 
 #include <string.h>
@@ -40,8 +41,9 @@ static bnnd_status read_json(sqlite3_stmt *row, int column, json_t **out, bnnd_e
     if (sqlite3_column_type(row, column) == SQLITE_NULL) return BNND_OK;
     const char *text = column_text(row, column);
     json_error_t fault;
-    if (text && (*out = json_loads(text, JSON_DECODE_ANY, &fault))) return BNND_OK;
-    if (!text || json_error_code(&fault) == json_error_out_of_memory) return FAIL_MEMORY(err);
+    if (!text) return FAIL_MEMORY(err);
+    TRY(json_load_text(text, strlen(text), 0, out, &fault, err));
+    if (*out) return BNND_OK;
     return FAIL(err, BNND_DAMAGED, "damaged", "The record of %s is damaged. Delete it.",
                 column_text(row, 0));
 }
@@ -57,9 +59,14 @@ static bnnd_status read_resource(sqlite3_stmt *row, void *out, bnnd_error *err) 
     TRY(read_json(row, 5, &stored, err));
     made->document = json_pack("{ss ss? ss}", "id", made->id.text, "name", column_text(row, 3),
                                "created", column_text(row, 4));
-    const bool merged = json_object_update_missing(made->document, stored) == 0;
+    bool whole = made->document;
+    const char *key;
+    json_t *value;
+    json_object_foreach (stored, key, value)
+        if (whole && !json_object_get(made->document, key))
+            whole = json_object_set(made->document, key, value) == 0;
     json_decref(stored);
-    return merged ? BNND_OK : FAIL_MEMORY(err);
+    return whole ? BNND_OK : FAIL_MEMORY(err);
 }
 
 static bnnd_status fetch(resource_store *store, const char *sql, const sql_value *values,
@@ -105,6 +112,16 @@ bnnd_status store_get(resource_store *store, resource_kind kind, const char *ref
     TRY(fetch(store, "SELECT " RESOURCE_COLUMNS BY_REF, SQL_WITH(SQL_INT(kind), SQL_TEXT(ref)), out,
               err));
     return out->document ? BNND_OK : fail_absent(kind, ref, err);
+}
+
+bnnd_status store_file_is_gone(resource_store *store, resource_kind kind, const char *id,
+                               const char *code, bnnd_error *err) {
+    TRY(store_resolve(store, kind, id, &(resource_id){0}, err));
+    const char *noun = resource_kinds[kind].singular;
+    return FAIL(err, BNND_DAMAGED, code,
+                "The file of the %s %s is missing. Copy it back from a backup, or delete the %s "
+                "and make it again.",
+                noun, id, noun);
 }
 
 #define NEXT_IN_RANGE \
@@ -162,13 +179,49 @@ bnnd_status store_end(resource_store *store, bnnd_status status, bnnd_error *err
     return sql_end(&store->writer, status, err);
 }
 
+/* What is asked of one resource. */
+typedef struct {
+    resource_kind kind;
+    const char *id, *name;
+    const store_change *change;
+} row_edit;
+
+typedef bnnd_status (*row_editor)(resource_store *store, const row_edit *edit, bnnd_error *err);
+
+static bnnd_status transact(resource_store *store, row_editor apply, const row_edit *edit,
+                            bnnd_error *err) {
+    TRY(store_begin(store, err));
+    return store_end(store, apply(store, edit, err), err);
+}
+
+/* On a full disk, tries again with the room of the reserve and of SQLite's log. */
+static bnnd_status insist(resource_store *store, row_editor apply, const row_edit *edit,
+                          bnnd_error *err) {
+    pthread_mutex_lock(&store->writer.lock);
+    bnnd_status status = transact(store, apply, edit, err);
+    if (status == BNND_NO_DISK && store->writer.depth == 0) {
+        reserve_release(store);
+        sql_run(&store->writer, "PRAGMA wal_checkpoint(TRUNCATE)", NULL, err);
+        status = transact(store, apply, edit, err);
+        reserve_restore(store);
+    }
+    pthread_mutex_unlock(&store->writer.lock);
+    return status;
+}
+
+static int64_t milliseconds_ago(double seconds) {
+    return (int64_t)(1000 * (unix_time_now() - seconds));
+}
+
 static bnnd_status find_id(resource_store *store, const char *id, found_row *out, bnnd_error *err) {
     return find(&store->writer, "SELECT id, unfinished FROM resources WHERE id = ?1",
                 SQL_WITH(SQL_TEXT(id)), out, err);
 }
 
-static bnnd_status write_change(resource_store *store, const char *id, const store_change *change,
-                                bnnd_error *err) {
+static bnnd_status write_change(resource_store *store, const row_edit *edit, bnnd_error *err) {
+    const store_change *change = edit->change;
+    int64_t room = 0;
+    if (change->stalled) TRY(space_left(store, &room, err));
     text_buffer document = {0}, details = {0};
     if (change->document) text_json(&document, change->document);
     if (change->details) text_json(&details, change->details);
@@ -177,35 +230,40 @@ static bnnd_status write_change(resource_store *store, const char *id, const sto
             ? FAIL_MEMORY(err)
             : sql_run(&store->writer,
                       "UPDATE resources SET document = coalesce(?2, document),"
-                      " details = coalesce(?3, details), unfinished = ?4 WHERE id = ?1",
-                      SQL_WITH(SQL_TEXT(id), SQL_TEXT(document.bytes), SQL_TEXT(details.bytes),
-                               SQL_INT(change->unfinished)),
+                      " details = coalesce(?3, details), unfinished = ?4, changed = ?5,"
+                      " room = iif(?6, ?7, NULL) WHERE id = ?1",
+                      SQL_WITH(SQL_TEXT(edit->id), SQL_TEXT(document.bytes),
+                               SQL_TEXT(details.bytes), SQL_INT(change->unfinished),
+                               SQL_INT(milliseconds_ago(0)), SQL_INT(change->stalled),
+                               SQL_INT(MAX(room, 0))),
                       err);
     text_free(&document);
     text_free(&details);
     if (status != BNND_OK || sqlite3_changes(store->writer.db) > 0) return status;
-    return FAIL(err, BNND_NOT_FOUND, "not_found", "%s has been deleted.", id);
+    return FAIL(err, BNND_NOT_FOUND, "not_found", "%s has been deleted.", edit->id);
 }
 
 bnnd_status store_update(resource_store *store, const char *id, const store_change *change,
                          bnnd_error *err) {
-    TRY(store_begin(store, err));
-    return store_end(store, write_change(store, id, change, err), err);
+    return insist(store, write_change, &(row_edit){.id = id, .change = change}, err);
 }
 
-static bnnd_status move_name(resource_store *store, resource_kind kind, const char *id,
-                             const char *name, bnnd_error *err) {
-    TRY(sql_run(&store->writer, "UPDATE resources SET name = NULL WHERE kind = ?1 AND name = ?2",
-                SQL_WITH(SQL_INT(kind), SQL_TEXT(name)), err));
-    TRY(sql_run(&store->writer, "UPDATE resources SET name = ?3 WHERE id = ?2 AND kind = ?1",
-                SQL_WITH(SQL_INT(kind), SQL_TEXT(id), SQL_TEXT(name)), err));
-    return sqlite3_changes(store->writer.db) > 0 ? BNND_OK : fail_absent(kind, id, err);
+/* Whatever loses a name has the whole retention time ahead of it, so that it can be given back. */
+static bnnd_status move_name(resource_store *store, const row_edit *edit, bnnd_error *err) {
+    const int64_t now = milliseconds_ago(0);
+    TRY(sql_run(&store->writer,
+                "UPDATE resources SET name = NULL, changed = ?3 WHERE kind = ?1 AND name = ?2",
+                SQL_WITH(SQL_INT(edit->kind), SQL_TEXT(edit->name), SQL_INT(now)), err));
+    TRY(sql_run(
+        &store->writer, "UPDATE resources SET name = ?2, changed = ?3 WHERE kind = ?1 AND id = ?4",
+        SQL_WITH(SQL_INT(edit->kind), SQL_TEXT(edit->name), SQL_INT(now), SQL_TEXT(edit->id)),
+        err));
+    return sqlite3_changes(store->writer.db) > 0 ? BNND_OK : fail_absent(edit->kind, edit->id, err);
 }
 
 bnnd_status store_rename(resource_store *store, resource_kind kind, const char *id,
                          const char *name, bnnd_error *err) {
-    TRY(store_begin(store, err));
-    return store_end(store, move_name(store, kind, id, name, err), err);
+    return insist(store, move_name, &(row_edit){kind, id, .name = name}, err);
 }
 
 static bnnd_status claim_name(resource_store *store, const store_entry *entry,
@@ -217,7 +275,7 @@ static bnnd_status claim_name(resource_store *store, const store_entry *entry,
         SQL_WITH(SQL_INT(entry->kind), SQL_TEXT(entry->name)), &holder, err));
     const int64_t submitted = entry->submitted ? entry->submitted : outcome->order;
     if (!holder.id.text[0] || (!entry->weak && submitted >= holder.number))
-        return move_name(store, entry->kind, entry->id.text, entry->name, err);
+        return move_name(store, &(row_edit){entry->kind, entry->id.text, .name = entry->name}, err);
     outcome->name_holder = holder.id;
     return BNND_OK;
 }
@@ -243,20 +301,24 @@ static bnnd_status insert(resource_store *store, const store_entry *entry, store
     outcome->repeated = outcome->id.text[0];
     if (outcome->repeated) return BNND_OK;
     if (!entry->document) return FAIL_MEMORY(err);
+    const file_path folder = store_folder(store, entry->kind, entry->id.text);
+    const int64_t bytes = entry->kind == KIND_JOB ? 0 : path_bytes(folder.text);
+    TRY(space_check(store, bytes, err));
 
     char created[TIME_TEXT_SIZE];
     time_format(unix_time_now(), created);
     TRY(sql_run(&store->writer,
                 "INSERT INTO resources (id, kind, submitted, created, request_key, fingerprint,"
-                " unfinished, document) VALUES (?1, ?2, nullif(?3, 0), ?4, ?5, ?6, 0, '')",
+                " bytes, changed, unfinished, document)"
+                " VALUES (?1, ?2, nullif(?3, 0), ?4, ?5, ?6, ?7, 0, 0, '')",
                 SQL_WITH(SQL_TEXT(entry->id.text), SQL_INT(entry->kind), SQL_INT(entry->submitted),
                          SQL_TEXT(created), SQL_TEXT(entry->key.text),
-                         SQL_INT(entry->key.fingerprint)),
+                         SQL_INT(entry->key.fingerprint), SQL_INT(bytes)),
                 err));
     outcome->id = entry->id;
     outcome->order = sqlite3_last_insert_rowid(store->writer.db);
-    const store_change content = {entry->document, entry->details, entry->unfinished};
-    TRY(write_change(store, entry->id.text, &content, err));
+    const store_change content = {entry->document, entry->details, .unfinished = entry->unfinished};
+    TRY(write_change(store, &(row_edit){.id = entry->id.text, .change = &content}, err));
     TRY(record_uses(store, entry, err));
     return entry->name ? claim_name(store, entry, outcome, err) : BNND_OK;
 }
@@ -274,8 +336,9 @@ bnnd_status store_add(resource_store *store, const store_entry *entry, store_out
 
 /* ---- Deleting ---- */
 
-static bnnd_status delete_row(resource_store *store, resource_kind kind, const char *id,
-                              bnnd_error *err) {
+static bnnd_status delete_row(resource_store *store, const row_edit *edit, bnnd_error *err) {
+    const resource_kind kind = edit->kind;
+    const char *id = edit->id;
     found_row found;
     TRY(find_id(store, id, &found, err));
     if (!found.id.text[0]) return fail_absent(kind, id, err);
@@ -297,20 +360,47 @@ static bnnd_status delete_row(resource_store *store, resource_kind kind, const c
     return sql_run(&store->writer, "PRAGMA incremental_vacuum", NULL, err);
 }
 
-static bnnd_status commit_deletion(resource_store *store, resource_kind kind, const char *id,
-                                   bnnd_error *err) {
-    TRY(store_begin(store, err));
-    return store_end(store, delete_row(store, kind, id, err), err);
-}
-
 bnnd_status store_delete(resource_store *store, resource_kind kind, const char *id,
                          bnnd_error *err) {
-    bnnd_status status = commit_deletion(store, kind, id, err);
-    if (status == BNND_NO_DISK) {
-        store_release_reserve(store);
-        status = commit_deletion(store, kind, id, err);
-    }
-    if (status == BNND_OK) folder_remove(store_folder(store, kind, id).text);
-    store_restore_reserve(store);
+    TRY(insist(store, delete_row, &(row_edit){kind, .id = id}, err));
+    space_free(store, kind, id);
+    return BNND_OK;
+}
+
+/* ---- Upkeep ---- */
+
+/* The writer's lock is held throughout, so that what has just been named is never deleted. */
+bnnd_status store_expire(resource_store *store, double seconds, resource_kind *kind,
+                         resource_id *id, bnnd_error *err) {
+    found_row found;
+    pthread_mutex_lock(&store->writer.lock);
+    bnnd_status status =
+        find(&store->writer,
+             "SELECT id, kind FROM resources AS old WHERE name IS NULL AND changed < ?1"
+             " AND NOT unfinished AND NOT EXISTS (SELECT 1 FROM uses JOIN resources AS user"
+             " ON user.id = job WHERE used = old.id AND user.unfinished) LIMIT 1",
+             SQL_WITH(SQL_INT(milliseconds_ago(seconds))), &found, err);
+    *kind = (resource_kind)found.number;
+    *id = found.id;
+    if (status == BNND_OK && id->text[0]) status = store_delete(store, *kind, id->text, err);
+    pthread_mutex_unlock(&store->writer.lock);
     return status;
+}
+
+/* A tenth more, and a megabyte, so that a job which needs more still is not tried over and over. */
+bnnd_status store_find_room(resource_store *store, resource_id *id, bnnd_error *err) {
+    found_row found;
+    *id = (resource_id){0};
+    TRY(find(&store->reader,
+             "SELECT id, room FROM resources WHERE room IS NOT NULL ORDER BY room LIMIT 1", NULL,
+             &found, err));
+    int64_t room = 0;
+    if (found.id.text[0]) TRY(space_left(store, &room, err));
+    if (room < found.number + found.number / 10 + 1000000) return BNND_OK;
+    TRY(store_begin(store, err));
+    const bnnd_status status =
+        sql_run(&store->writer, "UPDATE resources SET room = ?2 WHERE id = ?1 AND room IS NOT NULL",
+                SQL_WITH(SQL_TEXT(found.id.text), SQL_INT(room)), err);
+    if (sqlite3_changes(store->writer.db) > 0) *id = found.id;
+    return store_end(store, status, err);
 }

@@ -12,6 +12,7 @@
 
 typedef struct resource_store resource_store;
 
+/* Rows hold these numbers, so a new kind goes last. */
 typedef enum { KIND_DATASET, KIND_MODEL, KIND_JOB, KIND_FIT, KIND_COUNT } resource_kind;
 
 typedef struct {
@@ -24,7 +25,9 @@ typedef struct {
     char text[16];
 } resource_id;
 
-/* Makes the folder if need be, and locks it. */
+file_path store_default_folder(void);
+
+/* Makes the folder if need be, and locks it. One that it refuses is left as it was. */
 bnnd_status store_open(const char *folder, resource_store **out, bnnd_error *err);
 void store_close(resource_store *store);
 
@@ -49,6 +52,10 @@ bnnd_status store_resolve(resource_store *store, resource_kind kind, const char 
 bnnd_status store_get(resource_store *store, resource_kind kind, const char *ref,
                       stored_resource *out, bnnd_error *err);
 void resource_free(stored_resource *resource);
+/* For a resource whose file was not found: BNND_NOT_FOUND if it has just been deleted, and else
+ * BNND_DAMAGED, under `code`. */
+bnnd_status store_file_is_gone(resource_store *store, resource_kind kind, const char *id,
+                               const char *code, bnnd_error *err);
 
 typedef struct {
     int64_t before; /* only those of a lower `order`; 0 for all */
@@ -95,14 +102,15 @@ typedef struct {
     resource_id name_holder; /* set if another resource kept the name */
 } store_outcome;
 
-/* BNND_CONFLICT if something in `uses` has just been deleted. Unless the entry is added, its folder
- * is removed. `outcome` may be NULL. */
+/* BNND_CONFLICT if something in `uses` has just been deleted, and BNND_NO_DISK if it would pass the
+ * quota. Unless the entry is added, its folder is removed. `outcome` may be NULL. */
 bnnd_status store_add(resource_store *store, const store_entry *entry, store_outcome *outcome,
                       bnnd_error *err);
 
 typedef struct {
     json_t *document, *details; /* NULL to keep */
     bool unfinished;
+    bool stalled; /* a job that has failed for want of space: see store_find_room */
 } store_change;
 
 bnnd_status store_update(resource_store *store, const char *id, const store_change *change,
@@ -118,8 +126,30 @@ bnnd_status store_delete(resource_store *store, resource_kind kind, const char *
                          bnnd_error *err);
 
 /* Makes one thread's adds and updates all happen or none. After a successful store_begin, store_end
- * commits if `status` is BNND_OK, rolls back if not, and returns how the whole went. */
+ * commits if `status` is BNND_OK, rolls back if not, and returns how the whole went. Once one
+ * change has failed, the caller must make no other. */
 bnnd_status store_begin(resource_store *store, bnnd_error *err);
 bnnd_status store_end(resource_store *store, bnnd_status status, bnnd_error *err);
+
+/* ---- Space. Updates, renames and deletions work on a full disk, outside store_begin. ---- */
+
+#define OVER_QUOTA "over_quota" /* the code of the error, where a full disk has "no_disk" */
+
+/* Before other threads use the store. 0 is no quota. */
+void store_set_quota(resource_store *store, int64_t bytes);
+/* What counts towards it: the database, and the resources' files. */
+bnnd_status store_usage(resource_store *store, int64_t *out, bnnd_error *err);
+/* For a job to call as its files grow. BNND_NO_DISK if the store is over its quota. */
+bnnd_status store_check_quota(resource_store *store, bnnd_error *err);
+
+/* Deletes one resource that has no name, is not in use, and has not changed for `seconds`.
+ * Leaves `id` empty if there is none. */
+bnnd_status store_expire(resource_store *store, double seconds, resource_kind *kind,
+                         resource_id *id, bnnd_error *err);
+/* A stalled job for which there is now clearly more room than when it failed, or was last found
+ * here. Leaves `id` empty if there is none. */
+bnnd_status store_find_room(resource_store *store, resource_id *id, bnnd_error *err);
+/* Removes the folders that a backup held up, and makes good the reserve. Call it now and then. */
+void store_tidy(resource_store *store);
 
 #endif

@@ -3,6 +3,7 @@
 #include "server/formats/table/scan.h"
 
 #include "bnnd/words.h"
+#include "server/formats/json_load.h"
 #include "server/formats/table/numbers.h"
 
 #include <inttypes.h>
@@ -46,8 +47,8 @@ static bnnd_status misshapen(const char *field, const char *fault, bnnd_error *e
 /* Jansson decodes the rare string that has escapes, quotes included. */
 static bnnd_status unescape(json_scanner *json, span quoted, span *out, bnnd_error *err) {
     json_error_t error;
-    json_t *string = json_loadb(quoted.at, span_size(quoted), JSON_DECODE_ANY, &error);
-    if (!string && json_error_code(&error) == json_error_out_of_memory) return FAIL_MEMORY(err);
+    json_t *string;
+    TRY(json_load_text(quoted.at, span_size(quoted), 0, &string, &error, err));
     if (!string) return malformed(json, "a string with valid escapes", err);
     json->unescaped.size = 0;
     text_bytes(&json->unescaped, json_string_value(string), json_string_length(string));

@@ -1,0 +1,95 @@
+/* One thread, since resuming a job reads its table. A round that fails is simply tried again. */
+#include "server/api/upkeep.h"
+
+#include "server/api/server.h"
+#include "server/http/log.h"
+#include "server/jobs/turns.h"
+
+#include <stdlib.h>
+
+static const double ROUND_SECONDS = 1, STOPPING_SECONDS = 0.2;
+
+struct upkeep_thread {
+    api_server *server;
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    _Atomic bool stopping;
+    bool stopped;
+};
+
+/* Each of these two does one thing, and says whether there may be more. */
+static bool expire_one(api_server *server) {
+    const double days = server->settings.retention_days;
+    resource_kind kind;
+    resource_id id;
+    bnnd_error err;
+    if (days == 0 || store_expire(server->store, 86400 * days, &kind, &id, &err) != BNND_OK ||
+        !id.text[0])
+        return false;
+    server_forget(server, kind, id.text);
+    log_event("info", "expired", json_pack("{ss}", "id", id.text));
+    return true;
+}
+
+static bool resume_one(api_server *server) {
+    resource_id id;
+    bnnd_error err;
+    if (store_find_room(server->store, &id, &err) != BNND_OK || !id.text[0]) return false;
+    if (scheduler_resume(server->jobs, id.text, &err) == BNND_OK)
+        log_event("info", "job_resumed", json_pack("{ss}", "id", id.text));
+    else
+        log_event("warning", "job_not_resumed",
+                  json_pack("{ss so}", "id", id.text, "error", json_of_error(&err)));
+    return true;
+}
+
+static bool rest(upkeep_thread *upkeep) {
+    pthread_mutex_lock(&upkeep->lock);
+    if (!upkeep->stopping) condition_wait(&upkeep->changed, &upkeep->lock, ROUND_SECONDS);
+    const bool stopped = upkeep->stopped = upkeep->stopping;
+    pthread_cond_signal(&upkeep->changed);
+    pthread_mutex_unlock(&upkeep->lock);
+    return !stopped;
+}
+
+static void *work(void *context) {
+    upkeep_thread *upkeep = context;
+    while (rest(upkeep)) {
+        store_tidy(upkeep->server->store);
+        while (!upkeep->stopping && expire_one(upkeep->server)) {
+        }
+        while (!upkeep->stopping && resume_one(upkeep->server)) {
+        }
+    }
+    return NULL;
+}
+
+bnnd_status upkeep_start(api_server *server, upkeep_thread **out, bnnd_error *err) {
+    upkeep_thread *upkeep = malloc(sizeof *upkeep);
+    if (!upkeep) return FAIL_MEMORY(err);
+    *upkeep = (upkeep_thread){
+        .server = server, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    if (pthread_create(&upkeep->thread, NULL, work, upkeep) != 0) {
+        free(upkeep);
+        return FAIL_MEMORY(err);
+    }
+    *out = upkeep;
+    return BNND_OK;
+}
+
+bool upkeep_stop(upkeep_thread *upkeep) {
+    if (!upkeep) return true;
+    const double end = bnnd_seconds() + STOPPING_SECONDS;
+    pthread_mutex_lock(&upkeep->lock);
+    upkeep->stopping = true;
+    pthread_cond_signal(&upkeep->changed);
+    while (!upkeep->stopped && bnnd_seconds() < end)
+        condition_wait(&upkeep->changed, &upkeep->lock, end - bnnd_seconds());
+    const bool stopped = upkeep->stopped;
+    pthread_mutex_unlock(&upkeep->lock);
+    if (!stopped) return false;
+    pthread_join(upkeep->thread, NULL);
+    free(upkeep);
+    return true;
+}

@@ -1,0 +1,134 @@
+/* The room that the store takes: its reserve, its quota, and the removal of what was deleted. */
+#include "server/store/layout.h"
+
+#include "bnnd/util.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+/* ---- The reserve ---- */
+
+enum { RESERVE_BYTES = 4 << 20, RESERVE_STEP = 256 << 10 };
+
+static file_path reserve_path(const resource_store *store) {
+    return path_join(store->folder.text, "bnnd.reserve");
+}
+
+static int64_t reserve_shortfall(const resource_store *store) {
+    return MAX(RESERVE_BYTES - path_bytes(reserve_path(store).text), 0);
+}
+
+void reserve_release(const resource_store *store) {
+    unlink(reserve_path(store).text);
+}
+
+/* In steps, so that it takes back as much as there is. */
+void reserve_restore(const resource_store *store) {
+    int64_t size = RESERVE_BYTES - reserve_shortfall(store);
+    if (size == RESERVE_BYTES) return;
+    const int fd = open(reserve_path(store).text, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0) return;
+    while (size < RESERVE_BYTES && posix_fallocate(fd, size, RESERVE_STEP) == 0)
+        size += RESERVE_STEP;
+    close(fd);
+}
+
+/* ---- The quota ---- */
+
+void store_set_quota(resource_store *store, int64_t bytes) {
+    store->quota = bytes;
+}
+
+/* Only the folders of jobs change, so only they are measured anew. */
+bnnd_status store_usage(resource_store *store, int64_t *out, bnnd_error *err) {
+    TRY(sql_query(&store->reader,
+                  "SELECT (SELECT coalesce(sum(bytes), 0) FROM resources) + page_count * page_size"
+                  " FROM pragma_page_count, pragma_page_size",
+                  NULL, sql_read_integer, out, err));
+    *out += path_bytes(path_join(store->folder.text, resource_kinds[KIND_JOB].plural).text);
+    return BNND_OK;
+}
+
+bnnd_status space_check(resource_store *store, int64_t more, bnnd_error *err) {
+    int64_t used = 0;
+    if (store->quota == 0) return BNND_OK;
+    TRY(store_usage(store, &used, err));
+    if (used + more <= store->quota) return BNND_OK;
+    return FAIL(err, BNND_NO_DISK, OVER_QUOTA,
+                "That would make the data folder hold %lld bytes, and its quota is %lld. Delete "
+                "datasets, fits or jobs, or raise --quota.",
+                (long long)(used + more), (long long)store->quota);
+}
+
+bnnd_status store_check_quota(resource_store *store, bnnd_error *err) {
+    return space_check(store, 0, err);
+}
+
+bnnd_status space_left(resource_store *store, int64_t *out, bnnd_error *err) {
+    struct statvfs disk;
+    if (statvfs(store->folder.text, &disk) != 0)
+        return file_failure("measure", store->folder.text, err);
+    *out = (int64_t)(disk.f_bavail * disk.f_frsize) - reserve_shortfall(store);
+    if (store->quota == 0) return BNND_OK;
+    int64_t used = 0;
+    TRY(store_usage(store, &used, err));
+    *out = MIN(*out, store->quota - used);
+    return BNND_OK;
+}
+
+/* ---- Removal ----
+ *
+ * A backup takes its lock before it reads the rows. So if none holds the lock once a row is gone,
+ * no backup will ever look for that row's folder. */
+
+struct doomed_folder {
+    doomed_folder *next;
+    resource_kind kind;
+    resource_id id;
+};
+
+static bool backup_is_running(const resource_store *store) {
+    if (flock(store->backup_lock, LOCK_EX | LOCK_NB) != 0) return errno == EWOULDBLOCK;
+    flock(store->backup_lock, LOCK_UN);
+    return false;
+}
+
+void space_free(resource_store *store, resource_kind kind, const char *id) {
+    if (!backup_is_running(store)) {
+        folder_remove(store_folder(store, kind, id).text);
+        return;
+    }
+    doomed_folder *doomed = malloc(sizeof *doomed);
+    if (!doomed) return; /* the next start sweeps it away */
+    pthread_mutex_lock(&store->writer.lock);
+    *doomed = (doomed_folder){.next = store->doomed, .kind = kind};
+    snprintf(doomed->id.text, sizeof doomed->id.text, "%s", id);
+    store->doomed = doomed;
+    pthread_mutex_unlock(&store->writer.lock);
+}
+
+void store_tidy(resource_store *store) {
+    pthread_mutex_lock(&store->writer.lock);
+    reserve_restore(store);
+    doomed_folder *list = store->doomed;
+    store->doomed = NULL;
+    pthread_mutex_unlock(&store->writer.lock);
+    while (list) {
+        doomed_folder *first = list;
+        list = first->next;
+        space_free(store, first->kind, first->id.text);
+        free(first);
+    }
+}
+
+void space_close(resource_store *store) {
+    while (store->doomed) {
+        doomed_folder *first = store->doomed;
+        store->doomed = first->next;
+        free(first);
+    }
+}
