@@ -1,0 +1,35 @@
+# The checks of the GPU backends that need no GPU. See docs/gpu-testing.md.
+
+STANDIN := $(SHARED_BUILD)/standin
+STANDIN_KERNELS := $(filter-out %_simd.c,$(KERNEL_SOURCES) $(wildcard tests/*/kernels/*.c))
+STANDIN_CFLAGS := -std=c11 -fPIC -shared -fno-plt -fno-strict-aliasing -march=native
+
+.PHONY: standin test-gpu
+
+# One library plays the driver and, under its other names, cuBLAS.
+$(STANDIN)/libcuda.so.1: $(filter-out tests/standin/test_% tests/standin/long_%,$(wildcard tests/standin/*.[ch])) device/cuda/api.h
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(STANDIN_CFLAGS) -O2 -g -Wall -Wextra -Werror -Wshadow -flto -Wl,-Bsymbolic \
+	  -Wl,-soname,$(@F) $(filter %.c,$^) -lopenblas -lz -lm -ldl -pthread -o $@
+	@for version in 12 13; do ln -sf $(@F) $(@D)/libcublas.so.$$version; done
+
+define standin_kernel_rule
+$(STANDIN)/kernels/%.c: $(SHARED_BUILD)/obj/$(1)%.ptx $(SHARED_BUILD)/obj/$(1)%.fatbin $(wildcard tests/standin/*.py)
+	@mkdir -p $$(@D)
+	python3 -B tests/standin/translate.py $$(wordlist 1,2,$$^) >$$@
+endef
+$(foreach folder,$(sort $(dir $(STANDIN_KERNELS))),$(eval $(call standin_kernel_rule,$(folder))))
+
+$(STANDIN)/kernels/%.o: $(STANDIN)/kernels/%.c tests/standin/thread.h
+	$(CC) $(INCLUDES) $(STANDIN_CFLAGS) -O1 -w -fwrapv -ffp-contract=off -fno-math-errno -c $< -o $@
+
+$(STANDIN)/kernels/%.so: $(STANDIN)/kernels/%.o | $(STANDIN)/libcuda.so.1
+	$(CC) -shared -Wl,-z,defs $< $| -lm -o $@
+
+ifneq ($(NVCC),)
+standin: $(STANDIN)/libcuda.so.1 $(patsubst %.c,$(STANDIN)/kernels/%.so,$(notdir $(STANDIN_KERNELS)))
+test-programs: standin
+# `make test-unit STANDIN_PATH=` leaves the Criterion programs to the machine's own driver.
+STANDIN_PATH := $(abspath $(STANDIN))
+test-unit: TEST_ENV += $(if $(STANDIN_PATH),LD_LIBRARY_PATH=$(STANDIN_PATH)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH})
+endif

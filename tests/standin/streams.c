@@ -1,0 +1,153 @@
+/* Streams and graphs. Work runs as late as it may, when its stream is waited for, so a host that
+ * reads a result or reuses a buffer too early gets the wrong answer every time. */
+#include "tests/standin/standin.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    work_function *run;
+    union {
+        launch largest;
+        char bytes[sizeof(launch)];
+    } details;
+} work;
+
+/* A stream's queue, or a graph. */
+typedef struct {
+    work *items;
+    size_t count, capacity;
+} work_list;
+
+struct CUgraph_st {
+    work_list nodes;
+};
+
+struct CUgraphExec_st {
+    work_list nodes;
+};
+
+struct CUstream_st {
+    work_list queue;
+    cu_graph capture;
+    cu_stream next;
+};
+
+static cu_stream streams;
+static _Thread_local int captures;
+
+bool is_capturing(void) {
+    return captures > 0;
+}
+
+static void append(work_list *list, const work *items, size_t count) {
+    if (count == 0) return;
+    if (list->count + count > list->capacity) {
+        list->capacity = 2 * (list->count + count);
+        list->items = must(realloc(list->items, list->capacity * sizeof(work)));
+    }
+    memcpy(list->items + list->count, items, count * sizeof(work));
+    list->count += count;
+}
+
+static work_list *destination(cu_stream stream) {
+    return stream->capture ? &stream->capture->nodes : &stream->queue;
+}
+
+cu_result enqueue(cu_stream stream, work_function *run, const void *details, size_t bytes) {
+    if (!stream) return complain(INVALID_VALUE, "work is put on the default stream");
+    work item = {.run = run};
+    memcpy(item.details.bytes, details, bytes);
+    append(destination(stream), &item, 1);
+    return 0;
+}
+
+static cu_result finish(cu_stream stream) {
+    work_list *queue = &stream->queue;
+    cu_result result = lose_card(is_switched_on("lost") ? BNND_CUDA_ERROR_LAUNCH_FAILED : 0);
+    for (size_t i = 0; i < queue->count && !result; i++)
+        result = lose_card(queue->items[i].run(&queue->items[i].details));
+    queue->count = 0;
+    return result;
+}
+
+void finish_streams(void) {
+    for (cu_stream stream = streams; stream; stream = stream->next) finish(stream);
+}
+
+cu_result cuStreamCreateWithPriority(cu_stream *made, unsigned int flags, int priority) {
+    ENTER(IN_CONTEXT);
+    if (flags > BNND_CU_STREAM_NON_BLOCKING || priority > 0) return INVALID_VALUE;
+    *made = object_new(sizeof **made);
+    (*made)->next = streams;
+    streams = *made;
+    return 0;
+}
+
+cu_result cuStreamDestroy_v2(cu_stream stream) {
+    ENTER_ANYWAY(UNCAPTURED);
+    cu_stream *link = &streams;
+    while (*link && *link != stream) link = &(*link)->next;
+    if (!*link) return complain(INVALID_VALUE, "a stream is destroyed that does not exist");
+    finish(stream);
+    *link = stream->next;
+    free(stream->queue.items);
+    object_free(stream);
+    return entered.refusal;
+}
+
+cu_result cuStreamSynchronize(cu_stream stream) {
+    ENTER(UNCAPTURED);
+    return finish(stream);
+}
+
+cu_result cuStreamBeginCapture_v2(cu_stream stream, cu_enum mode) {
+    ENTER(UNCAPTURED);
+    if (mode != BNND_CU_STREAM_CAPTURE_MODE_THREAD_LOCAL || stream->capture)
+        return complain(INVALID_VALUE, "a capture would disturb other threads");
+    stream->capture = object_new(sizeof *stream->capture);
+    captures++;
+    return 0;
+}
+
+static void free_graph(cu_graph graph) {
+    free(graph->nodes.items);
+    object_free(graph);
+}
+
+/* The capture ends even if this fails. */
+cu_result cuStreamEndCapture(cu_stream stream, cu_graph *graph) {
+    ENTER_ANYWAY(IN_CONTEXT);
+    if (!stream->capture) return complain(INVALID_VALUE, "a capture ends that had not begun");
+    *graph = entered.refusal ? NULL : stream->capture;
+    if (entered.refusal) free_graph(stream->capture);
+    stream->capture = NULL;
+    captures--;
+    return entered.refusal;
+}
+
+cu_result cuGraphDestroy(cu_graph graph) {
+    ENTER_ANYWAY(UNCAPTURED);
+    free_graph(graph);
+    return entered.refusal;
+}
+
+cu_result cuGraphInstantiateWithFlags(cu_replay *replay, cu_graph graph, unsigned long long flags) {
+    ENTER(UNCAPTURED);
+    if (flags) return INVALID_VALUE;
+    *replay = object_new(sizeof **replay);
+    append(&(*replay)->nodes, graph->nodes.items, graph->nodes.count);
+    return 0;
+}
+
+cu_result cuGraphLaunch(cu_replay replay, cu_stream stream) {
+    ENTER(UNCAPTURED);
+    append(&stream->queue, replay->nodes.items, replay->nodes.count);
+    return 0;
+}
+
+cu_result cuGraphExecDestroy(cu_replay replay) {
+    ENTER_ANYWAY(UNCAPTURED);
+    free(replay->nodes.items);
+    object_free(replay);
+    return entered.refusal;
+}
