@@ -8,6 +8,12 @@
 #include "infer/selftest/trial.h"
 
 // clang-format off
+/* A posterior that is smooth and nearly round, with more parameters than two warps have threads. */
+#define SAMPLER(method, chains, warmup, ...) \
+    check_sampler, 67, {0}, {7}, .likelihood = BNND_BERNOULLI, .classes = 2, \
+    .prior = BNND_PRIOR_NORMAL, \
+    .request = {BNND_METHOD_##method, chains, 0, warmup, {__VA_ARGS__}}
+
 static const kernel_case cases[] = {
     /* name, check, inputs, hidden layers, rows of each slot, activation, likelihood */
     {"random stream", check_random_stream, 1, {0}, {1}, .quick = true},
@@ -58,6 +64,15 @@ static const kernel_case cases[] = {
      .best_plan_only = true},
     {"large forward: 512-512", check_forward, 9, {512, 512}, {5, 1}, BNND_RELU,
      .best_plan_only = true},
+
+    {"sampler: nuts", SAMPLER(NUTS, 2, 12, .max_tree_depth = 3, .metric = BNND_METRIC_DIAGONAL)},
+    {"sampler: hmc", SAMPLER(HMC, 2, 12, .leapfrog_steps = 3, .metric = BNND_METRIC_DIAGONAL)},
+    {"sampler: hmc, dense", SAMPLER(HMC, 1, 12, .leapfrog_steps = 3, .metric = BNND_METRIC_DENSE)},
+    {"sampler: mclmc", SAMPLER(MCLMC, 2, 40, .thin = 2, .metric = BNND_METRIC_DIAGONAL)},
+    {"sampler: sghmc", SAMPLER(SGHMC, 2, 20, .thin = 2, .batch_size = 4)},
+    {"sampler: svi", SAMPLER(SVI, 1, 0, .steps = 10, .particles = 2)},
+    {"sampler: svi, low rank", SAMPLER(SVI, 1, 0, .steps = 10, .rank = 3)},
+    {"sampler: prior", SAMPLER(PRIOR, 2, 0, .thin = 0)},
 
     {"prediction: normal", check_prediction, 2, {4}, {3}, BNND_TANH, .targets = 1},
     {"prediction: student_t", check_prediction, 2, {4}, {3}, BNND_TANH, BNND_STUDENT_T,

@@ -75,6 +75,6 @@ bnnd_status trial_compare_floats(trial *t, const char *what, const float *found,
                                  bnnd_error *err);
 
 check_function check_gradient, check_slots_apart, check_forward, check_rows_apart,
-    check_starting_points, check_random_stream, check_prediction;
+    check_starting_points, check_random_stream, check_sampler, check_prediction;
 
 #endif
