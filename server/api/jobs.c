@@ -1,5 +1,6 @@
 /* The routes under /v1/jobs. */
 #include "server/api/job_events.h"
+#include "server/api/job_result.h"
 #include "server/api/routes.h"
 
 #include <math.h>
@@ -65,8 +66,8 @@ static bnnd_status reply_unsuccessful(http_request *request, json_t *job, bnnd_e
     else
         (void)FAIL(&error, BNND_CONFLICT, "job_cancelled",
                    "The job %s was cancelled. POST /v1/jobs/%s/resume continues it.", id, id);
-    return reply_json(request, 409, json_pack("{so so}", "error", json_of_error(&error), "job", job),
-                      err);
+    return reply_json(request, 409,
+                      json_pack("{so so}", "error", json_of_error(&error), "job", job), err);
 }
 
 /* After a wait the status tells how the job went, so that `curl -f` can. */
@@ -138,7 +139,7 @@ static bnnd_status resume(api_server *server, http_request *request, bnnd_error 
 }
 
 static const http_route rows[] = {
-    {"POST", "/v1/jobs", submit, "Submits a job that fits a model to a dataset.",
+    {"POST", "/v1/jobs", submit, "Submits a job that fits a model to a dataset, or scores one.",
      .options = {&wait_options}, .body = &job_fields},
     {"GET", "/v1/jobs", collection_list, "Lists the jobs.", .options = {&page_options},
      .data = &jobs},
@@ -146,6 +147,9 @@ static const http_route rows[] = {
     {"DELETE", "/v1/jobs/{id}", collection_delete, "Deletes a job that has ended, but not its fit.",
      .data = &jobs},
     {"GET", "/v1/jobs/{id}/events", job_events, "Follows a job by server-sent events.",
+     .data = &jobs},
+    {"GET", "/v1/jobs/{id}/result", job_result,
+     "Gives a predict job's predictions, in pages or whole as CSV.", .options = {&result_options},
      .data = &jobs},
     {"POST", "/v1/jobs/{id}/cancel", cancel,
      .summary = "Stops a job, and keeps its draws so far as a partial fit."},

@@ -104,17 +104,21 @@ static void write_opening(const consultation *c, text_buffer *text) {
     json_decref(warnings);
 }
 
-/* CSV has no place for the rest of the reply, so that travels in headers. */
-static bnnd_status reply_csv(http_request *request, const consultation *c, bnnd_error *err) {
-    char value[BNND_NOTES_CAPACITY * (sizeof c->warnings.items[0].code + 2)];
-    reply_header(request, "Bnnd-Fit", c->id.text);
-    snprintf(value, sizeof value, "%" PRIu64, c->answer.request.seed);
-    if (c->options.samples > 0) reply_header(request, "Bnnd-Seed", value);
+void api_answer_headers(http_request *request, const char *fit, const table_answer *answer,
+                        const bnnd_notes *warnings) {
+    char value[BNND_NOTES_CAPACITY * (sizeof warnings->items[0].code + 2)];
+    reply_header(request, "Bnnd-Fit", fit);
+    snprintf(value, sizeof value, "%" PRIu64, answer->request.seed);
+    if (answer->request.samples > 0) reply_header(request, "Bnnd-Seed", value);
     size_t length = 0;
-    for (int i = 0; i < c->warnings.count; i++)
+    for (int i = 0; i < warnings->count; i++)
         length += snprintf(value + length, sizeof value - length, "%s%s", i ? ", " : "",
-                           c->warnings.items[i].code);
+                           warnings->items[i].code);
     if (length > 0) reply_header(request, "Bnnd-Warnings", value);
+}
+
+static bnnd_status reply_csv(http_request *request, const consultation *c, bnnd_error *err) {
+    api_answer_headers(request, c->id.text, &c->answer, &c->warnings);
     text_buffer text = {0};
     answer_write_csv(&c->answer, &text);
     return reply_text(request, 200, MEDIA_CSV, &text, err);

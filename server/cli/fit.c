@@ -48,6 +48,7 @@ typedef struct {
     bnnd_devices *devices;
     placed_model *placed;
     fit_course *fitting;
+    job_pace pace;
     int warnings_shown;
 } fit_command_state;
 
@@ -63,7 +64,8 @@ static bnnd_status read_job_file(const char *path, json_t **out, bnnd_error *err
     if (!file) return file_failure("read", path, err);
     text_buffer text = {0};
     char block[4096];
-    for (size_t size; text.size <= BNND_MAX_JSON_BYTES && (size = fread(block, 1, sizeof block, file));)
+    for (size_t size;
+         text.size <= BNND_MAX_JSON_BYTES && (size = fread(block, 1, sizeof block, file));)
         text_bytes(&text, block, size);
     bnnd_status status = ferror(file) ? file_failure("read", path, err) : text_check(&text, err);
     fclose(file);
@@ -80,6 +82,9 @@ static bnnd_status read_spec(cli_call *call, fit_command_state *state, bnnd_erro
     else if (!(state->request = json_object()))
         return FAIL_MEMORY(err);
     TRY(job_spec_parse(state->request, cli_pool(call), spec, err));
+    if (spec->kind != JOB_FIT)
+        return FAIL_FIELD(err, "kind",
+                          "This command only fits. To score a table, run bnnd predict.");
     if (flags->targets.count > 0) spec->data.roles.targets = flags->targets;
     if (flags->device) spec->device = flags->device;
     if (spec->data.roles.targets.count == 0 && !spec->from_fit)
@@ -125,8 +130,9 @@ static bnnd_status open_fitting(fit_command_state *state, bnnd_error *err) {
                                   .device = device,
                                   .prior = &state->placed->prior,
                                   .folder = state->folder};
-    TRY(fitting_memory(&fitting, &(size_t){0}, err));
+    TRY(job_check_room(device, fitting_memory(&fitting), err));
     TRY(fitting_open(&fitting, &state->fitting, err));
+    state->pace = pace_from(fitting_see(state->fitting));
     return file_replace(path_join(state->folder.text, "seed").text, &spec->request.seed,
                         sizeof spec->request.seed, err);
 }
@@ -137,11 +143,11 @@ static void clear_progress(void) {
     if (isatty(STDERR_FILENO)) fputs("\r\033[K", stderr);
 }
 
-static void show_progress(const fit_course *fitting) {
+static void show_progress(const fit_command_state *state) {
     enum { WIDTH = 30 };
     if (!isatty(STDERR_FILENO)) return;
-    const fitting_progress progress = fitting_see(fitting);
-    const double eta = fitting_eta(fitting);
+    const job_progress progress = fitting_see(state->fitting);
+    const double eta = pace_eta(state->pace, progress);
     char bar[WIDTH + 1] = "";
     for (int i = 0; i < WIDTH; i++) bar[i] = i < (int)(WIDTH * progress.fraction) ? '#' : '.';
     fprintf(stderr, "\r\033[K%s %3.0f%% %s", bar, 100 * progress.fraction, progress.phase);
@@ -161,7 +167,7 @@ static void show_outcome(const fit_command_state *state, const json_t *descripti
     const bnnd_request *request = &state->problem.plan.request;
     printf("%s: %s on %s, seed %" PRIu64 ", %.1f s\nverdict: %s\n", state->flags.output,
            bnnd_method_names[request->method], bnnd_device_describe(state->placed->device).id,
-           request->seed, fitting_see(state->fitting).seconds,
+           request->seed, fitting_see(state->fitting).cost.seconds,
            json_string_value(json_object_get(diagnostics, "verdict")));
     bnnd_notes reasons = {0};
     json_to_notes(json_object_get(diagnostics, "reasons"), &reasons);
@@ -171,11 +177,11 @@ static void show_outcome(const fit_command_state *state, const json_t *descripti
 /* ---- The fit ---- */
 
 static bnnd_status sample(fit_command_state *state, const sigset_t *stops, bnnd_error *err) {
-    while (!fitting_is_sampled(state->fitting)) {
+    while (!fitting_see(state->fitting).computed) {
         show_warnings(state);
-        show_progress(state->fitting);
+        show_progress(state);
         if (sigtimedwait(stops, NULL, &(struct timespec){0}) > 0) {
-            TRY(task_checkpoint(fitting_task(state->fitting), err));
+            TRY(fitting_save(state->fitting, err));
             return FAIL(err, BNND_CONFLICT, "interrupted",
                         "Interrupted. The same command continues from %s; remove that folder to "
                         "start afresh.",
@@ -183,7 +189,7 @@ static bnnd_status sample(fit_command_state *state, const sigset_t *stops, bnnd_
         }
         TRY(fitting_step(state->fitting, err));
     }
-    show_progress(state->fitting);
+    show_progress(state);
     return BNND_OK;
 }
 

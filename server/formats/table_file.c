@@ -291,11 +291,11 @@ static bnnd_status get_cells(const table_window *window, uint64_t start, int64_t
     return outcome_of(&(hashed_file){.state = BROKEN}, err);
 }
 
-bnnd_status table_window_move(table_window *window, int64_t first, const bnnd_table **out,
-                              bnnd_error *err) {
+bnnd_status table_window_move(table_window *window, int64_t first, int64_t count,
+                              const bnnd_table **out, bnnd_error *err) {
     bnnd_table *table = &window->table;
     *out = table;
-    table->rows = MIN(window->capacity, window->rows - first);
+    table->rows = MIN(MIN(count, window->capacity), window->rows - first);
     TRY(get_cells(window, window->lines, first, table->lines, err));
     for (int c = 0; c < table->column_count; c++) {
         bnnd_column *column = &table->columns[c];

@@ -21,8 +21,8 @@ int64_t table_window_rows(const table_window *window); /* of the whole table */
 
 /* Asks for a column. A name that is NULL, or no column's, is passed over. */
 bnnd_status table_window_show(table_window *window, const char *name, bnnd_error *err);
-/* The rows from `first` on, until the next move. The other columns have only names and types. */
-bnnd_status table_window_move(table_window *window, int64_t first, const bnnd_table **out,
-                              bnnd_error *err);
+/* Up to `count` rows from `first` on, until the next move. Other columns have no values. */
+bnnd_status table_window_move(table_window *window, int64_t first, int64_t count,
+                              const bnnd_table **out, bnnd_error *err);
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef BNND_SERVER_JOBS_CHECKPOINT_H
 #define BNND_SERVER_JOBS_CHECKPOINT_H
 
+#include "server/jobs/progress.h"
 #include "server/jobs/records.h"
 
 #include <pthread.h>
@@ -11,8 +12,8 @@ typedef struct {
     int stage;
     bool stage_done;
     double fraction; /* of the stage */
-    double seconds;
-    uint64_t evaluations, launches, transfers;
+    compute_cost cost;
+    uint64_t evaluations;
 } task_progress;
 
 /* Plain data, stored as it is. */

@@ -22,9 +22,9 @@ static json_t *last_changes(const live_job *job, const job_ending *ending, const
     for (int i = 0; i < more->count; i++)
         bnnd_notes_add(&warnings, more->items[i].code, "%s", more->items[i].message);
     /* clang-format off */
-    return json_pack("{ss ss? so so so so}",
+    return json_pack("{ss ss* so so so so}",
         "state", state_names[ending->state],
-        "fit", ending->description ? ending->fit.text : NULL,
+        "fit", ending->fit.description ? ending->fit.id.text : NULL,
         "progress", ending->state == JOB_SUCCEEDED ? job_progress_json("done", 1, 0)
                                                    : job_progress_json(phase, fraction, NAN),
         "warnings", json_of_notes(&warnings),
@@ -43,11 +43,11 @@ static bnnd_status record(live_job *job, const job_ending *ending, const bnnd_no
 
 static bnnd_status add_fit_and_record(live_job *job, const job_ending *ending, bnnd_error *err) {
     const store_entry entry = {.kind = KIND_FIT,
-                               .id = ending->fit,
-                               .document = ending->description,
+                               .id = ending->fit.id,
+                               .document = ending->fit.description,
                                .name = json_string_value(json_object_get(job->request, "name")),
                                .submitted = job->order,
-                               .weak = !fit_may_displace(ending->description)};
+                               .weak = !fit_may_displace(ending->fit.description)};
     store_outcome outcome;
     TRY(store_add(job->services->store, &entry, &outcome, err));
     bnnd_notes more = {0};
@@ -69,8 +69,9 @@ static bnnd_status publish(live_job *job, const job_ending *ending, bnnd_error *
 /* Meanwhile users see the ending, though a restart would take the job up again. */
 static void record_without_fit(live_job *job, job_ending *ending) {
     bnnd_notes more = {0};
-    if (ending->state == JOB_SUCCEEDED) ending->state = JOB_FAILED;
-    if (ending->state == JOB_CANCELLED && ending->failure.status != BNND_OK)
+    const bool failed = ending->failure.status != BNND_OK;
+    if (failed && ending->state == JOB_SUCCEEDED) ending->state = JOB_FAILED;
+    if (failed && ending->state == JOB_CANCELLED)
         bnnd_notes_add(&more, "no_partial_fit", "The draws so far could not be kept. %s",
                        ending->failure.message);
     bnnd_error err;
@@ -84,10 +85,11 @@ static void record_without_fit(live_job *job, job_ending *ending) {
 static void log_job(const live_job *job, const job_ending *ending) {
     const bool failed = ending->failure.status != BNND_OK;
     /* clang-format off */
-    log_event(failed ? "warning" : "info", "job", json_pack("{ss ss ss* ss so* so* so*}",
+    log_event(failed ? "warning" : "info", "job", json_pack("{ss so ss ss* ss so* so* so*}",
         "id", job->id.text,
+        "kind", json_copy(json_object_get(job->document, "kind")),
         "state", state_names[ending->state],
-        "fit", ending->description ? ending->fit.text : NULL,
+        "fit", ending->fit.description ? ending->fit.id.text : NULL,
         "device", job_device(job),
         "method", json_copy(json_object_get(job->document, "method")),
         "stats", json_copy(json_object_get(job->document, "stats")),
@@ -98,14 +100,14 @@ static void log_job(const live_job *job, const job_ending *ending) {
 void job_end(live_job *job, job_ending *ending) {
     job->ending = true;
     job->strikes = 0;
-    if (ending->description) ending->failure.status = publish(job, ending, &ending->failure);
+    if (ending->fit.description) ending->failure.status = publish(job, ending, &ending->failure);
     if (ending->failure.status != BNND_OK) {
-        json_decref(ending->description);
-        ending->description = NULL;
-        if (ending->fit.text[0])
-            folder_remove(store_folder(job->services->store, KIND_FIT, ending->fit.text).text);
+        json_decref(ending->fit.description);
+        ending->fit.description = NULL;
+        if (ending->fit.id.text[0])
+            folder_remove(store_folder(job->services->store, KIND_FIT, ending->fit.id.text).text);
     }
-    if (!ending->description) record_without_fit(job, ending);
+    if (!ending->fit.description) record_without_fit(job, ending);
     log_job(job, ending);
-    json_decref(ending->description);
+    json_decref(ending->fit.description);
 }

@@ -8,9 +8,8 @@ typedef enum { JOB_SUCCEEDED, JOB_CANCELLED, JOB_FAILED } final_state;
 
 typedef struct {
     final_state state;
-    bnnd_error failure;  /* turns a success into JOB_FAILED; a cancelled job only loses its fit */
-    resource_id fit;     /* empty unless its folder may have been made */
-    json_t *description; /* of the fit, once its file is written */
+    bnnd_error failure; /* turns a success into JOB_FAILED; a cancelled job only loses its fit */
+    made_fit fit;
 } job_ending;
 
 /* Takes over the description, and leaves in `ending` what was recorded. While the store cannot be

@@ -9,16 +9,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The part of a fit's time, and so of `max_seconds`, that is set aside for concluding it. */
-static const double CONCLUSION_SHARE = 0.1;
+/* The part of a fit's progress that stands for concluding it. */
+static const double CONCLUSION_SHARE = 0.05;
 
 struct fit_course {
     fitting_spec spec;
     const bnnd_plan *plan;
     bnnd_stream *stream;
     job_task *task;
-    fitting_progress conclusion; /* its cost, on top of the task's */
-    double opened_at, opened_fraction;
+    bool concluded;
+    compute_cost cost; /* of the task and the conclusion, once it is concluded */
 };
 
 static task_spec task_spec_of(const fitting_spec *spec) {
@@ -28,19 +28,23 @@ static task_spec task_spec_of(const fitting_spec *spec) {
                        .prior = spec->prior,
                        .slots = problem->slots,
                        .slot_count = problem->members * problem->plan.request.chains,
-                       .withheld_seconds = CONCLUSION_SHARE * problem->plan.request.max_seconds,
                        .checkpoint_early = spec->checkpoint_early};
 }
 
-bnnd_status fitting_memory(const fitting_spec *spec, size_t *bytes, bnnd_error *err) {
+/* The table, the encoded rows and each fold's copy of them, and the states with a checkpoint's. */
+static size_t host_bytes(const fit_problem *problem, int slots) {
+    const bnnd_rows *rows = &problem->rows;
+    const size_t table = sizeof(double) * problem->table->rows * (1 + problem->table->column_count);
+    const size_t row = sizeof(float) * (rows->inputs + rows->targets) + sizeof *rows->source;
+    return table + row * rows->count * problem->members +
+           2 * bnnd_state_bytes(&problem->plan) * slots;
+}
+
+size_t fitting_memory(const fitting_spec *spec) {
     const task_spec task = task_spec_of(spec);
-    const bnnd_device_info device = bnnd_device_describe(spec->device);
-    *bytes = task_device_bytes(spec->device, &task);
-    if (*bytes <= device.memory_bytes) return BNND_OK;
-    return FAIL(err, BNND_TOO_LARGE, "device_too_small",
-                "This fit needs %zu bytes of memory on %s, which has %zu. Ask for fewer chains or "
-                "folds, a smaller network, or another device.",
-                *bytes, device.id, device.memory_bytes);
+    const bool on_host = bnnd_device_describe(spec->device).serial_blocks;
+    return task_device_bytes(spec->device, &task) +
+           (on_host ? host_bytes(spec->problem, task.slot_count) : 0);
 }
 
 /* ---- Opening ---- */
@@ -80,8 +84,6 @@ static bnnd_status set_up(fit_course *fitting, bnnd_error *err) {
     TRY(task_open(fitting->stream, &spec, &fitting->task, err));
     if (problem->start && task_is_fresh(fitting->task))
         start_from_fit(fitting, &problem->start->draws);
-    fitting->opened_at = bnnd_seconds();
-    fitting->opened_fraction = fitting_see(fitting).fraction;
     return BNND_OK;
 }
 
@@ -130,7 +132,7 @@ bnnd_status fitting_step(fit_course *fitting, bnnd_error *err) {
     return task_slice(fitting->task, err);
 }
 
-bool fitting_is_sampled(const fit_course *fitting) {
+static bool is_sampled(const fit_course *fitting) {
     const task_progress progress = task_see(fitting->task);
     return progress.stage_done && progress.stage == fitting->plan->stage_count - 1;
 }
@@ -141,8 +143,8 @@ bool fitting_has_draws(const fit_course *fitting) {
     return true;
 }
 
-job_task *fitting_task(const fit_course *fitting) {
-    return fitting->task;
+bnnd_status fitting_save(fit_course *fitting, bnnd_error *err) {
+    return task_checkpoint(fitting->task, err);
 }
 
 /* ---- Concluding ---- */
@@ -150,7 +152,7 @@ job_task *fitting_task(const fit_course *fitting) {
 static void choose_chains(fit_course *fitting, int members, bool *keep) {
     const int chains = fitting->plan->request.chains;
     memset(keep, true, (size_t)members * (size_t)chains);
-    if (!fitting_is_sampled(fitting)) return;
+    if (!is_sampled(fitting)) return;
     review_stage(fitting);
     for (int member = 0; member < members; member++)
         bnnd_review_draws(fitting->plan, task_states(fitting->task, member * chains), chains,
@@ -164,7 +166,7 @@ static bnnd_status gather_draws(fit_course *fitting, const char *path, gathered_
     const int chains = fitting->plan->request.chains;
     bool *keep = calloc((size_t)problem->members * (size_t)chains, sizeof *keep);
     if (!keep) return FAIL_MEMORY(err);
-    choose_chains(fitting, fitting_is_sampled(fitting) ? problem->members : 1, keep);
+    choose_chains(fitting, is_sampled(fitting) ? problem->members : 1, keep);
     const gather_spec spec = {.path = path,
                               .scratch = fitting->spec.folder.text,
                               .members = problem->members,
@@ -181,7 +183,7 @@ static bnnd_status gather_draws(fit_course *fitting, const char *path, gathered_
 static bnnd_status write_fit(fit_course *fitting, const gathered_draws *gathered,
                              json_t **description, bnnd_error *err) {
     const fit_problem *problem = fitting->spec.problem;
-    const bool whole = fitting_is_sampled(fitting);
+    const bool whole = is_sampled(fitting);
     const bnnd_evidence evidence = {.plan = fitting->plan,
                                     .encoding = &problem->encoding,
                                     .rows = &problem->rows,
@@ -210,33 +212,36 @@ static bnnd_status write_fit(fit_course *fitting, const gathered_draws *gathered
 bnnd_status fitting_conclude(fit_course *fitting, const char *path, json_t **description,
                              bnnd_error *err) {
     TRY(task_pause(fitting->task, err));
-    const double start = bnnd_seconds();
-    const bnnd_stream_counts before = bnnd_stream_counted(fitting->stream);
+    const compute_cost before = cost_reading(fitting->stream);
     gathered_draws gathered = {0};
     bnnd_status status = gather_draws(fitting, path, &gathered, err);
     if (status == BNND_OK) status = write_fit(fitting, &gathered, description, err);
     gathered_free(&gathered);
-    const bnnd_stream_counts after = bnnd_stream_counted(fitting->stream);
-    fitting->conclusion = (fitting_progress){.seconds = bnnd_seconds() - start,
-                                             .launches = after.launches - before.launches,
-                                             .transfers = after.transfers - before.transfers};
+    fitting->cost = cost_add(task_see(fitting->task).cost, fitting->stream, before);
+    fitting->concluded = true;
     return status;
 }
 
 /* ---- Looking ---- */
 
-fitting_progress fitting_see(const fit_course *fitting) {
+/* A stage that is cut short by the clock may end before its count has shown much of it. */
+static double sampled_share(const bnnd_plan *plan, const task_progress *task) {
+    double share = plan->stages[task->stage].share * task->fraction;
+    for (int stage = 0; stage < task->stage; stage++) share += plan->stages[stage].share;
+    if (plan->request.max_seconds > 0)
+        share = fmax(share, task->cost.seconds / plan->request.max_seconds);
+    return fmin(share, 1);
+}
+
+job_progress fitting_see(const fit_course *fitting) {
     const task_progress task = task_see(fitting->task);
-    const bnnd_stage *stages = fitting->plan->stages;
-    double sampled = stages[task.stage].share * task.fraction;
-    for (int stage = 0; stage < task.stage; stage++) sampled += stages[stage].share;
-    return (fitting_progress){.phase = fitting_is_sampled(fitting) ? "assessing"
-                                                                   : stages[task.stage].phase,
-                              .fraction = (1 - CONCLUSION_SHARE) * MIN(sampled, 1),
-                              .seconds = task.seconds + fitting->conclusion.seconds,
-                              .evaluations = task.evaluations,
-                              .launches = task.launches + fitting->conclusion.launches,
-                              .transfers = task.transfers + fitting->conclusion.transfers};
+    const bool sampled = is_sampled(fitting);
+    return (job_progress){.phase = sampled ? "assessing" : fitting->plan->stages[task.stage].phase,
+                          .fraction = (1 - CONCLUSION_SHARE) * sampled_share(fitting->plan, &task),
+                          .cost = fitting->concluded ? fitting->cost : task.cost,
+                          .evaluations = task.evaluations,
+                          .computed = sampled,
+                          .saved = task_has_saved(fitting->task)};
 }
 
 void fitting_warnings(const fit_course *fitting, bnnd_notes *out) {
@@ -245,12 +250,4 @@ void fitting_warnings(const fit_course *fitting, bnnd_notes *out) {
     for (int i = 0; i < later->count; i++)
         bnnd_notes_add(out, later->items[i].code, "%s", later->items[i].message);
     out->omitted += later->omitted;
-}
-
-/* By the wall clock, which includes the turns of other jobs. */
-double fitting_eta(const fit_course *fitting) {
-    const double fraction = fitting_see(fitting).fraction;
-    if (fraction <= fitting->opened_fraction) return NAN;
-    return (bnnd_seconds() - fitting->opened_at) * (1 - fraction) /
-           (fraction - fitting->opened_fraction);
 }

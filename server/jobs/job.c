@@ -11,39 +11,31 @@ json_t *job_progress_json(const char *phase, double fraction, double eta_seconds
                      "eta_seconds", json_of_number(round(100 * eta_seconds) / 100));
 }
 
-json_t *job_stats_json(const fitting_progress *progress) {
+json_t *job_stats_json(const job_progress *progress) {
     return json_pack("{sI sf sI sI}", "gradient_evaluations", (json_int_t)progress->evaluations,
-                     "compute_seconds", round(1e6 * progress->seconds) / 1e6, "launches",
-                     (json_int_t)progress->launches, "transfers", (json_int_t)progress->transfers);
+                     "compute_seconds", round(1e6 * progress->cost.seconds) / 1e6, "launches",
+                     (json_int_t)progress->cost.launches, "transfers",
+                     (json_int_t)progress->cost.transfers);
 }
 
-static const char *id_or_null(const resource_id *id) {
-    return id->text[0] ? id->text : NULL;
-}
-
-static json_t *first_document(const job_inputs *inputs) {
-    const bnnd_request *planned = &inputs->problem.plan.request;
+static json_t *first_document(const job_work *work) {
     /* clang-format off */
-    return json_pack("{ss ss ss ss? ss? ss ss si si si sI sn so so so sn sn sn}",
-        "kind", "fit",
+    json_t *document = json_pack("{ss ss ss ss sI sn so so sn sn sn}",
+        "kind", job_kind_names[work->spec.kind],
         "state", "queued",
-        "dataset", inputs->dataset.text,
-        "model", id_or_null(&inputs->model),
-        "from_fit", id_or_null(&inputs->from_fit),
-        "device", json_string_value(json_object_get(inputs->request, "device")),
-        "method", bnnd_method_names[planned->method],
-        "chains", planned->chains,
-        "warmup", planned->warmup,
-        "draws", planned->draws,
-        "seed", (json_int_t)planned->seed,
+        "dataset", work->dataset.text,
+        "device", bnnd_device_describe(work->device).id,
+        "seed", (json_int_t)work->spec.request.seed,
         "fit",
         "progress", job_progress_json("queued", 0, NAN),
-        "stats", job_stats_json(&(fitting_progress){0}),
-        "warnings", json_of_notes(&inputs->problem.warnings),
+        "stats", job_stats_json(&(job_progress){0}),
         "error",
         "started",
         "finished");
     /* clang-format on */
+    if (json_object_update(document, work->facts) == 0) return document;
+    json_decref(document);
+    return NULL;
 }
 
 static json_t *details_of(const live_job *job) {
@@ -57,27 +49,27 @@ static live_job *job_new(const job_services *services, resource_id id) {
     return job;
 }
 
-bnnd_status job_create(const job_services *services, job_inputs *inputs, request_key key,
-                       resource_id *id, live_job **out, bnnd_error *err) {
+bnnd_status job_create(job_work *work, request_key key, resource_id *id, live_job **out,
+                       bnnd_error *err) {
+    const job_services *services = work->services;
     *out = NULL;
     live_job *job = job_new(services, store_new_id(KIND_JOB));
     if (!job) {
-        inputs_free(inputs);
+        work_free(work);
         return FAIL_MEMORY(err);
     }
-    job->inputs = inputs;
-    job->request = json_incref(inputs->request);
-    job->device_bytes = inputs->device_bytes;
-    job->document = first_document(inputs);
-    const store_entry entry = {
-        .kind = KIND_JOB,
-        .id = job->id,
-        .document = job->document,
-        .details = details_of(job),
-        .name = inputs->spec.name,
-        .unfinished = true,
-        .uses = {inputs->dataset.text, inputs->model.text, inputs->from_fit.text},
-        .key = key};
+    job->work = work;
+    job->request = json_incref(work->request);
+    job->device_bytes = work->device_bytes;
+    job->document = first_document(work);
+    const store_entry entry = {.kind = KIND_JOB,
+                               .id = job->id,
+                               .document = job->document,
+                               .details = details_of(job),
+                               .name = work->spec.name,
+                               .unfinished = true,
+                               .uses = {work->dataset.text, work->model.text, work->fit.text},
+                               .key = key};
     store_outcome outcome = {0};
     const bnnd_status status = entry.document && entry.details
                                    ? store_add(services->store, &entry, &outcome, err)
@@ -93,13 +85,14 @@ bnnd_status job_create(const job_services *services, job_inputs *inputs, request
 }
 
 /* What is left of an ending is cleared; what the store adds to a document is taken out. */
-static json_t *revived_document(json_t *stored) {
+static json_t *revived_document(json_t *stored, const json_t *request) {
     static const char *const of_the_store[] = {"id", "name", "created"};
     const double fraction =
         json_number_value(json_object_get(json_object_get(stored, "progress"), "fraction"));
+    const char *used_fit = json_string_value(json_object_get(request, "fit"));
     json_t *document = json_deep_copy(stored);
     for (int i = 0; i < COUNT_OF(of_the_store); i++) json_object_del(document, of_the_store[i]);
-    json_t *changes = json_pack("{ss sn so sn sn}", "state", "queued", "fit", "progress",
+    json_t *changes = json_pack("{ss ss? so sn sn}", "state", "queued", "fit", used_fit, "progress",
                                 job_progress_json("queued", fraction, NAN), "error", "finished");
     if (json_object_update_new(document, changes) == 0) return document;
     json_decref(document);
@@ -117,7 +110,7 @@ bnnd_status job_revive(const job_services *services, const stored_resource *stor
     job->recovered = stored->unfinished;
     if (job->recovered)
         job->strikes = (int)json_integer_value(json_object_get(stored->details, "strikes"));
-    job->document = revived_document(stored->document);
+    job->document = revived_document(stored->document, job->request);
     *out = job->document ? job : NULL;
     if (*out) return BNND_OK;
     job_free(job);
@@ -126,7 +119,7 @@ bnnd_status job_revive(const job_services *services, const stored_resource *stor
 
 void job_free(live_job *job) {
     if (!job) return;
-    inputs_free(job->inputs);
+    work_free(job->work);
     json_decref(job->request);
     json_decref(job->document);
     free(job);

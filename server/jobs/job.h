@@ -5,7 +5,9 @@
 #ifndef BNND_SERVER_JOBS_JOB_H
 #define BNND_SERVER_JOBS_JOB_H
 
-#include "server/jobs/inputs.h"
+#include "server/jobs/work.h"
+
+#include <pthread.h>
 
 typedef enum { STOP_NONE, STOP_CANCEL, STOP_SHUTDOWN } stop_reason;
 
@@ -17,9 +19,9 @@ typedef struct {
     size_t device_bytes;
 
     /* These belong to whichever thread works on the job. */
-    job_inputs *inputs; /* NULL while it waits */
-    bool recovered;     /* a daemon that stopped left it unfinished */
-    int strikes;        /* restarts in a row that ended before any checkpoint */
+    job_work *work; /* NULL while it waits */
+    bool recovered; /* a daemon that stopped left it unfinished */
+    int strikes;    /* restarts in a row that ended before any checkpoint */
 
     _Atomic int stop;        /* a stop_reason */
     _Atomic bool ending;     /* it does no more work */
@@ -29,10 +31,10 @@ typedef struct {
     json_t *document; /* under the lock */
 } live_job;
 
-/* Stores a new job, which takes over `inputs` in any case. Where `key` has been seen before, `*out`
+/* Stores a new job, which takes over `work` in any case. Where `key` has been seen before, `*out`
  * is NULL and `id` is that of the first job. */
-bnnd_status job_create(const job_services *services, job_inputs *inputs, request_key key,
-                       resource_id *id, live_job **out, bnnd_error *err);
+bnnd_status job_create(job_work *work, request_key key, resource_id *id, live_job **out,
+                       bnnd_error *err);
 /* Takes up a stored job, as queued. It writes nothing. */
 bnnd_status job_revive(const job_services *services, const stored_resource *stored, live_job **out,
                        bnnd_error *err);
@@ -50,6 +52,6 @@ bnnd_status job_record(live_job *job, json_t *changes, bool unfinished, bnnd_err
 /* A document's `progress`. */
 json_t *job_progress_json(const char *phase, double fraction, double eta_seconds);
 /* Its `stats`. */
-json_t *job_stats_json(const fitting_progress *progress);
+json_t *job_stats_json(const job_progress *progress);
 
 #endif

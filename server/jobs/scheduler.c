@@ -34,7 +34,7 @@ static void acquit(job_scheduler *scheduler, queue_entry *entry) {
     pthread_mutex_unlock(&scheduler->lock);
 }
 
-static void *work(void *context) {
+static void *run_job(void *context) {
     queue_entry *entry = context;
     job_scheduler *scheduler = entry->owner;
     job_worker worker = worker_start(entry->job);
@@ -57,7 +57,7 @@ static void admit(job_scheduler *scheduler) {
     pthread_t thread;
     while (!scheduler->closing && (entry = queue_next(&scheduler->queue))) {
         entry->owner = scheduler;
-        if (pthread_create(&thread, NULL, work, entry) != 0) return;
+        if (pthread_create(&thread, NULL, run_job, entry) != 0) return;
         pthread_detach(thread);
         queue_started(&scheduler->queue, entry);
         scheduler->threads++;
@@ -77,32 +77,32 @@ static bnnd_status check_room(job_scheduler *scheduler, bnnd_error *err) {
                 count);
 }
 
-/* Takes over a job that has its inputs. One that must wait lets go of them, so that a long queue
+/* Takes over a job whose work is loaded. One that must wait lets go of that, so that a long queue
  * holds no tables. */
 static bnnd_status enter(job_scheduler *scheduler, live_job *job, bnnd_error *err) {
-    job_inputs *unused = NULL;
+    job_work *unused = NULL;
     pthread_mutex_lock(&scheduler->lock);
-    const queue_entry *entry = queue_add(&scheduler->queue, job, job->inputs->fitting.device);
+    const queue_entry *entry = queue_add(&scheduler->queue, job, job->work->device);
     admit(scheduler);
     if (entry && !entry->running) {
-        unused = job->inputs;
-        job->inputs = NULL;
+        unused = job->work;
+        job->work = NULL;
     }
     pthread_mutex_unlock(&scheduler->lock);
-    inputs_free(unused);
+    work_free(unused);
     if (entry) return BNND_OK;
     job_free(job);
     return FAIL_MEMORY(err);
 }
 
-static bnnd_status create(job_scheduler *scheduler, job_inputs *inputs, request_key key,
+static bnnd_status create(job_scheduler *scheduler, job_work *work, request_key key,
                           resource_id *out, bnnd_error *err) {
     if (check_room(scheduler, err) != BNND_OK) {
-        inputs_free(inputs);
+        work_free(work);
         return err->status;
     }
     live_job *job;
-    TRY(job_create(&scheduler->services, inputs, key, out, &job, err));
+    TRY(job_create(work, key, out, &job, err));
     return job ? enter(scheduler, job, err) : BNND_OK;
 }
 
@@ -113,11 +113,11 @@ bnnd_status scheduler_submit(job_scheduler *scheduler, json_t *request, request_
     pthread_mutex_unlock(&scheduler->commands);
     if (status != BNND_OK || out->text[0]) return status;
 
-    job_inputs *inputs;
+    job_work *work;
     TRY(check_room(scheduler, err));
-    TRY(inputs_load(&scheduler->services, request, &inputs, err));
+    TRY(work_load(&scheduler->services, request, &work, err));
     pthread_mutex_lock(&scheduler->commands);
-    status = create(scheduler, inputs, key, out, err);
+    status = create(scheduler, work, key, out, err);
     pthread_mutex_unlock(&scheduler->commands);
     return status;
 }
@@ -139,14 +139,14 @@ static bnnd_status revive_ended(job_scheduler *scheduler, const char *id, live_j
 }
 
 static bnnd_status reload(live_job *job, bnnd_error *err) {
-    const bnnd_status status = inputs_load(job->services, job->request, &job->inputs, err);
+    const bnnd_status status = work_load(job->services, job->request, &job->work, err);
     if (status == BNND_NOT_FOUND)
         return FAIL(
             err, BNND_CONFLICT, "input_deleted",
             "The job %s cannot resume, because its `%s` has been deleted. Submit a new job.",
             job->id.text, err->field);
     TRY(status);
-    job->device_bytes = job->inputs->device_bytes;
+    job->device_bytes = job->work->device_bytes;
     return job_record(job, NULL, true, err);
 }
 

@@ -4,7 +4,7 @@
 #ifndef BNND_SERVER_JOBS_SCHEDULER_H
 #define BNND_SERVER_JOBS_SCHEDULER_H
 
-#include "server/jobs/inputs.h"
+#include "server/jobs/work.h"
 
 typedef struct job_scheduler job_scheduler;
 

@@ -1,9 +1,10 @@
 /* Declares every field of a job once, and reads them. */
 #include "server/jobs/spec.h"
 
+#include "server/formats/seed.h"
+
 #include <math.h>
 #include <string.h>
-#include <sys/random.h>
 
 /* JSON readers that hold numbers as doubles keep integers exact up to here. */
 #define LARGEST_SEED ((UINT64_C(1) << 53) - 1)
@@ -28,17 +29,14 @@ static bnnd_status read_choice(const char *const *choices, int count, json_t *va
     return field_read(&choice, value, place, member, err);
 }
 
-static const char *const kind_choices[] = {"fit"};
+const char *const job_kind_names[JOB_KINDS] = {[JOB_FIT] = "fit", [JOB_PREDICT] = "predict"};
 static const char *const executor_choices[] = {"local"};
 
 static bnnd_status parse_kind(json_t *value, const field_place *place, void *member,
                               bnnd_error *err) {
     if (is_word(value, "sweep"))
         return refuse_unbuilt(place, "Kind \"sweep\" is not built: submit each fit as a job.", err);
-    if (is_word(value, "predict"))
-        return refuse_unbuilt(
-            place, "Kind \"predict\" is not built: send the table to /v1/fits/{id}/predict.", err);
-    return read_choice(kind_choices, COUNT_OF(kind_choices), value, place, member, err);
+    return read_choice(job_kind_names, JOB_KINDS, value, place, member, err);
 }
 
 static bnnd_status parse_executor(json_t *value, const field_place *place, void *member,
@@ -110,7 +108,7 @@ static bnnd_status parse_validate(json_t *value, const field_place *place, void 
     return field_refuse(value, place, "{\"holdout\": 0.2}, {\"folds\": 5}, true or false", err);
 }
 
-static const field_spec option_rows[] = {
+static const field_spec sampling_rows[] = {
     COUNT_OPTION(steps, BNND_MAX_STEPS, "svi: how many steps the optimiser may take."),
     {"learning_rate", FIELD_NUMBER, offsetof(bnnd_options, learning_rate),
      .help = "svi: Adam's first rate, which then decays.", .min = 0, .max = INFINITY,
@@ -134,16 +132,23 @@ static const field_spec option_rows[] = {
      .help = "mclmc: the energy error per dimension that the step size is tuned to.", .min = 0,
      .max = INFINITY, .above_min = true},
 };
+static const field_table sampling_fields = {sampling_rows, COUNT_OF(sampling_rows)};
+
+static const field_spec option_rows[] = {
+    {NULL, FIELD_INLINE, offsetof(job_options, sampling), .members = &sampling_fields},
+    {NULL, FIELD_INLINE, offsetof(job_options, predicting), .members = &predict_option_fields},
+};
 static const field_table option_fields = {option_rows, COUNT_OF(option_rows)};
 
 static const field_spec job_rows[] = {
     {"kind", FIELD_CUSTOM, offsetof(job_spec, kind), .help = "What the job makes.",
-     .choices = kind_choices, .choice_count = COUNT_OF(kind_choices), .parse = parse_kind},
+     .choices = job_kind_names, .choice_count = JOB_KINDS, .parse = parse_kind},
     {NULL, FIELD_INLINE, offsetof(job_spec, data), .members = &data_fields},
     {"model", FIELD_CUSTOM, offsetof(job_spec, model),
      .help = "A model's id, name or definition; by default {}.", .members = &model_fields,
      .parse = parse_model},
-    {"name", FIELD_NAME, offsetof(job_spec, name), .help = "The name for the fit."},
+    {"name", FIELD_NAME, offsetof(job_spec, name),
+     .help = "The name for the job, and for the fit that it makes."},
     {"device", FIELD_CUSTOM, offsetof(job_spec, device),
      .help = "Where it runs; by default on the model's device.", .parse = parse_device},
     {"executor", FIELD_CUSTOM, offsetof(job_spec, executor), .help = "What runs its tasks.",
@@ -158,7 +163,8 @@ static const field_spec job_rows[] = {
      .max = BNND_MAX_STEPS},
     {"draws", FIELD_INT, offsetof(job_spec, request.draws), .help = "Draws to keep of each chain.",
      .min = 1, .max = BNND_MAX_DRAWS},
-    {"options", FIELD_OBJECT, offsetof(job_spec, request.options), .help = "The method's settings.",
+    {"options", FIELD_OBJECT, offsetof(job_spec, options),
+     .help = "The method's settings; for a predict job, the options of predict.",
      .members = &option_fields},
     {"seed", FIELD_INT64, offsetof(job_spec, request.seed),
      .help = "The same request and seed give the same draws. Chosen and reported if absent.",
@@ -171,6 +177,8 @@ static const field_spec job_rows[] = {
      .members = &validate_fields, .parse = parse_validate},
     {"from_fit", FIELD_STRING, offsetof(job_spec, from_fit),
      .help = "A fit whose chains, model, features and encoding this one starts from."},
+    {"fit", FIELD_STRING, offsetof(job_spec, fit),
+     .help = "For a predict job: the fit that scores the dataset."},
     {"time", FIELD_UNBUILT, .help = "Neural ODEs are not built: leave out `time`."},
     {"series", FIELD_UNBUILT, .help = "Neural ODEs are not built: leave out `series`."},
     {"by", FIELD_UNBUILT, .help = "Sweeps are not built: submit a job for each group."},
@@ -178,21 +186,66 @@ static const field_spec job_rows[] = {
 };
 const field_table job_fields = {job_rows, COUNT_OF(job_rows)};
 
-static bnnd_status choose_seed(uint64_t *seed, bnnd_error *err) {
-    if (getrandom(seed, sizeof *seed, 0) != sizeof *seed)
-        return FAIL(err, BNND_INTERNAL, "no_entropy",
-                    "The system gave no random bytes to choose a seed from. Give a `seed`.");
-    *seed &= LARGEST_SEED;
+static bool suits(int kind, const char *field) {
+    static const char *const of_both[] = {"kind",     "dataset", "name", "device",
+                                          "executor", "options", "seed"};
+    for (int i = 0; i < COUNT_OF(of_both); i++)
+        if (strcmp(field, of_both[i]) == 0) return true;
+    return (kind == JOB_PREDICT) == (strcmp(field, "fit") == 0);
+}
+
+static bnnd_status refuse_for_kind(int kind, const char *within, const char *field,
+                                   bnnd_error *err) {
+    const field_path path = field_path_of(&(field_place){.path = within}, field);
+    return FAIL_FIELD(err, path.text,
+                      "`%s` does not belong in a job of kind \"%s\". Leave it out, or set `kind` "
+                      "to \"%s\".",
+                      path.text, job_kind_names[kind],
+                      job_kind_names[kind == JOB_FIT ? JOB_PREDICT : JOB_FIT]);
+}
+
+static bnnd_status check_suits_kind(json_t *object, int kind, bnnd_error *err) {
+    const field_table *options = kind == JOB_FIT ? &sampling_fields : &predict_option_fields;
+    const char *key;
+    json_t *value;
+    json_object_foreach (object, key, value)
+        if (!json_is_null(value) && !suits(kind, key)) return refuse_for_kind(kind, NULL, key, err);
+    json_object_foreach (json_object_get(object, "options"), key, value)
+        if (!json_is_null(value) && !field_find(options, key))
+            return refuse_for_kind(kind, "options", key, err);
+    return BNND_OK;
+}
+
+/* Predict's options have a device and a seed too. The job's own win, so that they can be pinned. */
+static bnnd_status merge_options(job_spec *spec, bnnd_error *err) {
+    predict_options *predicting = &spec->options.predicting;
+    spec->request.options = spec->options.sampling;
+    if (!spec->device) spec->device = predicting->device;
+    if (spec->request.seed == NO_SEED && predicting->seed >= 0)
+        spec->request.seed = (uint64_t)predicting->seed;
+    if (spec->request.seed == NO_SEED) TRY(seed_choose(&spec->request.seed, err));
+    predicting->seed = (int64_t)spec->request.seed;
     return BNND_OK;
 }
 
 bnnd_status job_spec_parse(json_t *object, memory_pool *pool, job_spec *out, bnnd_error *err) {
     *out = (job_spec){.model.definition.model = bnnd_model_default(),
-                      .request = {.method = BNND_METHODS, .warmup = BNND_AUTO, .seed = NO_SEED}};
+                      .request = {.method = BNND_METHODS, .warmup = BNND_AUTO, .seed = NO_SEED},
+                      .options.predicting = DEFAULT_PREDICT_OPTIONS};
     TRY(fields_parse(&job_fields, object, &(field_place){.pool = pool}, out, err));
-    return out->request.seed == NO_SEED ? choose_seed(&out->request.seed, err) : BNND_OK;
+    TRY(check_suits_kind(object, out->kind, err));
+    return merge_options(out, err);
 }
 
 void job_spec_free(job_spec *spec) {
     bnnd_model_free(&spec->model.definition.model);
+}
+
+bnnd_status job_check_room(bnnd_device *device, size_t bytes, bnnd_error *err) {
+    const bnnd_device_info info = bnnd_device_describe(device);
+    if (bytes <= info.memory_bytes) return BNND_OK;
+    return FAIL(err, BNND_TOO_LARGE, "device_too_small",
+                "This job needs %zu bytes of memory on %s, which has %zu. Name another device, or "
+                "fit with fewer chains or folds, or a smaller network.",
+                bytes, info.id, info.memory_bytes);
 }

@@ -5,6 +5,11 @@
 #include "bnnd/folds.h"
 #include "bnnd/plan.h"
 #include "server/formats/model_json.h"
+#include "server/predict/options.h"
+
+enum { JOB_FIT, JOB_PREDICT, JOB_KINDS };
+
+extern const char *const job_kind_names[JOB_KINDS];
 
 typedef struct {
     const char *ref; /* of a stored model, or NULL */
@@ -17,21 +22,30 @@ typedef struct {
     bnnd_validate how;
 } validate_choice;
 
+typedef struct {
+    bnnd_options sampling; /* the request has them too */
+    predict_options predicting;
+} job_options;
+
 /* Strings are NULL where they are not given. */
 typedef struct {
     int kind, executor;
     data_choice data;
     model_choice model;
-    const char *name, *device, *from_fit;
+    const char *name, *device, *from_fit, *fit;
     bnnd_request request; /* its `method` is BNND_METHODS where none is given */
+    job_options options;
     validate_choice validate;
 } job_spec;
 
 extern const field_table job_fields; /* over job_spec */
 
-/* Checks each field by itself, and chooses a seed if `object` has none. The spec points into
- * `object` and `pool`, and is freed whether or not this succeeds. */
+/* Checks each field, and that it suits the kind, and chooses a seed if `object` has none. The spec
+ * points into `object` and `pool`, and is freed whether or not this succeeds. */
 bnnd_status job_spec_parse(json_t *object, memory_pool *pool, job_spec *out, bnnd_error *err);
 void job_spec_free(job_spec *spec);
+
+/* BNND_TOO_LARGE, with both figures, if the device could never hold a job of so many bytes. */
+bnnd_status job_check_room(bnnd_device *device, size_t bytes, bnnd_error *err);
 
 #endif

@@ -40,7 +40,7 @@ static bnnd_run_spec run_spec(const task_spec *spec, int stage, double seconds) 
                            .prior = spec->prior,
                            .slots = spec->slots,
                            .slot_count = spec->slot_count,
-                           .spent_seconds = seconds + spec->withheld_seconds};
+                           .spent_seconds = seconds};
 }
 
 size_t task_device_bytes(bnnd_device *device, const task_spec *spec) {
@@ -236,7 +236,7 @@ bnnd_status task_pause(job_task *task, bnnd_error *err) {
 static bnnd_status run_slice(job_task *task, bnnd_error *err) {
     task_progress *progress = &task->now.progress;
     if (!task->run) {
-        const bnnd_run_spec spec = run_spec(&task->spec, progress->stage, progress->seconds);
+        const bnnd_run_spec spec = run_spec(&task->spec, progress->stage, progress->cost.seconds);
         TRY(bnnd_run_open(task->stream, &spec, task->states, &task->run, err));
     }
     TRY(bnnd_run_slice(task->run, &(bnnd_sink){take_record, task}, err));
@@ -249,15 +249,9 @@ static bnnd_status run_slice(job_task *task, bnnd_error *err) {
 }
 
 bnnd_status task_slice(job_task *task, bnnd_error *err) {
-    const double start = bnnd_seconds();
-    const bnnd_stream_counts before = bnnd_stream_counted(task->stream);
+    const compute_cost before = cost_reading(task->stream);
     TRY(run_slice(task, err));
-    const bnnd_stream_counts after = bnnd_stream_counted(task->stream);
-
-    task_progress *progress = &task->now.progress;
-    progress->seconds += bnnd_seconds() - start;
-    progress->launches += after.launches - before.launches;
-    progress->transfers += after.transfers - before.transfers;
+    task->now.progress.cost = cost_add(task->now.progress.cost, task->stream, before);
     task->unsaved = true;
     return checkpoint_if_due(task, err);
 }
@@ -275,7 +269,7 @@ task_progress task_see(const job_task *task) {
 }
 
 bool task_is_fresh(const job_task *task) {
-    return task->now.progress.seconds == 0;
+    return task->now.progress.cost.seconds == 0;
 }
 
 bool task_has_saved(const job_task *task) {

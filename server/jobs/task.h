@@ -17,9 +17,8 @@ typedef struct {
     const bnnd_device_prior *prior;
     const bnnd_slot *slots;
     int slot_count;
-    uint32_t context;        /* a checksum of whatever else shapes the draws, such as the prior */
-    double withheld_seconds; /* the part of the plan's `max_seconds` that is spent elsewhere */
-    bool checkpoint_early;   /* after the first slice, and then ever less often */
+    uint32_t context;      /* a checksum of whatever else shapes the draws, such as the prior */
+    bool checkpoint_early; /* after the first slice, and then ever less often */
 } task_spec;
 
 typedef struct job_task job_task;

@@ -1,4 +1,4 @@
-/* Takes one job through its fitting, turn by turn, and keeps its document up to date. */
+/* Takes one job through its work, turn by turn, and keeps its document up to date. */
 #include "server/jobs/worker.h"
 
 #include "server/formats/json.h"
@@ -13,11 +13,14 @@ static file_path folder_of(const live_job *job) {
     return store_folder(job->services->store, KIND_JOB, job->id.text);
 }
 
+static job_progress progress_of(const job_worker *worker) {
+    return worker->work->kind->see(worker->work, NULL);
+}
+
 static void show_progress(job_worker *worker) {
-    const fitting_progress now = fitting_see(worker->fitting);
     bnnd_notes warnings;
-    fitting_warnings(worker->fitting, &warnings);
-    json_t *progress = job_progress_json(now.phase, now.fraction, fitting_eta(worker->fitting));
+    const job_progress now = worker->work->kind->see(worker->work, &warnings);
+    json_t *progress = job_progress_json(now.phase, now.fraction, pace_eta(worker->pace, now));
     job_amend(worker->job, json_pack("{so so so}", "progress", progress, "stats",
                                      job_stats_json(&now), "warnings", json_of_notes(&warnings)));
 }
@@ -42,24 +45,23 @@ static void show_running(live_job *job) {
                              is_first_start ? json_of_time(unix_time_now()) : NULL));
 }
 
-static bnnd_status open_fitting(job_worker *worker, bnnd_error *err) {
+static bnnd_status open_work(job_worker *worker, bnnd_error *err) {
     live_job *job = worker->job;
     const file_path folder = folder_of(job);
     if (job->stop == STOP_CANCEL && access(folder.text, F_OK) != 0) return BNND_OK; /* never ran */
     if (job->recovered) TRY(count_restart(job, err));
     show_running(job);
-    if (!job->inputs) TRY(inputs_load(job->services, job->request, &job->inputs, err));
-    fitting_spec spec = job->inputs->fitting;
-    spec.folder = folder;
-    spec.checkpoint_early = job->recovered;
-    TRY(fitting_open(&spec, &worker->fitting, err));
+    if (!job->work) TRY(work_load(job->services, job->request, &job->work, err));
+    TRY(job->work->kind->open(job->work, folder, job->recovered, err));
+    worker->work = job->work;
+    worker->pace = pace_from(progress_of(worker));
     show_progress(worker);
     return BNND_OK;
 }
 
 job_worker worker_start(live_job *job) {
     job_worker worker = {.job = job};
-    worker.failure.status = open_fitting(&worker, &worker.failure);
+    worker.failure.status = open_work(&worker, &worker.failure);
     return worker;
 }
 
@@ -67,14 +69,14 @@ job_worker worker_start(live_job *job) {
 
 static bnnd_status compute(job_worker *worker, bnnd_error *err) {
     const double end = bnnd_seconds() + TURN_SECONDS;
-    do TRY(fitting_step(worker->fitting, err));
-    while (!fitting_is_sampled(worker->fitting) && bnnd_seconds() < end);
+    do TRY(worker->work->kind->step(worker->work, err));
+    while (!progress_of(worker).computed && bnnd_seconds() < end);
     return BNND_OK;
 }
 
 /* A checkpoint shows that the job gets on, whatever stopped the daemon. */
 static bnnd_status clear_strikes(job_worker *worker, bnnd_error *err) {
-    if (worker->job->strikes == 0 || !task_has_saved(fitting_task(worker->fitting))) return BNND_OK;
+    if (worker->job->strikes == 0 || !progress_of(worker).saved) return BNND_OK;
     worker->job->strikes = 0;
     return job_record(worker->job, NULL, true, err);
 }
@@ -82,7 +84,7 @@ static bnnd_status clear_strikes(job_worker *worker, bnnd_error *err) {
 bool worker_take_turn(job_worker *worker, turn_line *turns) {
     bnnd_error *err = &worker->failure;
     turn mine;
-    if (err->status != BNND_OK || !worker->fitting || fitting_is_sampled(worker->fitting) ||
+    if (err->status != BNND_OK || !worker->work || progress_of(worker).computed ||
         !turns_take(turns, &mine, &worker->job->stop))
         return false;
     err->status = compute(worker, err);
@@ -96,44 +98,29 @@ bool worker_take_turn(job_worker *worker, turn_line *turns) {
 
 /* Should any of this fail, the job continues from its checkpoint before. */
 static void suspend(job_worker *worker) {
-    if (worker->fitting) task_checkpoint(fitting_task(worker->fitting), &worker->failure);
-    fitting_close(worker->fitting);
+    if (worker->work) worker->work->kind->save(worker->work, &worker->failure);
     worker->job->strikes = 0;
     job_record(worker->job, NULL, true, &worker->failure);
 }
 
-static bnnd_status write_fit(job_worker *worker, job_ending *ending, bnnd_error *err) {
-    if (!worker->fitting) return BNND_OK;
-    if (!fitting_is_sampled(worker->fitting))
-        TRY(task_checkpoint(fitting_task(worker->fitting), err)); /* to resume from */
-    if (!fitting_has_draws(worker->fitting) && ending->state == JOB_CANCELLED) return BNND_OK;
-
-    resource_store *store = worker->job->services->store;
-    ending->fit = store_new_id(KIND_FIT);
-    TRY(folder_make(store_folder(store, KIND_FIT, ending->fit.text).text, err));
-    TRY(fitting_conclude(worker->fitting, fit_stored_path(store, ending->fit.text).text,
-                         &ending->description, err));
-    show_progress(worker);
-    return BNND_OK;
-}
-
 void worker_finish(job_worker *worker) {
     live_job *job = worker->job;
+    job_work *work = worker->work;
     if (worker->failure.status == BNND_OK && job->stop == STOP_SHUTDOWN) {
         suspend(worker);
         return;
     }
-    const bool sampled = worker->fitting && fitting_is_sampled(worker->fitting);
-    job_ending ending = {.state =
-                             job->stop == STOP_CANCEL && !sampled ? JOB_CANCELLED : JOB_SUCCEEDED,
-                         .failure = worker->failure};
-    if (ending.failure.status == BNND_OK)
-        ending.failure.status = write_fit(worker, &ending, &ending.failure);
+    const bool cut_short = job->stop == STOP_CANCEL && !(work && progress_of(worker).computed);
+    job_ending ending = {cut_short ? JOB_CANCELLED : JOB_SUCCEEDED, .failure = worker->failure};
+    if (work && ending.failure.status == BNND_OK) {
+        ending.failure.status = work->kind->conclude(work, &ending.fit, &ending.failure);
+        show_progress(worker);
+    }
+    const bool keeps_folder = work && work->kind->keeps_folder;
 
     /* Whoever sees the job end finds its memory free. */
-    fitting_close(worker->fitting);
-    inputs_free(job->inputs);
-    job->inputs = NULL;
+    work_free(job->work);
+    job->work = NULL;
     job_end(job, &ending);
-    if (ending.state == JOB_SUCCEEDED) folder_remove(folder_of(job).text);
+    if (ending.state == JOB_SUCCEEDED && !keeps_folder) folder_remove(folder_of(job).text);
 }

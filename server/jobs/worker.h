@@ -11,7 +11,8 @@
 
 typedef struct {
     live_job *job;
-    fit_course *fitting;
+    job_work *work; /* the job's, once it is open */
+    job_pace pace;
     bnnd_error failure;
 } job_worker;
 

@@ -111,8 +111,7 @@ static bool has_nulls(const bnnd_prediction *prediction) {
     return false;
 }
 
-static void warn_of_nulls(table_answer *answer) {
-    if (answer->warned_of_nulls || !has_nulls(&answer->prediction)) return;
+void answer_warn_of_nulls(table_answer *answer) {
     answer->warned_of_nulls = true;
     const bnnd_network *network = &answer->fit->network;
     if (network->likelihood == BNND_STUDENT_T && network->df <= 2)
@@ -146,7 +145,7 @@ bnnd_status answer_rows(table_answer *answer, bnnd_predictor *predictor, int64_t
     answer->first = first;
     answer->request.piece = (uint64_t)(answer->origin + first);
     TRY(bnnd_predict(predictor, &piece, &answer->request, &answer->prediction, err));
-    warn_of_nulls(answer);
+    if (!answer->warned_of_nulls && has_nulls(&answer->prediction)) answer_warn_of_nulls(answer);
     return BNND_OK;
 }
 

@@ -42,6 +42,9 @@ bnnd_status answer_move_on(table_answer *answer, const bnnd_table *table, int64_
 bnnd_status answer_rows(table_answer *answer, bnnd_predictor *predictor, int64_t first,
                         int64_t count, bnnd_error *err);
 
+/* Gives the warning that answer_rows gives for the first piece with a null in it. */
+void answer_warn_of_nulls(table_answer *answer);
+
 void answer_close(table_answer *answer); /* a zeroed one is fine */
 
 #endif

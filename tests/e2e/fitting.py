@@ -1,7 +1,9 @@
 """Submits jobs, waits for them, and fetches their draws."""
 
 import io
+import resource
 import time
+from contextlib import contextmanager
 
 import numpy as np
 from daemon import PATIENCE
@@ -75,6 +77,26 @@ def same_bits(first, second):
         first[key].shape == second[key].shape and first[key].tobytes() == second[key].tobytes()
         for key in first
     )
+
+
+def crash(daemon):
+    daemon.kill()
+    daemon.start()
+
+
+@contextmanager
+def files_limited(daemon, size):
+    """Meanwhile the daemon's disk is full for any file that would grow past `size` bytes."""
+    limit = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (size, limit[1]))
+    yield
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, limit)
+
+
+def flip_a_byte(path, offset):
+    content = bytearray(path.read_bytes())
+    content[offset] ^= 1
+    path.write_bytes(content)
 
 
 def quick_job(daemon, **fields):

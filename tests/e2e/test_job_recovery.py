@@ -1,7 +1,6 @@
 """The same request and seed give the same draws, whatever happens on the way."""
 
 import random
-import resource
 import time
 
 import numpy as np
@@ -9,10 +8,13 @@ import pytest
 from fitting import (
     cancel,
     codes,
+    crash,
     curve,
     draws_of,
     endless_job,
+    files_limited,
     finish,
+    flip_a_byte,
     has_draws,
     quick_job,
     run,
@@ -43,11 +45,6 @@ def job_of(daemon, method, rows=500):
 
 def task_file(daemon, job, name):
     return daemon.data_dir / "jobs" / job["id"] / "0" / name
-
-
-def crash(daemon):
-    daemon.kill()
-    daemon.start()
 
 
 def outcome(daemon, job):
@@ -154,12 +151,6 @@ def test_a_shutdown_keeps_all_that_was_computed(start_daemon):
     assert cancelled["fit"] and "started_over" not in codes(cancelled["warnings"])
 
 
-def flip_a_byte(path, offset):
-    content = bytearray(path.read_bytes())
-    content[offset] ^= 1
-    path.write_bytes(content)
-
-
 @pytest.mark.parametrize(
     ("name", "damage", "words"),
     [
@@ -190,15 +181,13 @@ def test_a_full_disk_fails_the_job_resumably(start_daemon):
     daemon = start_daemon()
     request = quick_job(daemon, draws=30000)
     undisturbed = run(daemon, request)
-    limit = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE)
-    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (2_000_000, limit[1]))
-    reply = daemon.post("/v1/jobs?wait=true", request, expect=409)
+    with files_limited(daemon, 2_000_000):
+        reply = daemon.post("/v1/jobs?wait=true", request, expect=409)
     job = reply["job"]
     assert (reply["error"]["code"], job["error"]["code"]) == ("job_failed", "no_disk")
     assert job["state"] == "failed" and job["fit"] is None
     daemon.refused(409, "POST", f"/v1/jobs/{job['id']}/cancel")
 
-    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, limit)
     resumed = daemon.post(f"/v1/jobs/{job['id']}/resume?wait=true", expect=200)
     assert resumed["error"] is None
     assert same_bits(draws_of(daemon, resumed), draws_of(daemon, undisturbed))

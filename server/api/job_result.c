@@ -1,0 +1,150 @@
+/* A predict job's predictions: a page of JSON like the reply of predict, or a stream of CSV. */
+#include "server/api/job_result.h"
+
+#include "server/api/fits.h"
+#include "server/jobs/result.h"
+#include "server/predict/reply.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { USUAL_PAGE_ROWS = 1000 };
+
+typedef struct {
+    int64_t offset, limit; /* the second is 0 where it is not given */
+} row_range;
+
+static const field_spec option_rows[] = {
+    {"offset", FIELD_INT64, offsetof(row_range, offset), .min = 0, .max = BNND_MAX_ROWS,
+     .help = "The first row to give, counted from 0."},
+    {"limit", FIELD_INT64, offsetof(row_range, limit), .min = 1, .max = BNND_MAX_ROWS,
+     .help = "The most rows to give (1000, or as CSV all)."},
+};
+const field_table result_options = {option_rows, COUNT_OF(option_rows)};
+
+/* The rows that are still to be sent. */
+typedef struct {
+    result_file *result;
+    int64_t first, end;
+} result_cursor;
+
+static void close_cursor(void *context) {
+    result_cursor *cursor = context;
+    result_close(cursor->result);
+    free(cursor);
+}
+
+static void aim(result_cursor *cursor, int64_t offset, int64_t limit) {
+    const int64_t rows = result_rows(cursor->result);
+    cursor->first = MIN(offset, rows);
+    cursor->end = MIN(offset + limit, rows);
+}
+
+/* ---- CSV ---- */
+
+static bnnd_status next_lines(void *context, text_buffer *out, bool *done, bnnd_error *err) {
+    result_cursor *cursor = context;
+    table_answer *answer = result_answer(cursor->result);
+    const int64_t piece_rows = result_piece_rows(cursor->result);
+    const int64_t count = MIN(piece_rows - cursor->first % piece_rows, cursor->end - cursor->first);
+    TRY(result_read(cursor->result, cursor->first, count, err));
+    answer_write_csv(answer, out);
+    answer->origin += count;
+    cursor->first += count;
+    *done = cursor->first == cursor->end;
+    return text_check(out, err);
+}
+
+/* Takes over the cursor. */
+static bnnd_status reply_csv(http_request *request, const json_t *job, row_range range,
+                             result_cursor *cursor, bnnd_error *err) {
+    bnnd_notes warnings = {0};
+    json_to_notes(json_object_get(job, "warnings"), &warnings);
+    api_answer_headers(request, json_string_value(json_object_get(job, "fit")),
+                       result_answer(cursor->result), &warnings);
+    aim(cursor, range.offset, range.limit ? range.limit : BNND_MAX_ROWS);
+    return reply_stream(request, MEDIA_CSV, (reply_source){next_lines, close_cursor, cursor}, err);
+}
+
+/* ---- JSON ---- */
+
+static void write_opening(const json_t *job, const result_cursor *cursor, text_buffer *text) {
+    static const char *const of_the_job[] = {"fit", "device", "verdict", "warnings"};
+    const table_answer *answer = result_answer(cursor->result);
+    const int64_t rows = result_rows(cursor->result);
+    text_printf(text, "{\"rows\":%" PRId64 ",\"offset\":%" PRId64 ",\"total_rows\":%" PRId64,
+                cursor->end - cursor->first, cursor->first, rows);
+    if (cursor->end < rows)
+        text_printf(text, ",\"next\":%" PRId64, cursor->end);
+    else
+        text_add(text, ",\"next\":null");
+    for (int i = 0; i < COUNT_OF(of_the_job); i++) {
+        text_printf(text, ",\"%s\":", of_the_job[i]);
+        text_json(text, json_object_get(job, of_the_job[i]));
+    }
+    if (answer->request.samples > 0) text_printf(text, ",\"seed\":%" PRIu64, answer->request.seed);
+    text_printf(text, ",\"conformal\":%s,\"level\":", answer->request.margins ? "true" : "false");
+    text_double(text, answer->level);
+    text_add(text, ",");
+}
+
+static bnnd_status reply_page(http_request *request, const json_t *job, row_range range,
+                              result_cursor *cursor, bnnd_error *err) {
+    const table_answer *answer = result_answer(cursor->result);
+    aim(cursor, range.offset, range.limit ? range.limit : MIN(USUAL_PAGE_ROWS, answer->most_rows));
+    if (cursor->end - cursor->first > answer->most_rows)
+        return FAIL(err, BNND_TOO_LARGE, "reply_too_large",
+                    "That page would hold over %d numbers. Give a `limit` of at most %" PRId64
+                    ", or send Accept: text/csv for the whole.",
+                    BNND_MAX_REPLY_VALUES, answer->most_rows);
+    TRY(result_read(cursor->result, cursor->first, cursor->end - cursor->first, err));
+    text_buffer text = {0};
+    write_opening(job, cursor, &text);
+    answer_write_json(answer, &text);
+    text_add(&text, "}\n");
+    return reply_text(request, 200, MEDIA_JSON, &text, err);
+}
+
+/* ---- Either ---- */
+
+static const char *word_of(const json_t *job, const char *field) {
+    const char *word = json_string_value(json_object_get(job, field));
+    return word ? word : "";
+}
+
+static bnnd_status check_has_result(const json_t *job, bnnd_error *err) {
+    const char *id = word_of(job, "id"), *state = word_of(job, "state");
+    if (strcmp(word_of(job, "kind"), "predict") != 0)
+        return FAIL(err, BNND_CONFLICT, "no_result",
+                    "The job %s makes a fit, not predictions. Look under /v1/fits for the id in "
+                    "its `fit`.",
+                    id);
+    if (strcmp(state, "succeeded") == 0) return BNND_OK;
+    if (json_is_string(json_object_get(job, "finished")))
+        return FAIL(err, BNND_CONFLICT, "no_result",
+                    "The job %s has no result, as its state is %s. POST /v1/jobs/%s/resume "
+                    "continues it.",
+                    id, state, id);
+    return FAIL(err, BNND_CONFLICT, "job_unfinished",
+                "The job %s has no result yet. GET /v1/jobs/%s?wait=true waits for it.", id, id);
+}
+
+bnnd_status job_result(api_server *server, http_request *request, bnnd_error *err) {
+    row_range range = {0};
+    json_t *job;
+    TRY(request_options(request, &result_options, &range, err));
+    TRY(collection_show(server, request_route(request)->data, request_ref(request), &job, err));
+    if (!pool_keep(request_pool(request), job)) return FAIL_MEMORY(err);
+    TRY(check_has_result(job, err));
+
+    result_cursor *cursor = calloc(1, sizeof *cursor);
+    if (!cursor) return FAIL_MEMORY(err);
+    const file_path folder = store_folder(server->store, KIND_JOB, word_of(job, "id"));
+    bnnd_status status = result_open(folder.text, &cursor->result, err);
+    if (status == BNND_OK && request_prefers(request, "text/csv"))
+        return reply_csv(request, job, range, cursor, err);
+    if (status == BNND_OK) status = reply_page(request, job, range, cursor, err);
+    close_cursor(cursor);
+    return status;
+}
