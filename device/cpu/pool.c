@@ -19,6 +19,9 @@
 enum { CACHE_LINE = 64, TURNS_PER_THREAD = 64, SPINS_BEFORE_YIELDING = 200 };
 static const double LINGER_SECONDS = 200e-6; /* an idle thread expects another offer this long */
 static const double CLAIM_SECONDS = 2e-6;    /* the least work worth a trip to another's cache */
+/* On busy cores a woken thread may wait milliseconds for its turn, so a caller keeps work that is
+ * shorter than this, as far as a trial of its first slots can tell. */
+static const double KEPT_SECONDS = 1.5e-3, TRIAL_SECONDS = 50e-6;
 
 typedef struct {
     const bnnd_work *work;
@@ -235,10 +238,10 @@ static void *work_until_stopped(void *argument) {
     return NULL;
 }
 
-/* Queues all of the work but its first `done` steps of slot 0, and waits for it. */
-static bnnd_status run_lanes(bnnd_pool *pool, const bnnd_work *work, int done, bnnd_error *err) {
-    const int turns = TURNS_PER_THREAD * pool->threads, others = work->slots - 1;
-    const int count = 1 + MIN(others, turns);
+/* Queues the slots from `first` on, and waits for them. */
+static bnnd_status run_lanes(bnnd_pool *pool, const bnnd_work *work, int first, bnnd_error *err) {
+    const int turns = TURNS_PER_THREAD * pool->threads, slots = work->slots - first;
+    const int count = MIN(slots, turns);
     lane *lanes = malloc(count * sizeof *lanes);
     if (!lanes) return FAIL_MEMORY(err);
     batch owner = {.work = work, .unfinished = count, .finished = PTHREAD_COND_INITIALIZER};
@@ -247,9 +250,9 @@ static bnnd_status run_lanes(bnnd_pool *pool, const bnnd_work *work, int done, b
     pthread_mutex_lock(&pool->lock);
     for (int i = 0; i < count; i++) {
         lanes[i] = (lane){.batch = &owner,
-                          .first_slot = i ? lanes[i - 1].end_slot : 0,
-                          .end_slot = 1 + (i ? (int)((int64_t)others * i / (count - 1)) : 0),
-                          .steps = work->times - (i ? 0 : done)};
+                          .first_slot = first + (int)((int64_t)slots * i / count),
+                          .end_slot = first + (int)((int64_t)slots * (i + 1) / count),
+                          .steps = work->times};
         enqueue(pool, &lanes[i]);
         if (i < pool->threads) pthread_cond_signal(&pool->wake);
     }
@@ -271,16 +274,17 @@ bnnd_status bnnd_pool_run_here(bnnd_pool *pool, const bnnd_work *work, char *scr
         .pool = pool, .offer = borrowed ? &pool->offers[pool->threads] : NULL, .scratch = scratch};
     const unsigned long mode = bnnd_flush_denormals();
     const double start = bnnd_seconds();
-    run_steps(&self, work, 0, 1, 1);
-    const double rest = (bnnd_seconds() - start) * ((double)work->slots * work->times - 1);
-    const bool stays = pool->threads == 1 || work->slots == 1 || rest < 2 * pool->worth_seconds;
-    if (stays) {
-        run_steps(&self, work, 0, 1, work->times - 1);
-        run_steps(&self, work, 1, work->slots, work->times);
+    int done = 0;
+    double spent = 0;
+    for (; done < work->slots && spent < TRIAL_SECONDS; done++) {
+        run_steps(&self, work, done, done + 1, work->times);
+        spent = bnnd_seconds() - start;
     }
+    const bool stays = pool->threads == 1 || spent * (work->slots - done) <= KEPT_SECONDS * done;
+    if (stays) run_steps(&self, work, done, work->slots, work->times);
     bnnd_restore_denormals(mode);
     if (borrowed) pool->lent = false;
-    return stays ? BNND_OK : run_lanes(pool, work, 1, err);
+    return stays ? BNND_OK : run_lanes(pool, work, done, err);
 }
 
 static bnnd_status start_workers(bnnd_pool *pool, bnnd_error *err) {
