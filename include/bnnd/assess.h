@@ -54,7 +54,7 @@ typedef struct {
     bnnd_comparison *comparisons; /* [target] */
     double *relevance;     /* [feature]: the log density that a row loses when it is shuffled */
     bnnd_heldout *heldout; /* [target][row] */
-    double *nonconformity; /* [target][row] */
+    double *nonconformity; /* [target][rank] */
 } bnnd_validation;
 
 typedef enum { BNND_SOUND, BNND_DOUBTFUL, BNND_UNRELIABLE, BNND_VERDICTS } bnnd_verdict;

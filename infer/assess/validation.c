@@ -185,6 +185,15 @@ static bnnd_heldout heldout_at(const bnnd_prediction *prediction, int target, in
     return out;
 }
 
+/* Sorted, so that no prediction has to sort them. `order` has room for twice the rows. */
+static void keep_nonconformity(const trial *t, int target, bnnd_keyed *order, double *out) {
+    const double *scores = t->fit.targets[target].nonconformity;
+    for (int64_t row = 0; row < t->rows; row++)
+        order[row] = (bnnd_keyed){isnan(scores[row]) ? INFINITY : scores[row], row};
+    bnnd_sort_keyed(order, order + t->rows, t->rows);
+    for (int64_t i = 0; i < t->rows; i++) out[i] = scores[order[i].index];
+}
+
 /* In the order of the table. */
 static bnnd_status keep_heldout(const trial *t, bnnd_validation *out, bnnd_error *err) {
     out->heldout = calloc(t->targets * t->rows, sizeof *out->heldout);
@@ -202,8 +211,9 @@ static bnnd_status keep_heldout(const trial *t, bnnd_validation *out, bnnd_error
             const int64_t at = target * t->rows + i;
             out->heldout[at] = heldout_at(&t->fit, target, order[i].index);
             out->heldout[at].row = (int64_t)order[i].key;
-            out->nonconformity[at] = t->fit.targets[target].nonconformity[order[i].index];
         }
+    for (int target = 0; target < t->targets; target++)
+        keep_nonconformity(t, target, order, out->nonconformity + target * t->rows);
     out->rows = t->rows;
     free(order);
     return BNND_OK;

@@ -138,6 +138,11 @@ static bnnd_status reply_predictions(http_request *request, consultation *c, bnn
 }
 
 static bnnd_status reply_scores(http_request *request, consultation *c, bnnd_error *err) {
+    if (c->fit->encoding.weights && !c->answer.rows.weight)
+        bnnd_notes_add(&c->warnings, "not_weighted",
+                       "The fit weighs rows by \"%.200s\", and the table has no such column with a "
+                       "weight of 0 or more in every row, so each row counts once.",
+                       c->fit->encoding.weights);
     json_t *targets = pool_keep(request_pool(request), json_object());
     for (int t = 0; t < c->fit->network.targets; t++) {
         const char *name = c->fit->encoding.targets[t].name;

@@ -109,6 +109,18 @@ def test_draws_open_in_arviz_and_match_the_summary(daemon, fit):
         assert fit["diagnostics"]["min_ess"] <= np.min([summary["ess_bulk"], summary["ess_tail"]])
 
 
+def test_arviz_compares_fits_by_the_added_groups(daemon, fit):
+    """Leave-one-out and the fit's own folds estimate the same held-out log density."""
+    groups = draws_of(daemon, fit, groups="log_likelihood,posterior_predictive,observed_data")
+    data = az.from_dict(**groups) if az.__version__ < "1" else az.from_dict(groups)
+    assert all(name in data for name in groups) and len(groups) == 5
+    assert data.posterior_predictive["y"].dims[2:] == data.observed_data["y"].dims
+    left_out = az.loo(data, pointwise=True)
+    folded = ROWS * fit["validation"]["scores"]["y"]["mean_log_density"]
+    # Folds learn from half the rows, which costs about one nat for each of the eight parameters.
+    assert abs(left_out.elpd_loo - 8 - folded) < 3 * left_out.se
+
+
 @pytest.mark.parametrize(
     ("method", "names"),
     [

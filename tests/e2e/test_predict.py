@@ -173,6 +173,7 @@ def test_evaluate_weighs_rows_and_says_which_it_leaves_out(daemon):
     weighted = daemon.post(f"{path}/evaluate", data=b"x,z,y,w\n0,0,1,2\n1,0,3,1\n1,1,NA,1\n")
     repeated = daemon.post(f"{path}/evaluate", data=b"x,z,y\n0,0,1\n0,0,1\n1,0,3\n")
     assert "rows_not_scored" in [warning["code"] for warning in weighted["warnings"]]
+    assert [warning["code"] for warning in repeated["warnings"]] == ["not_weighted"]
     assert weighted["targets"]["y"]["rows"] == 2
     for name in ("mean_log_density", "rmse", "crps"):
         assert weighted["targets"]["y"][name] == pytest.approx(repeated["targets"]["y"][name])
