@@ -14,6 +14,7 @@ enum {
     TEST_STEPS = 1000, /* the ELBO is judged by its mean over this many */
     PATIENCE = 2,      /* tests without progress before a halving */
     HALVINGS = 7,
+    SCALE_STEPS = 1500,
 };
 
 #define FIRST_LOG_SCALE (-5.0f)
@@ -150,13 +151,21 @@ DEVICE void test_progress(chain *c, svi_state *s, double elbo) {
     c->head.done |= s->halvings == HALVINGS;
 }
 
+/* V waits until the scales have grown to size. Otherwise a column races along whichever parameter
+ * is widest, does there what its scale should, and never turns to a correlation. */
+DEVICE int moving_floats(const chain *c, const guide *g) {
+    const int early =
+        c->head.iteration < SCALE_STEPS && 4 * c->head.iteration < c->settings.iterations;
+    return early ? COLUMNS * (int)g->stride : g->floats;
+}
+
 DEVICE void take_step(chain *c, const guide *g, svi_state *s) {
     const double elbo = s->log_density_sum / c->settings.particles + add_entropy(c, g);
     const float rate = scheduled_rate(c) / (float)(1 << s->halvings);
     GLOBAL float *slopes = g->slopes;
     const int floats = g->floats;
     BARRIER();
-    adam_step(c, rate, g->values, slopes, g->moments, floats, floats);
+    adam_step(c, rate, g->values, slopes, g->moments, floats, moving_floats(c, g));
     FOR_EACH (i, floats) slopes[i] = 0.0f;
     BARRIER();
     s->particle = 0;

@@ -84,8 +84,8 @@ def linear_gaussian(daemon):
     return job | {"draws": 20000}, np.linalg.solve(precision, x.T @ y / 0.5**2), precision
 
 
-# An optimiser's last steps are noisy. This is a fraction of the gap between the mean-field sd and
-# the true one, which is above 1.8 here.
+# An optimiser's last steps are noisy. This is a small part of the gap between the mean-field sd and
+# the true one, which is nearly three times as large here.
 SVI_TOLERANCE = 0.15
 
 
@@ -95,7 +95,9 @@ def test_svi_finds_the_mean_field_optimum(daemon, linear_gaussian, options):
     weights = draws_of(daemon, run(daemon, job | {"options": options}))["posterior/layer0.weight"]
     assert weights.shape == (1, 20000, 1, 3)
     optimum_sd = 1 / np.sqrt(np.diag(precision))
-    assert not beyond(compare_array("weight", weights[:, :, 0], mean, optimum_sd), SVI_TOLERANCE)
+    true_sd = np.sqrt(np.diag(np.linalg.inv(precision)))  # which is how loosely the mean is held
+    np.testing.assert_allclose(weights[0, :, 0].std(axis=0), optimum_sd, rtol=SVI_TOLERANCE)
+    assert all(abs(weights[0, :, 0].mean(axis=0) - mean) < SVI_TOLERANCE * true_sd)
 
 
 def test_a_low_rank_guide_finds_the_correlations(daemon, linear_gaussian):
