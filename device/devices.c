@@ -113,6 +113,14 @@ int bnnd_devices_list(bnnd_devices *devices, bnnd_device_info *items, int capaci
     return filled;
 }
 
+int bnnd_devices_known(bnnd_devices *devices, bnnd_device_info *items, int capacity) {
+    int filled = 0;
+    for (const family *found = devices->families; found < devices->families + BACKENDS; found++)
+        for (int i = 0; found->tried && i < found->count && filled < capacity; i++)
+            items[filled++] = bnnd_device_describe(&found->devices[i]);
+    return filled;
+}
+
 bnnd_device_info bnnd_device_describe(bnnd_device *device) {
     pthread_mutex_lock(&device->lock);
     const bnnd_device_info info = device->info;

@@ -51,6 +51,8 @@ void bnnd_devices_close(bnnd_devices *devices);
 
 /* Fills up to `capacity` entries, unusable backends included, and returns how many it filled. */
 int bnnd_devices_list(bnnd_devices *devices, bnnd_device_info *items, int capacity);
+/* The same for only the devices of drivers that are loaded already. */
+int bnnd_devices_known(bnnd_devices *devices, bnnd_device_info *items, int capacity);
 
 /* Opens "cpu", "cuda[:N]", "cuda0", "opencl[:N]", "gpu" or "auto", or finds it open. The device
  * lives as long as `devices`. Only "auto" ever settles for another, and then leaves why in `err`,

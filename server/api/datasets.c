@@ -43,10 +43,12 @@ static bnnd_status create(api_server *server, http_request *request, bnnd_error 
 
 static const http_route rows[] = {
     {"POST", "/v1/datasets", create, "Stores a table: delimited text, .npy or JSON.",
-     .options = {&naming_options, &table_option_fields}, .bulk = true},
+     .options = {&naming_options, &table_option_fields}, .bulk = true, .reply = "Dataset",
+     .statuses = {201}},
     {"GET", "/v1/datasets", collection_list, "Lists the datasets.", .options = {&page_options},
-     .data = &datasets},
-    {"GET", "/v1/datasets/{id}", collection_get, "Describes a dataset.", .data = &datasets},
+     .data = &datasets, .reply = "DatasetPage"},
+    {"GET", "/v1/datasets/{id}", collection_get, "Describes a dataset.", .data = &datasets,
+     .reply = "Dataset"},
     {"DELETE", "/v1/datasets/{id}", collection_delete, "Deletes a dataset.", .data = &datasets},
 };
 const route_table dataset_routes = {rows, COUNT_OF(rows)};

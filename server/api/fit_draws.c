@@ -114,7 +114,7 @@ static bnnd_status get_draws(api_server *server, http_request *request, bnnd_err
 
 static const http_route rows[] = {
     {"GET", "/v1/fits/{id}/draws", get_draws,
-     .summary = "The draws, as an .npz with ArviZ's groups and names.",
-     .options = {&option_fields}},
+     .summary = "The draws, as an .npz with ArviZ's groups and names.", .options = {&option_fields},
+     .media = MEDIA_BYTES},
 };
 const route_table fit_draws_routes = {rows, COUNT_OF(rows)};

@@ -233,11 +233,12 @@ static bnnd_status get_report(api_server *server, http_request *request, bnnd_er
 static const http_route rows[] = {
     {"GET", "/v1/fits/{id}/summary", get_report,
      .summary = "Each parameter's moments, quantiles, R-hat and effective sample sizes.",
-     .data = &(const report){write_summary}},
+     .data = &(const report){write_summary}, .reply = "Summary"},
     {"GET", "/v1/fits/{id}/trace", get_report,
      .summary = "Each chain's log density, or SVI's ELBO, by step.",
-     .data = &(const report){write_trace}},
+     .data = &(const report){write_trace}, .reply = "Trace"},
     {"GET", "/v1/fits/{id}/validation", get_report,
-     .summary = "The predictions of the held-out rows.", .data = &(const report){write_validation}},
+     .summary = "The predictions of the held-out rows.", .data = &(const report){write_validation},
+     .reply = "Heldout"},
 };
 const route_table fit_report_routes = {rows, COUNT_OF(rows)};

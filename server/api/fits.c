@@ -117,14 +117,16 @@ static bnnd_status import_fit(api_server *server, http_request *request, bnnd_er
 
 static const http_route rows[] = {
     {"GET", "/v1/fits", collection_list, .summary = "Lists fits, newest first.",
-     .options = {&page_options}, .data = &fits},
+     .options = {&page_options}, .data = &fits, .reply = "FitPage"},
     {"GET", "/v1/fits/{id}", collection_get,
-     .summary = "A fit, with its validation and its verdict.", .data = &fits},
+     .summary = "A fit, with its validation and its verdict.", .data = &fits, .reply = "Fit"},
     {"PATCH", "/v1/fits/{id}", rename_fit,
-     .summary = "Gives a fit a name, whichever fit has it now.", .body = &naming_fields},
+     .summary = "Gives a fit a name, whichever fit has it now.", .body = &naming_fields,
+     .reply = "Fit"},
     {"DELETE", "/v1/fits/{id}", collection_delete, .summary = "Deletes a fit.", .data = &fits},
-    {"GET", "/v1/fits/{id}/export", export_fit, .summary = "The fit as one self-contained file."},
+    {"GET", "/v1/fits/{id}/export", export_fit, .summary = "The fit as one self-contained file.",
+     .media = MEDIA_BYTES},
     {"POST", "/v1/fits/import", import_fit, .summary = "Adds an exported fit.",
-     .options = {&naming_fields}, .bulk = true},
+     .options = {&naming_fields}, .bulk = true, .reply = "Fit", .statuses = {201}},
 };
 const route_table fit_routes = {rows, COUNT_OF(rows)};

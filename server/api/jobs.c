@@ -39,7 +39,7 @@ static bnnd_status parse_wait(json_t *value, const field_place *place, void *mem
 }
 
 static const field_spec wait_rows[] = {
-    {"wait", FIELD_CUSTOM, .parse = parse_wait,
+    {"wait", FIELD_CUSTOM, .parse = parse_wait, .shape = "boolean", .max = INFINITY,
      .help = "Holds the reply until the job ends or this many seconds pass; true for no limit."},
 };
 static const field_table wait_options = {wait_rows, COUNT_OF(wait_rows)};
@@ -140,20 +140,21 @@ static bnnd_status resume(api_server *server, http_request *request, bnnd_error 
 
 static const http_route rows[] = {
     {"POST", "/v1/jobs", submit, "Submits a job that fits a model to a dataset, or scores one.",
-     .options = {&wait_options}, .body = &job_fields},
+     .options = {&wait_options}, .body = &job_fields, .reply = "Job", .statuses = {202, 200}},
     {"GET", "/v1/jobs", collection_list, "Lists the jobs.", .options = {&page_options},
-     .data = &jobs},
-    {"GET", "/v1/jobs/{id}", get, "Shows a job, with its progress.", .options = {&wait_options}},
+     .data = &jobs, .reply = "JobPage"},
+    {"GET", "/v1/jobs/{id}", get, "Shows a job, with its progress.", .options = {&wait_options},
+     .reply = "Job"},
     {"DELETE", "/v1/jobs/{id}", collection_delete, "Deletes a job that has ended, but not its fit.",
      .data = &jobs},
     {"GET", "/v1/jobs/{id}/events", job_events, "Follows a job by server-sent events.",
-     .data = &jobs},
+     .data = &jobs, .media = "text/event-stream"},
     {"GET", "/v1/jobs/{id}/result", job_result,
      "Gives a predict job's predictions, in pages or whole as CSV.", .options = {&result_options},
-     .data = &jobs},
+     .data = &jobs, .reply = "ResultPage", .media = MEDIA_CSV},
     {"POST", "/v1/jobs/{id}/cancel", cancel,
-     .summary = "Stops a job, and keeps its draws so far as a partial fit."},
+     .summary = "Stops a job, and keeps its draws so far as a partial fit.", .reply = "Job"},
     {"POST", "/v1/jobs/{id}/resume", resume, "Continues a cancelled or failed job, to a new fit.",
-     .options = {&wait_options}},
+     .options = {&wait_options}, .reply = "Job", .statuses = {202, 200}},
 };
 const route_table job_routes = {rows, COUNT_OF(rows)};

@@ -19,7 +19,7 @@ typedef struct {
 
 static const field_spec query_rows[] = {
     {NULL, FIELD_INLINE, offsetof(log_prob_query, data), .members = &data_fields},
-    {"params", FIELD_JSON, offsetof(log_prob_query, params),
+    {"params", FIELD_JSON, offsetof(log_prob_query, params), .shape = "object",
      .help = "Every parameter by name, as nested arrays."},
 };
 static const field_table query_fields = {query_rows, COUNT_OF(query_rows)};
@@ -175,6 +175,7 @@ static bnnd_status log_prob(api_server *server, http_request *request, bnnd_erro
 
 static const http_route rows[] = {
     {"POST", "/v1/models/{id}/log_prob", log_prob,
-     "Gives the log joint and its gradient at given parameters.", .body = &query_fields},
+     "Gives the log joint and its gradient at given parameters.", .body = &query_fields,
+     .access = ACCESS_READ, .reply = "LogProb"},
 };
 const route_table log_prob_routes = {rows, COUNT_OF(rows)};

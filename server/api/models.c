@@ -70,11 +70,12 @@ static bnnd_status move(api_server *server, http_request *request, bnnd_error *e
 
 static const http_route rows[] = {
     {"POST", "/v1/models", create, "Defines a model, and puts its priors on its device.",
-     .body = &model_fields},
+     .body = &model_fields, .reply = "Model", .statuses = {201}},
     {"GET", "/v1/models", collection_list, "Lists the models.", .options = {&page_options},
-     .data = &models},
-    {"GET", "/v1/models/{id}", collection_get, "Gives a model.", .data = &models},
-    {"PATCH", "/v1/models/{id}", move, "Moves a model to another device.", .body = &move_fields},
+     .data = &models, .reply = "ModelPage"},
+    {"GET", "/v1/models/{id}", collection_get, "Gives a model.", .data = &models, .reply = "Model"},
+    {"PATCH", "/v1/models/{id}", move, "Moves a model to another device.", .body = &move_fields,
+     .reply = "Model"},
     {"DELETE", "/v1/models/{id}", collection_delete, "Deletes a model.", .data = &models},
 };
 const route_table model_routes = {rows, COUNT_OF(rows)};

@@ -173,9 +173,11 @@ static const table_route evaluating = {TO_EVALUATE, &evaluate_option_fields, rep
 
 static const http_route rows[] = {
     {"POST", "/v1/fits/{id}/predict", handle, .summary = "Predicts each row of a table.",
-     .options = {&predict_option_fields, &table_option_fields}, .bulk = true, .data = &predicting},
+     .options = {&predict_option_fields, &table_option_fields}, .bulk = true, .data = &predicting,
+     .access = ACCESS_READ, .reply = "Predictions", .media = MEDIA_CSV},
     {"POST", "/v1/fits/{id}/evaluate", handle,
      .summary = "Scores the predictions for a table that holds its targets.",
-     .options = {&evaluate_option_fields, &table_option_fields}, .bulk = true, .data = &evaluating},
+     .options = {&evaluate_option_fields, &table_option_fields}, .bulk = true, .data = &evaluating,
+     .access = ACCESS_READ, .reply = "Evaluation"},
 };
 const route_table predict_routes = {rows, COUNT_OF(rows)};

@@ -5,7 +5,9 @@
 
 #include "server/http/http.h"
 
+extern const route_table front_page_routes;
 extern const route_table status_routes;
+extern const route_table metrics_routes;
 extern const route_table dataset_routes;
 extern const route_table model_routes;
 extern const route_table log_prob_routes;

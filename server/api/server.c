@@ -30,7 +30,7 @@ static bnnd_status open_members(api_server *server, bnnd_error *err) {
 }
 
 bnnd_status server_open(const server_settings *settings, api_server *out, bnnd_error *err) {
-    *out = (api_server){.settings = *settings};
+    *out = (api_server){.settings = *settings, .started = unix_time_now()};
     const bnnd_status status = open_members(out, err);
     if (status != BNND_OK) server_close(out);
     return status;

@@ -9,16 +9,21 @@
 #include "server/predict/predictors.h"
 #include "server/store/placed.h"
 
+enum { LISTED_DEVICES = 64 };
+
 typedef struct {
     const char *data_dir, *device;
     bnnd_device_settings compute;
     int idle_seconds;
+    int64_t max_body_bytes;
+    bool needs_token;
     int64_t quota;         /* in bytes, or 0 */
     double retention_days; /* or 0 */
 } server_settings;
 
 struct api_server {
     server_settings settings;
+    double started; /* Unix time */
     bnnd_devices *devices;
     bnnd_device *device; /* for whatever names none */
     resource_store *store;

@@ -1,9 +1,8 @@
-/* What the daemon says of itself: its health, its devices, its limits, and a page for curl. */
+/* What the daemon says of itself: its health, its devices, its limits, and its routes. */
 #include "bnnd/version.h"
 #include "server/api/routes.h"
 #include "server/api/server.h"
-
-enum { LISTED_DEVICES = 64, LISTED_JOBS = 10 };
+#include "server/openapi/document.h"
 
 /* ---- Health ---- */
 
@@ -46,7 +45,6 @@ static const struct {
     const char *name;
     json_int_t value;
 } limit_rows[] = {
-    {"max_body_bytes", BNND_MAX_BODY_BYTES},
     {"max_json_bytes", BNND_MAX_JSON_BYTES},
     {"max_json_values", BNND_MAX_JSON_VALUES},
     {"max_json_depth", BNND_MAX_JSON_DEPTH},
@@ -84,67 +82,27 @@ static const struct {
 
 static bnnd_status limits(api_server *server, http_request *request, bnnd_error *err) {
     json_t *body = pool_keep(request_pool(request), json_object());
+    TRY(json_put(body, "max_body_bytes", json_integer(server->settings.max_body_bytes), err));
     for (int i = 0; i < COUNT_OF(limit_rows); i++)
         TRY(json_put(body, limit_rows[i].name, json_integer(limit_rows[i].value), err));
     TRY(json_put(body, "max_idle_seconds", json_integer(server->settings.idle_seconds), err));
     return reply_json(request, 200, json_incref(body), err);
 }
 
-/* ---- The page for curl ---- */
+/* ---- Routes ---- */
 
-static void write_devices(api_server *server, text_buffer *page) {
-    bnnd_device_info infos[LISTED_DEVICES];
-    const int count = bnnd_devices_list(server->devices, infos, LISTED_DEVICES);
-    text_printf(page, "\n%-10s %10s %10s  %s\n", "DEVICE", "MEMORY MB", "IN USE MB", "NAME");
-    for (const bnnd_device_info *info = infos; info < infos + count; info++) {
-        if (info->available)
-            text_printf(page, "%-10s %10.0f %10.1f  %s\n", info->id,
-                        1e-6 * (double)info->memory_bytes, 1e-6 * (double)info->allocated_bytes,
-                        info->name);
-        else
-            text_printf(page, "%-10s %10s %10s  Not available. %s\n", info->id, "-", "-",
-                        info->reason);
-    }
-}
-
-static const char *cell(const json_t *object, const char *key) {
-    const char *string = json_string_value(json_object_get(object, key));
-    return string ? string : "-";
-}
-
-static bnnd_status write_job(void *page, const stored_resource *job, bnnd_error *err) {
-    text_printf(page, "%-15s %-10s %-10s %-25s %s\n", job->id.text, cell(job->document, "state"),
-                cell(job->document, "device"), cell(job->document, "created"),
-                cell(job->document, "fit"));
-    return text_check(page, err);
-}
-
-static void write_routes(text_buffer *page) {
-    text_add(page, "\nROUTES\n");
-    for (const route_table *const *table = api_routes; *table; table++)
-        for (const http_route *row = (*table)->rows; row < (*table)->rows + (*table)->count; row++)
-            text_printf(page, "%-6s %-25s %s\n", row->method, row->path, row->summary);
-}
-
-static bnnd_status overview(api_server *server, http_request *request, bnnd_error *err) {
-    text_buffer page = {0};
-    text_printf(&page, "bnnd %s, computing on %s unless asked otherwise\n", BNND_VERSION,
-                bnnd_device_describe(server->device).id);
-    write_devices(server, &page);
-    text_printf(&page, "\n%-15s %-10s %-10s %-25s %s\n", "LATEST JOBS", "STATE", "DEVICE",
-                "CREATED", "FIT");
-    const store_range latest = {.limit = LISTED_JOBS};
-    const bnnd_status status = store_each(server->store, KIND_JOB, &latest, write_job, &page, err);
-    write_routes(&page);
-    if (status == BNND_OK) return reply_text(request, 200, MEDIA_TEXT, &page, err);
-    text_free(&page);
-    return status;
+static bnnd_status openapi(api_server *server, http_request *request, bnnd_error *err) {
+    return reply_json(request, 200, openapi_document(api_routes, server->settings.needs_token),
+                      err);
 }
 
 static const http_route rows[] = {
-    {"GET", "/", overview, .summary = "Shows the devices, the latest jobs and the routes."},
-    {"GET", "/v1/health", health, "Tells whether the daemon can work.", .open = true},
-    {"GET", "/v1/devices", devices, .summary = "Lists the devices, and why any is unusable."},
-    {"GET", "/v1/limits", limits, .summary = "Gives the limits in force."},
+    {"GET", "/v1/health", health, "Tells whether the daemon can work.", .access = ACCESS_OPEN,
+     .reply = "Health", .statuses = {200, 503}},
+    {"GET", "/v1/devices", devices, "Lists the devices, and why any is unusable.",
+     .reply = "Devices"},
+    {"GET", "/v1/limits", limits, "Gives the limits in force.", .reply = "integer{}"},
+    {"GET", "/v1/openapi.json", openapi, "Describes every route.", .access = ACCESS_OPEN,
+     .reply = "object"},
 };
 const route_table status_routes = {rows, COUNT_OF(rows)};

@@ -50,8 +50,7 @@ static const field_spec *short_flag(const cli_command *command, char letter) {
 static void print_flag(const cli_command *command, const field_spec *field) {
     if (field->type == FIELD_UNBUILT) return;
     text_buffer takes = {0};
-    if (field->type == FIELD_CHOICE || field->min != 0 || field->max != 0)
-        field_describe(field, &takes);
+    if (field->type == FIELD_CHOICE || field_has_range(field)) field_describe(field, &takes);
     printf("  ");
     if (short_flag(command, field->name[0]) == field) printf("-%c, ", field->name[0]);
     printf("%s%s", flag_of(field->name).text, field->type == FIELD_BOOL ? "" : " VALUE");

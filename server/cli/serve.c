@@ -7,14 +7,16 @@
 #include "server/http/log.h"
 #include "server/http/socket.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <strings.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 typedef struct {
-    const char *host, *token_file;
+    const char *host, *token_file, *read_token_file, *tls_cert, *tls_key;
     int port;
+    bool stop_on_eof;
     server_settings server;
 } serve_settings;
 
@@ -57,6 +59,15 @@ static const field_spec flag_rows[] = {
      .help = "Forces the CPU's SIMD path: baseline, avx2 or avx512 (the best that it has)."},
     {"token_file", FIELD_STRING, MEMBER(token_file),
      .help = "A file with the bearer token that requests must then bear."},
+    {"read_token_file", FIELD_STRING, MEMBER(read_token_file),
+     .help = "A file with a second token, which can predict and watch but change nothing."},
+    {"tls_cert", FIELD_STRING, MEMBER(tls_cert),
+     .help = "A certificate chain in PEM. With --tls-key, the daemon speaks only HTTPS."},
+    {"tls_key", FIELD_STRING, MEMBER(tls_key), .help = "The certificate's private key, in PEM."},
+    {"max_body_bytes", FIELD_CUSTOM, MEMBER(server.max_body_bytes), .parse = parse_size,
+     .help = "The largest table or imported fit to take, such as 200MB (16GiB)."},
+    {"stop_on_eof", FIELD_BOOL, MEMBER(stop_on_eof),
+     .help = "Stops once standard input ends, as a pipe does when the parent process dies."},
     {"idle_seconds", FIELD_INT, MEMBER(server.idle_seconds), .min = 1, .max = 86400,
      .help = "How long a client may be silent, or take over its headers (120)."},
 };
@@ -76,37 +87,66 @@ static void prepare_process(sigset_t *stops) {
     setrlimit(RLIMIT_NOFILE, &files);
 }
 
-static void wait_for_signal(http_listener *listener, sigset_t *stops) {
-    while (sigtimedwait(stops, NULL, &(struct timespec){.tv_sec = 1}) < 0) listener_tick(listener);
+static bool input_has_ended(void) {
+    char ignored[4096];
+    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+    return poll(&input, 1, 0) > 0 && read(STDIN_FILENO, ignored, sizeof ignored) <= 0;
+}
+
+static void wait_for_signal(http_listener *listener, sigset_t *stops, bool stop_on_eof) {
+    while (sigtimedwait(stops, NULL, &(struct timespec){.tv_sec = 1}) < 0 &&
+           !(stop_on_eof && input_has_ended()))
+        listener_tick(listener);
     /* A second Ctrl-C ends the process at once, which loses nothing that was acknowledged. */
     sigdelset(stops, SIGTERM);
     pthread_sigmask(SIG_UNBLOCK, stops, NULL);
     log_event("info", "stopping", NULL);
 }
 
-static bnnd_status serve(const server_settings *settings, const listening_socket *socket,
-                         const access_rules *access, bnnd_error *err) {
+static void announce(const api_server *server, const listener_settings *http,
+                     const char *authority) {
+    const char *scheme = http->tls.key.size > 0 ? "https://" : "http://";
+    log_event("info", "started",
+              json_pack("{ss ss+ ss so}", "version", BNND_VERSION, "url", scheme, authority,
+                        "device", bnnd_device_describe(server->device).id, "data_dir",
+                        json_of_string(server->settings.data_dir)));
+    printf("listening on %s%s\n", scheme, authority);
+    fflush(stdout);
+}
+
+/* `http` lacks what the server gives it. */
+static bnnd_status serve(const serve_settings *settings, listener_settings http,
+                         const char *authority, bnnd_error *err) {
     sigset_t stops;
     prepare_process(&stops);
     api_server server;
-    TRY(server_open(settings, &server, err));
-    const listener_settings http = {
-        socket->fd, *access, settings->idle_seconds, store_scratch(server.store),
-        api_routes, &server};
+    TRY(server_open(&settings->server, &server, err));
+    http.server = &server;
+    http.scratch = store_scratch(server.store);
     http_listener *listener;
     const bnnd_status status = listener_start(&http, &listener, err);
     if (status == BNND_OK) {
-        log_event("info", "started",
-                  json_pack("{ss so ss so}", "version", BNND_VERSION, "url",
-                            json_of_string(socket->url), "device",
-                            bnnd_device_describe(server.device).id, "data_dir",
-                            json_of_string(settings->data_dir)));
-        printf("listening on %s\n", socket->url);
-        fflush(stdout);
-        wait_for_signal(listener, &stops);
+        announce(&server, &http, authority);
+        wait_for_signal(listener, &stops, settings->stop_on_eof);
         listener_stop(listener);
     }
     server_close(&server);
+    return status;
+}
+
+static bnnd_status listen_and_serve(const serve_settings *settings, const tls_identity *tls,
+                                    bnnd_error *err) {
+    listener_settings http = {.access.host = settings->host,
+                              .tls = *tls,
+                              .idle_seconds = settings->server.idle_seconds,
+                              .max_body_bytes = settings->server.max_body_bytes,
+                              .routes = api_routes};
+    TRY(access_read_tokens(settings->token_file, settings->read_token_file, &http.access, err));
+    listening_socket socket;
+    TRY(socket_listen(&http.access, settings->port, &socket, err));
+    http.socket = socket.fd;
+    const bnnd_status status = serve(settings, http, socket.authority, err);
+    close(socket.fd);
     return status;
 }
 
@@ -115,15 +155,17 @@ static bnnd_status run(cli_call *call, bnnd_error *err) {
     serve_settings settings = {
         .host = "127.0.0.1",
         .port = 8750,
-        .server = {.data_dir = data_dir.text, .device = "auto", .idle_seconds = 120},
+        .server = {.data_dir = data_dir.text,
+                   .device = "auto",
+                   .idle_seconds = 120,
+                   .max_body_bytes = BNND_MAX_BODY_BYTES},
     };
     TRY(cli_flags(call, &settings, err));
-    access_rules access = {.host = settings.host};
-    if (settings.token_file) TRY(access_read_token(settings.token_file, &access, err));
-    listening_socket socket;
-    TRY(socket_listen(&access, settings.port, &socket, err));
-    const bnnd_status status = serve(&settings.server, &socket, &access, err);
-    close(socket.fd);
+    settings.server.needs_token = settings.token_file != NULL;
+    tls_identity tls;
+    bnnd_status status = tls_read(settings.tls_cert, settings.tls_key, &tls, err);
+    if (status == BNND_OK) status = listen_and_serve(&settings, &tls, err);
+    tls_free(&tls);
     return status;
 }
 

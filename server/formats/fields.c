@@ -26,12 +26,12 @@ void field_blame_within(bnnd_error *err, const char *prefix) {
 
 /* ---- Refusals ---- */
 
-static bool has_range(const field_spec *field) {
+bool field_has_range(const field_spec *field) {
     return field->min != 0 || field->max != 0;
 }
 
 static void describe_range(const field_spec *field, text_buffer *text) {
-    if (!has_range(field)) return;
+    if (!field_has_range(field)) return;
     if (isfinite(field->max) && !field->above_min && !field->below_max) {
         text_printf(text, " from %.16g to %.16g", field->min, field->max);
         return;
@@ -117,8 +117,9 @@ static bool as_number(const field_spec *field, const json_t *value, bool from_te
         if (*end) return false;
     }
     if (!isfinite(*out)) return false;
-    return !has_range(field) || ((field->above_min ? *out > field->min : *out >= field->min) &&
-                                 (field->below_max ? *out < field->max : *out <= field->max));
+    return !field_has_range(field) ||
+           ((field->above_min ? *out > field->min : *out >= field->min) &&
+            (field->below_max ? *out < field->max : *out <= field->max));
 }
 
 static bool as_whole(const field_spec *field, const json_t *value, bool from_text, void *member) {
@@ -147,7 +148,7 @@ static bool as_choice(const field_spec *field, const json_t *value, int *out) {
 static bool is_name(const char *name) {
     if (!name || !name[0] || strlen(name) > BNND_MAX_NAME_BYTES) return false;
     for (const unsigned char *c = (const unsigned char *)name; *c; c++)
-        if (*c < ' ' || *c == 0x7F || *c == '/') return false;
+        if (text_control_code(c) || *c == '/') return false;
     return text_is_utf8(name) && strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
 }
 

@@ -60,6 +60,8 @@ typedef struct {
     size_t offset;
     const char *help;
     const field_table *members; /* for a custom field: those of its object form, if it has one */
+    const char *shape; /* what a custom or JSON field takes beside `members`, `choices` and the
+                          range, in the notation of server/openapi/shapes.h */
     bnnd_status (*parse)(json_t *value, const field_place *place, void *member, bnnd_error *err);
     double min, max;            /* both 0 for no range; `max` may be INFINITY */
     const char *const *choices; /* a NULL among them is skipped */
@@ -104,6 +106,7 @@ const field_spec *field_at(const field_table *table, int index);
 const field_spec *field_find(const field_table *table, const char *name);
 const char *field_nearest(const field_table *const *tables, int count, const char *name);
 
+bool field_has_range(const field_spec *field);
 /* What it takes, such as "a whole number from 1 to 20". */
 void field_describe(const field_spec *field, text_buffer *text);
 

@@ -85,6 +85,12 @@ json_t *json_with(json_t *array, json_t *value) {
     return NULL;
 }
 
+json_t *json_with_member(json_t *object, const char *key, json_t *value) {
+    if (json_object_set_new(object, key, value) == 0) return object;
+    json_decref(object);
+    return NULL;
+}
+
 json_t *json_of_strings(const char *const *strings, int count) {
     json_t *array = json_array();
     for (int i = 0; array && i < count; i++) array = json_with(array, json_of_string(strings[i]));

@@ -38,6 +38,8 @@ double *json_flatten(const json_t *value, double *out);
 
 /* Appends `value` and returns the array; if either is NULL, frees the other and returns NULL. */
 json_t *json_with(json_t *array, json_t *value);
+/* The same for a member of an object. */
+json_t *json_with_member(json_t *object, const char *key, json_t *value);
 
 /* Each takes over the reference to `value`, and reports a NULL on either side as lack of memory. */
 bnnd_status json_put(json_t *object, const char *key, json_t *value, bnnd_error *err);

@@ -140,6 +140,13 @@ int text_character_length(const unsigned char *s) {
     return length;
 }
 
+int text_control_code(const unsigned char *s) {
+    if (s[0] < ' ' || s[0] == 0x7F) return s[0];
+    if (s[0] == 0xC2 && s[1] >= 0x80 && s[1] < 0xA0) return s[1];
+    if (s[0] == 0xE2 && s[1] == 0x80 && (s[2] == 0xA8 || s[2] == 0xA9)) return 0x2028 + s[2] - 0xA8;
+    return 0;
+}
+
 bool text_is_utf8(const char *string) {
     const unsigned char *at = (const unsigned char *)string;
     while (*at && text_character_length(at) > 0) at += text_character_length(at);
@@ -151,7 +158,8 @@ void text_quoted(text_buffer *text, const char *string) {
     text_add(text, "\"");
     while (*at) {
         const int length = text_character_length(at);
-        if (length > 0 && *at >= ' ' && *at != 0x7F && *at != '"' && *at != '\\') {
+        const int control = text_control_code(at);
+        if (length > 0 && !control && *at != '"' && *at != '\\') {
             at += length;
             continue;
         }
@@ -161,8 +169,8 @@ void text_quoted(text_buffer *text, const char *string) {
         else if (*at == '\n')
             text_add(text, "\\n");
         else
-            text_printf(text, "\\u%04x", length > 0 ? *at : 0xFFFD);
-        unwritten = ++at;
+            text_printf(text, "\\u%04x", control ? control : 0xFFFD);
+        unwritten = at += MAX(length, 1);
     }
     text_bytes(text, unwritten, (size_t)(at - unwritten));
     text_add(text, "\"");

@@ -33,6 +33,8 @@ void text_json(text_buffer *text, const json_t *value);
 bool text_is_utf8(const char *string);
 /* The bytes of the UTF-8 character at `s`, within a string, or 0 if it is ill-formed. */
 int text_character_length(const unsigned char *s);
+/* Its code point if it may break a line or command a terminal, and else 0. */
+int text_control_code(const unsigned char *s);
 
 bnnd_status text_check(const text_buffer *text, bnnd_error *err);
 void text_free(text_buffer *text);

@@ -1,14 +1,17 @@
 /* A browser lets any page send requests to localhost. Such a request bears the page's Origin, or
- * else, if the page has pointed its own name at 127.0.0.1, that name as its Host. */
+ * says that it comes from another site, or else, if the page has pointed its own name at
+ * 127.0.0.1, bears that name as its Host. */
 #include "server/http/access.h"
 
 #include <arpa/inet.h>
 #include <string.h>
 #include <strings.h>
 
-bnnd_status access_read_token(const char *path, access_rules *rules, bnnd_error *err) {
+/* ---- Tokens ---- */
+
+static bnnd_status read_token(const char *path, access_token *out, bnnd_error *err) {
     static const char blanks[] = " \t\r\n";
-    char text[sizeof rules->token] = "";
+    char text[sizeof out->text] = "";
     FILE *file = fopen(path, "re");
     if (!file) return file_failure("read the token file", path, err);
     const size_t size = fread(text, 1, sizeof text - 1, file);
@@ -17,13 +20,61 @@ bnnd_status access_read_token(const char *path, access_rules *rules, bnnd_error 
     const size_t length = strcspn(token, blanks);
     const char *end = token + length + strspn(token + length, blanks);
     if (length == 0 || end != text + size || size == sizeof text - 1)
-        return FAIL_FIELD(err, "token_file",
-                          "%s must hold one token, with no spaces, of under %zu bytes. Make one "
-                          "with: openssl rand -hex 32",
-                          path, sizeof text - 1);
-    snprintf(rules->token, sizeof rules->token, "%.*s", (int)length, token);
+        return FAIL(err, BNND_INVALID, "invalid_token",
+                    "%s must hold one token, with no spaces, of under %zu bytes. Make one with: "
+                    "openssl rand -hex 32",
+                    path, sizeof text - 1);
+    *out = (access_token){""};
+    memcpy(out->text, token, length);
     return BNND_OK;
 }
+
+/* Every byte is compared, so the time tells nothing of the token, not even its length. */
+static bool is_token(const access_token *token, const char *guess) {
+    access_token padded = {""};
+    const int length = snprintf(padded.text, sizeof padded.text, "%s", guess);
+    volatile unsigned char difference = length == 0 || length >= (int)sizeof padded.text;
+    for (size_t i = 0; i < sizeof padded.text; i++) difference |= padded.text[i] ^ token->text[i];
+    return difference == 0;
+}
+
+bnnd_status access_read_tokens(const char *full_path, const char *read_only_path,
+                               access_rules *rules, bnnd_error *err) {
+    if (full_path) TRY(read_token(full_path, &rules->full, err));
+    if (!read_only_path) return BNND_OK;
+    TRY(read_token(read_only_path, &rules->read_only, err));
+    if (full_path && !is_token(&rules->full, rules->read_only.text)) return BNND_OK;
+    return FAIL(err, BNND_INVALID, "invalid_token",
+                "--read-token-file needs --token-file too, with another token in it.");
+}
+
+/* What follows "Bearer", or "". */
+static const char *token_of(const http_request *request) {
+    static const char scheme[] = "Bearer ";
+    const char *given = request_header(request, "Authorization");
+    if (!given || strncasecmp(given, scheme, strlen(scheme)) != 0) return "";
+    given += strlen(scheme);
+    return given + strspn(given, " ");
+}
+
+static int token_refusal(const access_rules *rules, const char *given, route_access needed,
+                         bnnd_error *err) {
+    const bool full = is_token(&rules->full, given), read_only = is_token(&rules->read_only, given);
+    if (full || (read_only && needed == ACCESS_READ)) return 0;
+    if (read_only) {
+        (void)FAIL(err, BNND_INVALID, "read_only",
+                   "This token can predict and watch, but change nothing. Send the one in the "
+                   "file that --token-file names.");
+        return 403;
+    }
+    (void)FAIL(err, BNND_INVALID, "unauthorized", "%s",
+               given[0] ? "The token is wrong. Send the one in the file that --token-file names."
+                        : "This daemon needs its token. Send the header \"Authorization: Bearer "
+                          "TOKEN\".");
+    return 401;
+}
+
+/* ---- Where a request comes from ---- */
 
 bool address_is_loopback(const struct sockaddr *address) {
     if (address->sa_family == AF_INET6)
@@ -46,10 +97,10 @@ static bool is_local(const access_rules *rules, const char *host) {
     return inet_pton(AF_INET6, name, &v6.sin6_addr) == 1 && address_is_loopback((void *)&v6);
 }
 
-bnnd_status access_check_source(const access_rules *rules, const http_request *request,
-                                bnnd_error *err) {
+static bnnd_status check_source(const access_rules *rules, const http_request *request,
+                                route_access needed, bnnd_error *err) {
     const char *host = request_header(request, "Host"), *origin = request_header(request, "Origin");
-    if (host && !rules->token[0] && !is_local(rules, host))
+    if (host && !rules->full.text[0] && !is_local(rules, host))
         return FAIL(err, BNND_INVALID, "forbidden_host",
                     "With no token, this daemon answers only to localhost, and not to \"%.200s\". "
                     "Use that name, or start it with --token-file.",
@@ -60,29 +111,19 @@ bnnd_status access_check_source(const access_rules *rules, const http_request *r
                     "A web page from \"%.200s\" may not use this daemon. Send the request from a "
                     "program, with no Origin header.",
                     origin);
+    /* An image or a link sends no Origin. A link may still lead to the front page. */
+    const char *site = request_header(request, "Sec-Fetch-Site");
+    if (site && needed != ACCESS_OPEN && strcmp(site, "same-origin") != 0 &&
+        strcmp(site, "none") != 0)
+        return FAIL(err, BNND_INVALID, "forbidden_origin",
+                    "A web page from another site may not use this daemon. Paste the address into "
+                    "the browser yourself.");
     return BNND_OK;
 }
 
-/* Its time depends on the guess's length, and on nothing of the token's. */
-static bool is_token(const access_rules *rules, const char *guess) {
-    char padded[sizeof rules->token] = "";
-    volatile unsigned char difference =
-        snprintf(padded, sizeof padded, "%s", guess) >= (int)sizeof padded;
-    for (size_t i = 0; i < sizeof padded; i++) difference |= padded[i] ^ rules->token[i];
-    return difference == 0;
-}
-
-bnnd_status access_check_token(const access_rules *rules, const http_request *request,
-                               bnnd_error *err) {
-    static const char scheme[] = "Bearer ";
-    if (!rules->token[0]) return BNND_OK;
-    const char *given = request_header(request, "Authorization");
-    if (!given || strncasecmp(given, scheme, strlen(scheme)) != 0)
-        return FAIL(
-            err, BNND_INVALID, "unauthorized",
-            "This daemon needs its token. Send the header \"Authorization: Bearer TOKEN\".");
-    given += strlen(scheme);
-    if (is_token(rules, given + strspn(given, " "))) return BNND_OK;
-    return FAIL(err, BNND_INVALID, "unauthorized",
-                "The token is wrong. Send the one in the file that --token-file names.");
+int access_refusal(const access_rules *rules, const http_request *request, route_access needed,
+                   bnnd_error *err) {
+    if (check_source(rules, request, needed, err) != BNND_OK) return 403;
+    if (needed == ACCESS_OPEN || !rules->full.text[0]) return 0;
+    return token_refusal(rules, token_of(request), needed, err);
 }

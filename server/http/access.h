@@ -1,4 +1,4 @@
-/* Who may use the daemon: a local program, or the bearer of its token, and never a web page. */
+/* Who may use the daemon: a local program, or the bearer of a token, and never a web page. */
 #ifndef BNND_SERVER_ACCESS_H
 #define BNND_SERVER_ACCESS_H
 
@@ -7,19 +7,22 @@
 #include <sys/socket.h>
 
 typedef struct {
+    char text[512]; /* filled out with NULs; empty for none */
+} access_token;
+
+typedef struct {
     const char *host; /* what the daemon was told to listen on */
-    char token[512];  /* empty for none */
+    access_token full, read_only;
 } access_rules;
 
-bnnd_status access_read_token(const char *path, access_rules *rules, bnnd_error *err);
+/* Either path may be NULL. */
+bnnd_status access_read_tokens(const char *full_path, const char *read_only_path,
+                               access_rules *rules, bnnd_error *err);
 
 bool address_is_loopback(const struct sockaddr *address);
 
-/* Whether the request comes from somewhere that may send one; 403 if not. */
-bnnd_status access_check_source(const access_rules *rules, const http_request *request,
-                                bnnd_error *err);
-/* Whether it bears the token, if there is one; 401 if not. */
-bnnd_status access_check_token(const access_rules *rules, const http_request *request,
-                               bnnd_error *err);
+/* 0 if the request may do what `needed` stands for. Else 401 or 403, with why in `err`. */
+int access_refusal(const access_rules *rules, const http_request *request, route_access needed,
+                   bnnd_error *err);
 
 #endif

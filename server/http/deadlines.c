@@ -5,7 +5,7 @@
 
 #include <sys/socket.h>
 
-connection_slot *deadlines_add(connection_table *table, int socket, double deadline) {
+connection_slot *deadlines_add(connection_table *table, int socket, int idle_seconds) {
     connection_slot *slot = NULL;
     pthread_mutex_lock(&table->lock);
     for (int i = 0; !slot && i < CONNECTION_SLOTS; i++)
@@ -14,7 +14,7 @@ connection_slot *deadlines_add(connection_table *table, int socket, double deadl
         slot->open = true;
         slot->over_limit = ++table->open > BNND_MAX_CONNECTIONS;
         slot->socket = socket;
-        slot->deadline = deadline;
+        slot->deadline = bnnd_seconds() + (slot->over_limit ? OVER_LIMIT_SECONDS : idle_seconds);
     }
     pthread_mutex_unlock(&table->lock);
     return slot;

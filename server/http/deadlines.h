@@ -8,8 +8,8 @@
 #include <pthread.h>
 #include <stdbool.h>
 
-/* Those over the limit are let in for long enough to be told so. */
-enum { CONNECTION_SLOTS = BNND_MAX_CONNECTIONS + 64 };
+/* Those over the limit are let in for long enough to be told so, or to ask for health. */
+enum { CONNECTION_SLOTS = BNND_MAX_CONNECTIONS + 256, OVER_LIMIT_SECONDS = 5 };
 
 typedef struct {
     bool open, over_limit;
@@ -19,12 +19,12 @@ typedef struct {
 
 typedef struct {
     pthread_mutex_t lock;
-    int open;
+    _Atomic int open;
     connection_slot slots[CONNECTION_SLOTS];
 } connection_table;
 
 /* NULL if the table is full. The socket must stay open until its slot is removed. */
-connection_slot *deadlines_add(connection_table *table, int socket, double deadline);
+connection_slot *deadlines_add(connection_table *table, int socket, int idle_seconds);
 void deadlines_remove(connection_table *table, connection_slot *slot);
 
 /* Shuts the sockets that are overdue. */

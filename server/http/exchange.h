@@ -2,9 +2,20 @@
 #ifndef BNND_SERVER_EXCHANGE_H
 #define BNND_SERVER_EXCHANGE_H
 
-#include "server/http/access.h"
+#include "server/http/deadlines.h"
+#include "server/http/listener.h"
+#include "server/http/traffic.h"
 
 #include <microhttpd.h>
+
+struct http_listener {
+    listener_settings settings;
+    struct MHD_Daemon *daemon;
+    _Atomic bool stopping;
+    _Atomic int requests; /* begun and not ended */
+    connection_table connections;
+    http_traffic *traffic;
+};
 
 /* The body as it arrives: in memory while it is small, and then in a file that has no name. */
 typedef struct {
@@ -23,6 +34,7 @@ typedef struct added_header {
 typedef struct {
     int status; /* 0 until there is a reply */
     const char *error_code;
+    const char *fault; /* for the log: the message of a failure that is the daemon's own */
     struct MHD_Response *response;
     added_header *headers;
     reply_source source;
@@ -33,20 +45,21 @@ typedef struct {
 
 struct http_request {
     struct MHD_Connection *connection;
-    const _Atomic bool *stopping;
+    http_listener *listener;
     memory_pool pool;
     double started;
     bool has_nul;              /* its address holds %00, which would cut a name short */
+    bool has_slash;            /* its path holds %2F, which would part a name in two */
     const char *method, *path; /* NULL until the headers are in */
     const http_route *route;
-    const char *ref;
+    const char *ref, *version;
     json_t *query, *json;
     incoming_body body;
     outgoing_reply reply;
 };
 
-/* router.c: sets `route` and `ref`, or fails with BNND_NOT_FOUND. `allowed` then gets the methods
- * that the path does have. */
+/* router.c: sets `route`, `ref` and `version`, or fails with BNND_NOT_FOUND. `allowed` then gets
+ * the methods that the path does have. */
 bnnd_status router_match(const route_table *const *routes, http_request *request,
                          text_buffer *allowed, bnnd_error *err);
 
@@ -55,7 +68,7 @@ bnnd_status request_check_head(http_request *request, bnnd_error *err);
 uint64_t request_declared_size(const http_request *request);
 int request_socket(const http_request *request);
 bnnd_status request_add_body(http_request *request, const char *bytes, size_t size,
-                             const char *scratch, bnnd_error *err);
+                             bnnd_error *err);
 bnnd_status request_end_body(http_request *request, bnnd_error *err);
 void request_free(http_request *request);
 

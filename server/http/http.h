@@ -18,22 +18,42 @@ typedef struct http_request http_request;
 
 enum { ROUTE_OPTION_TABLES = 3 };
 
-typedef struct {
+typedef enum {
+    ACCESS_USUAL, /* a GET reads, and any other method writes */
+    ACCESS_OPEN,  /* needs no token, and is answered even over the limit of connections */
+    ACCESS_READ,  /* the read-only token will do */
+    ACCESS_WRITE,
+} route_access;
+
+/* Routing, the checks of a request, and the OpenAPI document all follow from this. */
+typedef struct http_route {
     const char *method; /* a GET route answers HEAD too */
     const char *path;   /* "/v1/fits/{id}/predict"; a literal segment wins over {id} */
     bnnd_status (*handle)(api_server *server, http_request *request, bnnd_error *err);
     const char *summary;
     const field_table *options[ROUTE_OPTION_TABLES]; /* any other query option is refused */
     const field_table *body;                         /* of a JSON body */
-    bool bulk;        /* the body is a table or a file, so it may be far larger than JSON may */
-    bool open;        /* needs no token */
-    const void *data; /* for a handler that several routes share */
+    bool bulk; /* the body is a table or a file, so it may be far larger than JSON may */
+    route_access access;
+    const char *reply; /* the shape of its JSON reply (server/openapi/shapes.h), if it has one */
+    const char *media; /* the type of its other reply, if it has one */
+    int statuses[2];   /* of success; by default 200, or for DELETE 204 */
+    const struct http_route *for_browsers; /* serves instead where Accept prefers HTML */
+    const void *data;                      /* for a handler that several routes share */
 } http_route;
 
 typedef struct {
     const http_route *rows;
     int count;
 } route_table;
+
+/* `routes` ends with NULL, and so does what this gives for rising `index`. */
+const http_route *route_at(const route_table *const *routes, int index);
+/* Never ACCESS_USUAL. */
+route_access route_needs(const http_route *route);
+
+/* The routes under /v2 follow the Open Inference Protocol, also in the form of their errors. */
+bool path_is_of_v2(const char *path);
 
 /* ---- The request. All that these give lasts until the reply has been sent. ---- */
 
@@ -43,7 +63,8 @@ typedef struct {
 } http_body;
 
 const http_route *request_route(const http_request *request);
-const char *request_ref(const http_request *request);                      /* what stood for {id} */
+const char *request_ref(const http_request *request);     /* what stood for {id} */
+const char *request_version(const http_request *request); /* for {version}, or NULL */
 const char *request_header(const http_request *request, const char *name); /* or NULL */
 http_body request_body(const http_request *request);
 memory_pool *request_pool(http_request *request);
@@ -63,6 +84,9 @@ bnnd_status request_fields(http_request *request, void *out, bnnd_error *err);
 /* True once the client has gone or the daemon is stopping. Whoever waits asks ten times a second,
  * and then replies with what there is. */
 bool request_abandoned(const http_request *request);
+
+/* Adds the metrics of the listener that took the request. */
+void request_write_metrics(const http_request *request, text_buffer *text);
 
 /* ---- The reply. Each takes over what it is given, also when it fails. ---- */
 
@@ -94,6 +118,7 @@ bnnd_status reply_stream(http_request *request, const char *media_type, reply_so
 #define MEDIA_JSON "application/json"
 #define MEDIA_CSV "text/csv; charset=utf-8"
 #define MEDIA_TEXT "text/plain; charset=utf-8"
+#define MEDIA_HTML "text/html; charset=utf-8"
 #define MEDIA_BYTES "application/octet-stream"
 
 #endif

@@ -8,11 +8,12 @@
  * most clients as a broken pipe. */
 #include "server/http/listener.h"
 
-#include "server/http/deadlines.h"
+#include "server/formats/prometheus.h"
 #include "server/http/exchange.h"
 #include "server/http/log.h"
 
 #include <math.h>
+#include <netdb.h>
 #include <string.h>
 #include <strings.h>
 
@@ -20,14 +21,6 @@ enum {
     DRAINED_BYTES = 1 << 28, /* the most that is read only to be thrown away */
     /* More than the limit on headers, so that we refuse long ones before the library does. */
     CONNECTION_BYTES = 4 * BNND_MAX_HEADER_BYTES,
-};
-
-struct http_listener {
-    listener_settings settings;
-    struct MHD_Daemon *daemon;
-    _Atomic bool stopping;
-    _Atomic int requests; /* begun and not ended */
-    connection_table connections;
 };
 
 /* ---- Connections ---- */
@@ -38,7 +31,7 @@ static connection_slot *slot_of(struct MHD_Connection *connection) {
 
 static void set_deadline(struct MHD_Connection *connection, double deadline) {
     connection_slot *slot = slot_of(connection);
-    if (slot) slot->deadline = deadline;
+    if (slot && !slot->over_limit) slot->deadline = deadline;
 }
 
 static void track_connection(void *context, struct MHD_Connection *connection, void **slot,
@@ -50,15 +43,16 @@ static void track_connection(void *context, struct MHD_Connection *connection, v
     }
     const int socket =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    *slot = deadlines_add(&listener->connections, socket,
-                          bnnd_seconds() + listener->settings.idle_seconds);
+    *slot = deadlines_add(&listener->connections, socket, listener->settings.idle_seconds);
 }
 
 /* ---- Admission ---- */
 
-static bnnd_status check_connection(const http_request *request, bnnd_error *err) {
+static bnnd_status check_connection(http_request *request, route_access needed, bnnd_error *err) {
     const connection_slot *slot = slot_of(request->connection);
     if (slot && !slot->over_limit) return BNND_OK;
+    reply_header(request, "Connection", "close");
+    if (needed == ACCESS_OPEN) return BNND_OK;
     return FAIL(err, BNND_CONFLICT, "too_many_connections",
                 "The daemon has its limit of %d connections. Close idle ones, and try again.",
                 BNND_MAX_CONNECTIONS);
@@ -75,21 +69,19 @@ static bnnd_status check_header_size(const http_request *request, bnnd_error *er
 
 /* Prepares a refusal if the headers call for one. */
 static void admit(const listener_settings *settings, http_request *request) {
-    bnnd_error err, absence;
+    bnnd_error err, absence, bar;
     text_buffer allowed = {0};
     const bool routed = router_match(settings->routes, request, &allowed, &absence) == BNND_OK;
-    const bool needs_token = !routed || !request->route->open;
-    if (check_connection(request, &err) != BNND_OK) {
+    const route_access needed = routed ? route_needs(request->route) : ACCESS_READ;
+    const int barred = access_refusal(&settings->access, request, needed, &bar);
+    if (check_connection(request, needed, &err) != BNND_OK) {
         reply_header(request, "Retry-After", "1");
-        reply_header(request, "Connection", "close");
         reply_refusal(request, 429, &err);
     } else if (check_header_size(request, &err) != BNND_OK) {
         reply_refusal(request, 431, &err);
-    } else if (access_check_source(&settings->access, request, &err) != BNND_OK) {
-        reply_refusal(request, 403, &err);
-    } else if (needs_token && access_check_token(&settings->access, request, &err) != BNND_OK) {
-        reply_header(request, "WWW-Authenticate", "Bearer");
-        reply_refusal(request, 401, &err);
+    } else if (barred) {
+        if (barred == 401) reply_header(request, "WWW-Authenticate", "Bearer");
+        reply_refusal(request, barred, &bar);
     } else if (allowed.size > 0) {
         reply_header(request, "Allow", allowed.bytes);
         reply_refusal(request, 405, &absence);
@@ -107,10 +99,12 @@ static void *begin_request(void *context, const char *address, struct MHD_Connec
     http_listener *listener = context;
     http_request *request = malloc(sizeof *request);
     if (!request) return NULL;
+    const char *slash = address ? strcasestr(address, "%2F") : NULL;
     *request = (http_request){.connection = connection,
-                              .stopping = &listener->stopping,
+                              .listener = listener,
                               .started = bnnd_seconds(),
                               .has_nul = address && strstr(address, "%00"),
+                              .has_slash = slash && slash < address + strcspn(address, "?"),
                               .body.spool = -1};
     listener->requests++;
     return request;
@@ -138,8 +132,7 @@ static enum MHD_Result take_body(const listener_settings *settings, http_request
                      (double)request->body.size / BNND_MIN_UPLOAD_BYTES_PER_SECOND);
     if (request->reply.status) return (request->body.drained += size) <= DRAINED_BYTES;
     bnnd_error err;
-    if (request_add_body(request, bytes, size, settings->scratch.text, &err) != BNND_OK)
-        reply_failure(request, &err);
+    if (request_add_body(request, bytes, size, &err) != BNND_OK) reply_failure(request, &err);
     return MHD_YES;
 }
 
@@ -167,16 +160,33 @@ static enum MHD_Result advance_request(void *context, struct MHD_Connection *con
     return take_body(settings, request, bytes, taken);
 }
 
+static json_t *client_of(const http_request *request) {
+    const struct sockaddr *address =
+        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)
+            ->client_addr;
+    const socklen_t size =
+        address->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
+    char name[64];
+    const int fault = getnameinfo(address, size, name, sizeof name, NULL, 0, NI_NUMERICHOST);
+    return json_of_string(fault ? NULL : name);
+}
+
 /* The query and the headers stay out of the log, since either may hold a secret. */
-static void log_request(const http_request *request, bool complete) {
+static void log_request(const http_request *request, double seconds, bool complete) {
     const outgoing_reply *reply = &request->reply;
-    const double milliseconds = round(1e6 * (bnnd_seconds() - request->started)) / 1e3;
-    log_event(reply->status >= 500 ? "error" : "info", "request",
-              json_pack("{so so so ss* sI sf sb}", "method", json_of_string(request->method),
-                        "path", json_of_string(request->path), "status",
-                        reply->status ? json_integer(reply->status) : json_null(), "code",
-                        reply->error_code, "body_bytes", (json_int_t)request->body.size,
-                        "milliseconds", milliseconds, "complete", complete));
+    /* clang-format off */
+    log_event(reply->status >= 500 || reply->fault ? "error" : "info", "request",
+        json_pack("{so so so so ss* so* sI sf sb}",
+            "client", client_of(request),
+            "method", json_of_string(request->method),
+            "path", json_of_string(request->path),
+            "status", reply->status ? json_integer(reply->status) : json_null(),
+            "code", reply->error_code,
+            "message", reply->fault ? json_of_string(reply->fault) : NULL,
+            "body_bytes", (json_int_t)request->body.size,
+            "milliseconds", round(1e6 * seconds) / 1e3,
+            "complete", complete));
+    /* clang-format on */
 }
 
 static void end_request(void *context, struct MHD_Connection *connection, void **state,
@@ -185,7 +195,10 @@ static void end_request(void *context, struct MHD_Connection *connection, void *
     http_request *request = *state;
     if (!request) return;
     *state = NULL;
-    log_request(request, ending == MHD_REQUEST_TERMINATED_COMPLETED_OK);
+    const double seconds = bnnd_seconds() - request->started;
+    log_request(request, seconds, ending == MHD_REQUEST_TERMINATED_COMPLETED_OK);
+    if (request->reply.status)
+        traffic_count(listener->traffic, request->route, request->reply.status, seconds);
     request_free(request);
     set_deadline(connection, bnnd_seconds() + listener->settings.idle_seconds);
     listener->requests--;
@@ -193,16 +206,19 @@ static void end_request(void *context, struct MHD_Connection *connection, void *
 
 /* ---- The listener ---- */
 
-bnnd_status listener_start(const listener_settings *settings, http_listener **out,
-                           bnnd_error *err) {
-    http_listener *listener = calloc(1, sizeof *listener);
-    if (!listener) return FAIL_MEMORY(err);
-    listener->settings = *settings;
-    pthread_mutex_init(&listener->connections.lock, NULL);
+static struct MHD_Daemon *start_daemon(http_listener *listener) {
+    const listener_settings *settings = &listener->settings;
+    const bool secure = settings->tls.key.size > 0;
+    const struct MHD_OptionItem tls_options[] = {
+        {secure ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, settings->tls.certificate.bytes},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, settings->tls.key.bytes},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"},
+        {MHD_OPTION_END, 0, NULL}};
     /* clang-format off */
-    listener->daemon = MHD_start_daemon(
-        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
-        advance_request, listener,
+    return MHD_start_daemon(
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
+            (secure ? MHD_USE_TLS : 0),
+        0, NULL, NULL, advance_request, listener,
         MHD_OPTION_LISTEN_SOCKET, settings->socket,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTION_SLOTS,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
@@ -210,15 +226,40 @@ bnnd_status listener_start(const listener_settings *settings, http_listener **ou
         MHD_OPTION_NOTIFY_CONNECTION, track_connection, listener,
         MHD_OPTION_URI_LOG_CALLBACK, begin_request, listener,
         MHD_OPTION_NOTIFY_COMPLETED, end_request, listener,
+        MHD_OPTION_ARRAY, tls_options,
         MHD_OPTION_END);
     /* clang-format on */
-    if (!listener->daemon) {
-        free(listener);
-        return FAIL(err, BNND_INTERNAL, "cannot_listen",
-                    "The HTTP server did not start. Check the limits on threads and open files.");
+}
+
+static void listener_free(http_listener *listener) {
+    traffic_free(listener->traffic);
+    free(listener);
+}
+
+bnnd_status listener_start(const listener_settings *settings, http_listener **out,
+                           bnnd_error *err) {
+    http_listener *listener = calloc(1, sizeof *listener);
+    if (!listener) return FAIL_MEMORY(err);
+    listener->settings = *settings;
+    pthread_mutex_init(&listener->connections.lock, NULL);
+    listener->traffic = traffic_new();
+    if (listener->traffic && (listener->daemon = start_daemon(listener))) {
+        *out = listener;
+        return BNND_OK;
     }
-    *out = listener;
-    return BNND_OK;
+    listener_free(listener);
+    return FAIL(err, BNND_INTERNAL, "cannot_listen", "The HTTP server did not start. Check %s.",
+                settings->tls.key.size > 0 ? "that --tls-key is the key of --tls-cert"
+                                           : "the limits on memory, threads and open files");
+}
+
+void request_write_metrics(const http_request *request, text_buffer *text) {
+    http_listener *listener = request->listener;
+    metric_single(text, "bnnd_http_connections", "gauge", "Open connections.",
+                  listener->connections.open);
+    metric_single(text, "bnnd_http_requests_in_flight", "gauge", "Requests begun and not ended.",
+                  listener->requests);
+    traffic_write(listener->traffic, text);
 }
 
 void listener_tick(http_listener *listener) {
@@ -233,5 +274,5 @@ void listener_stop(http_listener *listener) {
     while (listener->requests > 0 && bnnd_seconds() < deadline)
         nanosleep(&(struct timespec){.tv_nsec = 2000000}, NULL);
     MHD_stop_daemon(listener->daemon);
-    free(listener);
+    listener_free(listener);
 }

@@ -3,13 +3,16 @@
 #define BNND_SERVER_LISTENER_H
 
 #include "server/http/access.h"
+#include "server/http/tls.h"
 
 typedef struct http_listener http_listener;
 
 typedef struct {
     int socket; /* already listening; the caller closes it after listener_stop */
     access_rules access;
+    tls_identity tls; /* stays the caller's */
     int idle_seconds;
+    int64_t max_body_bytes;
     file_path scratch;                /* where large bodies are kept */
     const route_table *const *routes; /* ends with NULL */
     api_server *server;

@@ -1,7 +1,6 @@
 /* The reply's side of an exchange. A reply is only prepared here until the handler has returned,
  * so a failure after it can still take its place. */
 #include "server/http/exchange.h"
-#include "server/http/log.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -68,7 +67,11 @@ bnnd_status reply_json(http_request *request, int status, json_t *value, bnnd_er
 bnnd_status reply_error(http_request *request, int status, const bnnd_error *error,
                         bnnd_error *err) {
     request->reply.error_code = error->code;
-    return reply_json(request, status, json_pack("{so}", "error", json_of_error(error)), err);
+    json_t *body = path_is_of_v2(request->path)
+                       ? json_pack("{so ss}", "error", json_of_string(error->message), "code",
+                                   error->code ? error->code : "internal")
+                       : json_pack("{so}", "error", json_of_error(error));
+    return reply_json(request, status, body, err);
 }
 
 void reply_refusal(http_request *request, int status, const bnnd_error *error) {
@@ -78,7 +81,7 @@ void reply_refusal(http_request *request, int status, const bnnd_error *error) {
 
 void reply_failure(http_request *request, const bnnd_error *error) {
     const int status = http_status(error->status);
-    if (status >= 500) log_event("error", "request_failed", json_of_error(error));
+    if (status >= 500) request->reply.fault = pool_string(&request->pool, error->message);
     reply_refusal(request, status, error);
 }
 
@@ -101,7 +104,8 @@ static bool fetch_piece(http_request *request) {
     bnnd_error err;
     if (reply->source.next(reply->source.context, &reply->piece, &reply->done, &err) != BNND_OK ||
         text_check(&reply->piece, &err) != BNND_OK) {
-        log_event("error", "reply_failed", json_of_error(&err));
+        reply->error_code = err.code;
+        reply->fault = pool_string(&request->pool, err.message);
         return false;
     }
     return reply->piece.size > 0 || reply->done || !request_abandoned(request);

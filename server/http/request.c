@@ -20,6 +20,10 @@ const char *request_ref(const http_request *request) {
     return request->ref;
 }
 
+const char *request_version(const http_request *request) {
+    return request->version;
+}
+
 memory_pool *request_pool(http_request *request) {
     return &request->pool;
 }
@@ -31,7 +35,7 @@ int request_socket(const http_request *request) {
 
 bool request_abandoned(const http_request *request) {
     struct pollfd socket = {.fd = request_socket(request), .events = POLLRDHUP};
-    return *request->stopping || poll(&socket, 1, 0) > 0;
+    return request->listener->stopping || poll(&socket, 1, 0) > 0;
 }
 
 void request_free(http_request *request) {
@@ -147,7 +151,8 @@ bnnd_status request_options(http_request *request, const field_table *table, voi
 
 static bnnd_status check_size(const http_request *request, uint64_t size, bnnd_error *err) {
     const bool bulk = request->route->bulk;
-    const uint64_t limit = bulk ? BNND_MAX_BODY_BYTES : BNND_MAX_JSON_BYTES;
+    const uint64_t most = (uint64_t)request->listener->settings.max_body_bytes;
+    const uint64_t limit = bulk ? most : MIN(most, BNND_MAX_JSON_BYTES);
     if (size <= limit) return BNND_OK;
     return FAIL(err, BNND_TOO_LARGE, "too_large", "The body is over the limit of %llu bytes. %s",
                 (unsigned long long)limit,
@@ -165,6 +170,9 @@ bnnd_status request_check_head(http_request *request, bnnd_error *err) {
     if (request->has_nul)
         return FAIL(err, BNND_MALFORMED, "malformed_address",
                     "The address holds %%00, which no name or option can. Take it out.");
+    if (request->has_slash)
+        return FAIL(err, BNND_NOT_FOUND, "not_found",
+                    "The path holds %%2F, and no id or name has a slash. Take it out.");
     if (key && (!key[0] || strlen(key) > BNND_MAX_NAME_BYTES))
         return FAIL(err, BNND_MALFORMED, "malformed_key",
                     "An Idempotency-Key has 1 to %d bytes. A UUID serves well.",
@@ -207,12 +215,13 @@ static bnnd_status unspool(incoming_body *body, size_t size, bnnd_error *err) {
 
 /* A table that is sent to a fit is not going to be stored, so a full disk need not stop it. */
 bnnd_status request_add_body(http_request *request, const char *bytes, size_t size,
-                             const char *scratch, bnnd_error *err) {
+                             bnnd_error *err) {
     incoming_body *body = &request->body;
     TRY(check_size(request, body->size, err));
     const bool may_stay = request->ref && body->size <= DISKLESS_BODY_BYTES;
     const bool has_stayed = body->memory.size > MEMORY_BODY_BYTES;
     if (body->size > MEMORY_BODY_BYTES && !(may_stay && has_stayed)) {
+        const char *scratch = request->listener->settings.scratch.text;
         const bnnd_status status = spool(body, bytes, size, scratch, err);
         if (status != BNND_NO_DISK || !may_stay) return status;
         TRY(unspool(body, body->size - size, err));

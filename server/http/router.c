@@ -5,10 +5,24 @@
 
 #include <string.h>
 
+const http_route *route_at(const route_table *const *routes, int index) {
+    for (; *routes; index -= (*routes++)->count)
+        if (index < (*routes)->count) return &(*routes)->rows[index];
+    return NULL;
+}
+
+route_access route_needs(const http_route *route) {
+    if (route->access != ACCESS_USUAL) return route->access;
+    return strcmp(route->method, "GET") == 0 ? ACCESS_READ : ACCESS_WRITE;
+}
+
+bool path_is_of_v2(const char *path) {
+    return strncmp(path, "/v2", 3) == 0 && (path[3] == '/' || !path[3]);
+}
+
 typedef struct {
     bool fits;
-    const char *ref; /* what stood for {id}, or NULL */
-    size_t ref_length;
+    const char *ref, *version; /* where {id} and {version} start in the path, or NULL */
 } path_match;
 
 /* A slash at the end of `path` makes no difference. */
@@ -19,20 +33,23 @@ static path_match match_path(const char *pattern, const char *path) {
             if (*pattern++ != *path++) return match;
             continue;
         }
-        match.ref = path;
-        match.ref_length = strcspn(path, "/");
-        if (match.ref_length == 0) return match;
-        path += match.ref_length;
+        if (strcspn(path, "/") == 0) return match;
+        *(match.ref ? &match.version : &match.ref) = path;
+        path += strcspn(path, "/");
         pattern = strchr(pattern, '}') + 1;
     }
     match.fits = !path[0] || strcmp(path, "/") == 0;
     return match;
 }
 
-static const http_route *route_at(const route_table *const *routes, int index) {
-    for (; *routes; index -= (*routes++)->count)
-        if (index < (*routes)->count) return &(*routes)->rows[index];
-    return NULL;
+static bnnd_status keep_segment(const char *start, memory_pool *pool, const char **out,
+                                bnnd_error *err) {
+    if (!start) return BNND_OK;
+    char *segment = pool_string(pool, start);
+    if (!segment) return FAIL_MEMORY(err);
+    segment[strcspn(segment, "/")] = '\0';
+    *out = segment;
+    return BNND_OK;
 }
 
 static bnnd_status refuse(const route_table *const *routes, const http_request *request,
@@ -51,8 +68,8 @@ static bnnd_status refuse(const route_table *const *routes, const http_request *
         return FAIL(err, BNND_NOT_FOUND, "method_not_allowed", "%.200s takes %s, and not %.20s.",
                     request->path, allowed->bytes, request->method);
     return FAIL(err, BNND_NOT_FOUND, "no_route",
-                "There is no route %.200s. Did you mean %s? GET / lists them all.", request->path,
-                nearest.best);
+                "There is no route %.200s. Did you mean %s? /v1/openapi.json has them all.",
+                request->path, nearest.best);
 }
 
 bnnd_status router_match(const route_table *const *routes, http_request *request,
@@ -68,9 +85,10 @@ bnnd_status router_match(const route_table *const *routes, http_request *request
         request->route = route;
     }
     if (!best.fits) return refuse(routes, request, allowed, err);
-    if (!best.ref) return BNND_OK;
-    char *ref = pool_alloc(&request->pool, best.ref_length + 1);
-    if (!ref) return FAIL_MEMORY(err);
-    request->ref = memcpy(ref, best.ref, best.ref_length);
-    return BNND_OK;
+    if (request->route->for_browsers) {
+        reply_header(request, "Vary", "Accept");
+        if (request_prefers(request, MEDIA_HTML)) request->route = request->route->for_browsers;
+    }
+    TRY(keep_segment(best.ref, &request->pool, &request->ref, err));
+    return keep_segment(best.version, &request->pool, &request->version, err);
 }

@@ -22,7 +22,7 @@ static bool bind_and_listen(int fd, const struct addrinfo *address, char port[PO
 
 static bnnd_status listen_on(const access_rules *rules, const struct addrinfo *address,
                              char port[PORT_CHARS], listening_socket *out, bnnd_error *err) {
-    if (!rules->token[0] && !address_is_loopback(address->ai_addr))
+    if (!rules->full.text[0] && !address_is_loopback(address->ai_addr))
         return FAIL_FIELD(err, "host",
                           "Other machines can reach %s, so it needs a token. Put a secret in a "
                           "file and name that with --token-file, or listen on 127.0.0.1.",
@@ -36,8 +36,8 @@ static bnnd_status listen_on(const access_rules *rules, const struct addrinfo *a
                     cause == EADDRINUSE ? "Stop what is there, or choose another --port."
                                         : "Choose another --host or --port.");
     }
-    snprintf(out->url, sizeof out->url,
-             strchr(rules->host, ':') ? "http://[%s]:%s" : "http://%s:%s", rules->host, port);
+    snprintf(out->authority, sizeof out->authority, strchr(rules->host, ':') ? "[%s]:%s" : "%s:%s",
+             rules->host, port);
     return BNND_OK;
 }
 

@@ -6,7 +6,7 @@
 
 typedef struct {
     int fd;
-    char url[300]; /* with the port that was given to it */
+    char authority[300]; /* HOST:PORT, with the port that was given to it */
 } listening_socket;
 
 /* Listens on `rules->host`. Refuses any address but a loopback one unless there is a token. */

@@ -149,6 +149,14 @@ bnnd_status store_each(resource_store *store, resource_kind kind, const store_ra
     return BNND_OK;
 }
 
+bnnd_status store_count(resource_store *store, resource_kind kind, const char *state, int64_t *out,
+                        bnnd_error *err) {
+    return sql_query(&store->reader,
+                     "SELECT count(*) FROM resources WHERE kind = ?1 AND "
+                     "(?2 IS NULL OR json_extract(document, '$.state') = ?2)",
+                     SQL_WITH(SQL_INT(kind), SQL_TEXT(state)), sql_read_integer, out, err);
+}
+
 static bnnd_status find_key(sql_connection *connection, resource_kind kind, request_key key,
                             resource_id *out, bnnd_error *err) {
     found_row found = {0};

@@ -69,6 +69,10 @@ typedef bnnd_status (*store_visitor)(void *context, const stored_resource *resou
 bnnd_status store_each(resource_store *store, resource_kind kind, const store_range *range,
                        store_visitor visit, void *context, bnnd_error *err);
 
+/* `state` is what the document's must be, or NULL for any. */
+bnnd_status store_count(resource_store *store, resource_kind kind, const char *state, int64_t *out,
+                        bnnd_error *err);
+
 /* An Idempotency-Key, with a hash of the request that bore it. */
 typedef struct {
     const char *text; /* NULL for none */

@@ -6,10 +6,13 @@ import re
 import select
 import signal
 import subprocess
+import tempfile
+from functools import cache
 from pathlib import Path
 
 import pytest
 import requests
+from contract import Contract
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("BNND_BINARY", ROOT / "build/bnnd")).resolve()
@@ -57,19 +60,32 @@ def csv_of(columns):
     return "".join(",".join(map(str, row)) + "\n" for row in [columns, *rows]).encode()
 
 
+@cache
+def contract():
+    """It comes from a daemon of its own, so that no test's daemon sees one request more."""
+    with tempfile.TemporaryDirectory() as folder:
+        daemon = Daemon(Path(folder), "--device", "cpu", checked=False)
+        try:
+            return Contract(daemon.get("/v1/openapi.json"))
+        finally:
+            daemon.stop()
+
+
 class Daemon:
     """A `bnnd serve` on a free port, on DEVICE unless its flags say otherwise.
 
     `get`, `post`, `patch` and `delete` take the options of requests, check the status (any 2xx,
-    unless `expect` names one), and return the JSON. `request` returns the reply unchecked.
+    unless `expect` names one), and return the JSON. `request` returns the reply, whatever its
+    status. Every reply must agree with the OpenAPI document.
     """
 
-    def __init__(self, folder, *flags, env=None, preexec_fn=None):
+    def __init__(self, folder, *flags, env=None, preexec_fn=None, checked=True):
         self.data_dir = folder / "data"
         self.log_path = folder / "log"
         self.flags = flags
         self.env = env
         self.preexec_fn = preexec_fn
+        self.checks = [contract().check] if checked else []
         self.process = None
         self.start()
 
@@ -86,9 +102,10 @@ class Daemon:
             )
         self.session = requests.Session()
         self.session.trust_env = False
+        self.session.hooks["response"] = self.checks
         has_spoken = select.select([self.process.stdout], [], [], PATIENCE)[0]
         line = self.process.stdout.readline() if has_spoken else ""
-        ready = re.fullmatch(r"listening on (http://\S+:(\d+))\n", line)
+        ready = re.fullmatch(r"listening on (https?://\S+:(\d+))\n", line)
         if not ready:
             self.kill()
             pytest.fail(f"The daemon did not start:\n{self.log}")

@@ -43,7 +43,6 @@ def test_front_page_is_plain_text(daemon):
     reply = daemon.request("GET", "/")
     assert reply.headers["Content-Type"].startswith("text/plain")
     assert re.search(r"^cpu +\d+", reply.text, re.MULTILINE)
-    assert re.search(r"^POST +/v1/datasets ", reply.text, re.MULTILINE)
 
 
 def test_unknown_route_suggests_the_nearest(daemon):
@@ -194,7 +193,7 @@ def test_one_connection_too_many_is_told_to_retry(start_daemon):
     with ExitStack() as stack:
         for _ in range(limit):
             last = stack.enter_context(connect(daemon))
-        last.sendall(head("GET /v1/health"))
+        last.sendall(head("GET /v1/models"))
         reply, body = read_reply(last)
         assert (reply.status, body["error"]["code"]) == (429, "too_many_connections")
         assert reply.getheader("Retry-After")

@@ -1,0 +1,307 @@
+/* Every named shape, and so every member of every JSON reply. The end-to-end tests check each
+ * reply that they get against these. */
+#include "bnnd/assess.h"
+#include "server/openapi/shapes.h"
+
+/* clang-format off */
+#define MEMBERS(...) .members = (const shape_member[]){__VA_ARGS__, {0}}
+#define HAS(name, shape, help) {name, shape, help, false}
+#define MAY_HAVE(name, shape, help) {name, shape, help, true}
+#define ALL_OF(shape) {NULL, shape, NULL, false}
+
+#define PAGE_OF(kind) \
+    {kind "Page", "Newest first.", MEMBERS( \
+        HAS("items", kind "[]", NULL), \
+        HAS("next", "string?", "The `after` that gives the next page."))}
+
+#define WARNINGS HAS("warnings", "Note[]", "What was dropped, filled in or guessed.")
+/* clang-format on */
+
+static const char *likelihood_word(int index) {
+    return index < BNND_LIKELIHOODS ? bnnd_likelihoods[index].name : NULL;
+}
+
+static const char *method_word(int index) {
+    return index < BNND_METHODS ? bnnd_method_names[index] : NULL;
+}
+
+/* clang-format off */
+const named_shape named_shapes[] = {
+    /* ---- Everywhere ---- */
+    {"Note", "A warning, or a reason for a verdict.", MEMBERS(
+        HAS("code", "string", "For programs."),
+        HAS("message", "string", "The cause and the remedy."))},
+    {"Error", "Why a request or a job failed.", MEMBERS(
+        ALL_OF("Note"),
+        MAY_HAVE("field", "string", "The field or option at fault."),
+        MAY_HAVE("row", "integer", "The line in the user's file, from 1."),
+        MAY_HAVE("column", "string", "The table's column."))},
+    {"ErrorReply", "Any refusal or failure.", MEMBERS(
+        HAS("error", "Error", NULL),
+        MAY_HAVE("job", "Job", "With job_failed and job_cancelled."))},
+    {"Resource", "What every dataset, model, job and fit has.", MEMBERS(
+        HAS("id", "string", NULL),
+        HAS("name", "string?", "Works wherever the id does."),
+        HAS("created", "time", NULL))},
+    {"Level", "A category or a class, of the type that it came as.",
+        .same_as = "string | number | boolean"},
+    {"Values", "Numbers in a parameter's shape.", .same_as = "number?[] | number?[][]"},
+
+    /* ---- Status ---- */
+    {"Health", "Whether the daemon can work.", MEMBERS(
+        HAS("status", "'ok' | 'unhealthy'", NULL),
+        HAS("version", "string", NULL),
+        HAS("device", "string", "The default device."),
+        MAY_HAVE("error", "Error", "Why it is unhealthy."))},
+    {"Device", "A device, or a backend that has none.", MEMBERS(
+        HAS("id", "string", NULL),
+        HAS("name", "string", NULL),
+        HAS("available", "boolean", NULL),
+        HAS("reason", "string?", "Why it is not available, and the remedy."),
+        HAS("memory_bytes", "integer", NULL),
+        HAS("allocated_bytes", "integer", "By this daemon."),
+        HAS("lost", "boolean", "Nothing will run on it until a restart."),
+        HAS("gpu", "boolean", NULL),
+        HAS("units", "integer", "Compute threads, or multiprocessors."),
+        HAS("simd", "string?", "The CPU's path."),
+        HAS("blas", "string?", "The library behind wide layers."))},
+    {"Devices", "The CPU comes first.", MEMBERS(HAS("items", "Device[]", NULL))},
+
+    /* ---- Datasets ---- */
+    {"Table", "A table as JSON: {\"rows\": [{\"x\": 1}]}, {\"columns\": {\"x\": [1]}}, or either "
+              "without its wrapper.", .same_as = "object | any[]"},
+    {"Column", "A column, as it was read.", MEMBERS(
+        HAS("name", "string", NULL),
+        HAS("type", "'number' | 'category' | 'datetime' | 'text'", NULL),
+        HAS("missing", "integer", "How many cells are."),
+        HAS("levels", "Level[]?", "Of a category."))},
+    {"Dataset", "A stored table.", MEMBERS(
+        ALL_OF("Resource"),
+        HAS("rows", "integer", NULL),
+        HAS("columns", "Column[]", NULL),
+        WARNINGS)},
+    PAGE_OF("Dataset"),
+
+    /* ---- Models ---- */
+    {"LikelihoodName", "A distribution of the target.", .word = likelihood_word},
+    {"Distribution", "A distribution, with those parameters that it has.", MEMBERS(
+        HAS("dist", "string", NULL),
+        MAY_HAVE("df", "number", NULL),
+        MAY_HAVE("loc", "number | Values", NULL),
+        MAY_HAVE("scale", "number | Values", NULL),
+        MAY_HAVE("low", "number", NULL),
+        MAY_HAVE("high", "number", NULL))},
+    {"Definition", "A network, its priors and its likelihood.", MEMBERS(
+        HAS("hidden", "'auto' | integer[]", "The hidden layers' widths."),
+        HAS("activation", "string", NULL),
+        HAS("bias", "boolean", NULL),
+        HAS("likelihood", "'auto' | LikelihoodName | Distribution", NULL),
+        HAS("prior", "'auto' | Distribution", "Of every weight and bias."),
+        HAS("priors", "Prior{}", "Overrides, by parameter name."),
+        HAS("noise", "'auto' | 'input_dependent' | Distribution", NULL),
+        HAS("standardize", "boolean", NULL))},
+    {"Prior", "A prior's name, or that with its parameters.", .same_as = "string | Distribution"},
+    {"Model", "A stored definition, whose priors are on a device.", MEMBERS(
+        ALL_OF("Resource"),
+        ALL_OF("Definition"),
+        HAS("device", "string", NULL),
+        HAS("device_bytes", "integer", "What the priors take there."),
+        WARNINGS)},
+    PAGE_OF("Model"),
+    {"Scaling", "Inside the model, a value is (value - center) / scale.", MEMBERS(
+        HAS("name", "string", NULL),
+        HAS("center", "number", NULL),
+        HAS("scale", "number", NULL),
+        MAY_HAVE("feature", "string", "The column that an input comes from."),
+        MAY_HAVE("classes", "Level[]?", "Of a target."))},
+    {"Encoding", "The scaled problem that the parameters belong to.", MEMBERS(
+        HAS("inputs", "Scaling[]", NULL),
+        HAS("targets", "Scaling[]", NULL))},
+    {"LogProb", "The log joint at one point.", MEMBERS(
+        HAS("log_prob", "number?", "With all constants and no Jacobian; null outside the support."),
+        HAS("grad", "Values{}", "By parameter name."),
+        HAS("device", "string", NULL),
+        HAS("rows", "integer", NULL),
+        HAS("model", "Definition", "With its auto fields resolved."),
+        HAS("encoding", "Encoding", NULL),
+        WARNINGS)},
+
+    /* ---- Jobs ---- */
+    {"Method", "A way to sample.", .word = method_word},
+    {"Progress", "How far a job has come.", MEMBERS(
+        HAS("phase", "string", NULL),
+        HAS("fraction", "number", "From 0 to 1."),
+        HAS("eta_seconds", "number?", NULL))},
+    {"Stats", "What a job has cost.", MEMBERS(
+        HAS("gradient_evaluations", "integer", "Over all chains and phases."),
+        HAS("compute_seconds", "number", NULL),
+        HAS("launches", "integer", NULL),
+        HAS("transfers", "integer", "Between the host and the device."))},
+    {"Job", "Work that outlasts its request.", MEMBERS(
+        ALL_OF("Resource"),
+        HAS("kind", "'fit' | 'predict'", NULL),
+        HAS("state", "'queued' | 'running' | 'succeeded' | 'failed' | 'cancelled'", NULL),
+        HAS("dataset", "string", NULL),
+        MAY_HAVE("model", "string?", "Null for an inline definition."),
+        MAY_HAVE("from_fit", "string?", NULL),
+        HAS("device", "string", NULL),
+        MAY_HAVE("method", "Method", NULL),
+        MAY_HAVE("chains", "integer", NULL),
+        MAY_HAVE("warmup", "integer", NULL),
+        MAY_HAVE("draws", "integer", "Kept per chain."),
+        MAY_HAVE("rows", "integer", "Of a predict job's dataset."),
+        MAY_HAVE("verdict", "Verdict?", "Of a predict job's fit."),
+        HAS("seed", "integer", NULL),
+        HAS("fit", "string?", "The id of the fit that it has made, or that it predicts with."),
+        HAS("progress", "Progress", NULL),
+        HAS("stats", "Stats", NULL),
+        WARNINGS,
+        HAS("error", "Error?", "Why it failed."),
+        HAS("started", "time?", NULL),
+        HAS("finished", "time?", NULL))},
+    PAGE_OF("Job"),
+
+    /* ---- Fits ---- */
+    {"Verdict", "How far a fit can be trusted.", .same_as = "'ok' | 'warning' | 'unreliable'"},
+    {"Diagnostics", "Convergence is judged on predictions and the log density.", MEMBERS(
+        HAS("verdict", "Verdict", NULL),
+        HAS("reasons", "Note[]", NULL),
+        HAS("max_rhat", "number?", NULL),
+        HAS("min_ess", "number?", NULL),
+        HAS("divergences", "integer", NULL))},
+    {"IntervalScore", "How the central intervals of one level did.", MEMBERS(
+        HAS("level", "number", NULL),
+        HAS("coverage", "number?", "The share of the rows inside."),
+        HAS("width", "number?", "The mean."))},
+    {"Scores", "Of one target, in its own units.", MEMBERS(
+        HAS("rows", "integer", "Those scored."),
+        HAS("mean_log_density", "number?", NULL),
+        MAY_HAVE("rmse", "number?", "For numbers."),
+        MAY_HAVE("crps", "number?", "For numbers."),
+        MAY_HAVE("intervals", "IntervalScore[]", "For numbers."),
+        MAY_HAVE("accuracy", "number?", "For classes."),
+        MAY_HAVE("brier", "number?", "For classes."),
+        MAY_HAVE("ece", "number?", "For classes: the expected calibration error."))},
+    {"Baselines", "Simpler models, scored on the same rows, by target.", MEMBERS(
+        HAS("constant", "Scores{}", NULL),
+        HAS("linear", "Scores{}", NULL))},
+    {"Validation", "Scores on rows that extra fits never saw.", MEMBERS(
+        HAS("rows", "integer", NULL),
+        HAS("folds", "integer", NULL),
+        HAS("ordered", "boolean", "The latest rows were held out."),
+        HAS("grouped", "boolean", "Whole groups were."),
+        HAS("scores", "Scores{}", "By target."),
+        HAS("baselines", "Baselines", NULL),
+        HAS("relevance", "number?{}", "By feature."))},
+    {"Fit", "Posterior draws, with all that predicting needs. Only its name ever changes.", MEMBERS(
+        ALL_OF("Resource"),
+        HAS("diagnostics", "Diagnostics", NULL),
+        HAS("partial", "boolean", "Its job was cancelled."),
+        WARNINGS,
+        HAS("dataset", "string?", NULL),
+        HAS("rows", "integer", "Those fitted."),
+        HAS("targets", "string[]", NULL),
+        HAS("features", "string[]", NULL),
+        HAS("weights", "string?", "A column."),
+        HAS("offset", "string?", "A column."),
+        HAS("model", "Definition", "With its auto fields resolved."),
+        HAS("parameter_count", "integer", NULL),
+        HAS("method", "Method", NULL),
+        HAS("chains", "integer", NULL),
+        HAS("warmup", "integer", NULL),
+        HAS("draws", "integer", "Per chain."),
+        HAS("options", "object", "The method's, with what was chosen."),
+        HAS("seed", "integer", NULL),
+        HAS("device", "string", NULL),
+        HAS("device_name", "string", NULL),
+        HAS("simd", "string?", NULL),
+        HAS("blas", "string?", NULL),
+        HAS("build", "string", NULL),
+        HAS("validation", "Validation?", NULL),
+        HAS("encoding", "Encoding", NULL),
+        MAY_HAVE("job", "string", "The one that made it."),
+        MAY_HAVE("imported", "boolean", NULL))},
+    PAGE_OF("Fit"),
+    {"ParameterSummary", "Over all chains.", MEMBERS(
+        HAS("mean", "Values", NULL),
+        HAS("sd", "Values", NULL),
+        HAS("q05", "Values", NULL),
+        HAS("q95", "Values", NULL),
+        HAS("rhat", "Values", NULL),
+        HAS("ess_bulk", "Values", NULL),
+        HAS("ess_tail", "Values", NULL))},
+    {"Summary", "A fit's parameters.", MEMBERS(
+        HAS("fit", "string", NULL),
+        HAS("chains", "integer", NULL),
+        HAS("draws", "integer", NULL),
+        HAS("parameters", "ParameterSummary{}", "By name."))},
+    {"Trace", "For plots. A long one is thinned.", MEMBERS(
+        HAS("fit", "string", NULL),
+        HAS("step", "integer[]", NULL),
+        MAY_HAVE("lp", "number?[][]", "Of a sampler: [chain][step]."),
+        MAY_HAVE("elbo", "number?[]", "Of svi."))},
+    {"HeldoutTarget", "Each has an entry for each held-out row.", MEMBERS(
+        HAS("observed", "Level?[]", NULL),
+        HAS("log_density", "number?[]", NULL),
+        MAY_HAVE("mean", "number?[]", "For numbers."),
+        MAY_HAVE("sd", "number?[]", "For numbers."),
+        MAY_HAVE("lower", "number?[]", "For numbers."),
+        MAY_HAVE("upper", "number?[]", "For numbers."),
+        MAY_HAVE("pit", "number?[]", "For numbers: the predicted share below what was observed."),
+        MAY_HAVE("label", "Level?[]", "For classes."),
+        MAY_HAVE("confidence", "number?[]", "For classes: the label's probability."))},
+    {"Heldout", "The predictions that validation scored.", MEMBERS(
+        HAS("fit", "string", NULL),
+        HAS("rows", "integer", NULL),
+        HAS("level", "number", "Of `lower` and `upper`."),
+        HAS("index", "integer[]", "Each row's place in the dataset, from 0."),
+        HAS("targets", "HeldoutTarget{}", "By name."))},
+
+    /* ---- Predictions ---- */
+    {"Answer", "What any reply to a table has.", MEMBERS(
+        HAS("fit", "string", "Its id."),
+        HAS("rows", "integer", NULL),
+        HAS("device", "string", NULL),
+        HAS("conformal", "boolean", NULL),
+        HAS("verdict", "Verdict?", NULL),
+        WARNINGS)},
+    {"TargetPrediction", "Each has an entry for each row, in the target's units.", MEMBERS(
+        MAY_HAVE("mean", "number?[]", "For numbers."),
+        MAY_HAVE("sd", "number?[]", "For numbers."),
+        MAY_HAVE("sd_epistemic", "number?[]", "The part of sd that more data would shrink."),
+        MAY_HAVE("sd_aleatoric", "number?[]", "The part of sd that is noise."),
+        MAY_HAVE("lower", "number?[]", "A quantile of the posterior predictive, noise included."),
+        MAY_HAVE("upper", "number?[]", "A quantile of the posterior predictive, noise included."),
+        MAY_HAVE("quantiles", "number?[][]", "[row][quantile]"),
+        MAY_HAVE("classes", "Level[]", "For classes, in the order of `probability`."),
+        MAY_HAVE("label", "Level?[]", "The likeliest class."),
+        MAY_HAVE("probability", "number?[][]", "[row][class]"),
+        MAY_HAVE("entropy", "number?[]", "For classes."),
+        MAY_HAVE("mutual_information", "number?[]", "The part of it that more data would shrink."),
+        MAY_HAVE("plausible", "boolean?[][]", "The conformal set: [row][class]."),
+        MAY_HAVE("log_density", "number?[]", "Where the table holds the target."),
+        MAY_HAVE("samples", "Level?[][]", "With noise: [sample][row]."),
+        MAY_HAVE("mean_samples", "number?[][] | number?[][][]",
+                 "Without: [sample][row], or [sample][row][class]."))},
+    {"Predictions", "A row's answer depends on no other row.", MEMBERS(
+        ALL_OF("Answer"),
+        HAS("level", "number", "Of `lower` and `upper`."),
+        MAY_HAVE("seed", "integer", "Of the samples."),
+        HAS("out_of_range", "boolean[]", "The row lies outside what was fitted."),
+        HAS("targets", "TargetPrediction{}", "By name."))},
+    {"ResultPage", "Some rows of a predict job's result.", MEMBERS(
+        ALL_OF("Predictions"),
+        HAS("offset", "integer", "Of the first row here, from 0."),
+        HAS("total_rows", "integer", NULL),
+        HAS("next", "integer?", "The `offset` that gives the next page."))},
+    {"Evaluation", "The scores of a table that holds its targets.", MEMBERS(
+        ALL_OF("Answer"),
+        HAS("targets", "Scores{}", "By name."))},
+
+    /* ---- The Open Inference Protocol ---- */
+    {"InferenceError", "An error under /v2, in the protocol's form.", MEMBERS(
+        HAS("error", "string", "The cause and the remedy."),
+        HAS("code", "string", "For programs."))},
+    {0},
+};
+/* clang-format on */

@@ -1,0 +1,36 @@
+/* The shapes of the JSON that the daemon sends and takes, in a short notation for JSON Schema:
+ *
+ *     string, integer, number, boolean, time, object, any, 'word'
+ *     Name            one of `named_shapes`
+ *     T?   T[]   T{}  T or null; a list of T; an object of T by name. So number?[] may hold nulls.
+ *     T | U           either
+ */
+#ifndef BNND_SERVER_SHAPES_H
+#define BNND_SERVER_SHAPES_H
+
+#include "server/formats/fields.h"
+
+typedef struct {
+    const char *name; /* NULL to take in all the members of the named shape `shape` */
+    const char *shape, *help;
+    bool optional; /* it may be absent */
+} shape_member;
+
+/* Each has just one of the members after `help`. */
+typedef struct {
+    const char *name, *help;
+    const shape_member *members; /* ends with a zeroed one */
+    const char *same_as;
+    const char *(*word)(int index); /* the strings that it may be, and then NULL */
+} named_shape;
+
+/* In replies.c. Ends with a zeroed one. */
+extern const named_shape named_shapes[];
+
+/* Each gives a new JSON Schema, or NULL if memory ran out. */
+json_t *schema_of_shape(const char *shape);
+json_t *schema_of_named(const named_shape *named);
+json_t *schema_of_field(const field_spec *field, bool in_query);
+json_t *schema_of_fields(const field_table *table);
+
+#endif
