@@ -48,6 +48,7 @@ static bnnd_density_spec density_spec_of(const bnnd_run_spec *spec) {
         .prior = spec->prior,
         .slots = spec->slots,
         .slot_count = spec->slot_count,
+        .chains = spec->plan->request.chains,
         .objective = spec->plan->stages[spec->stage].objective,
         .batch_rows = spec->plan->request.options.batch_size,
     };

@@ -101,8 +101,7 @@ static size_t place_slots(const bnnd_density_spec *spec, layout *out, slot_info 
         info.first_tile = info.batch_rows ? (int)tiles : info.source_tile;
         info.tiles = tiles_for(info.batch_rows ? info.batch_rows : rows->count);
         tiles += info.batch_rows ? (size_t)info.tiles : 0;
-        info.tiles_per_part =
-            out->plan->tiles_per_part(&context->device, spec->network, info.tiles);
+        info.tiles_per_part = out->plan->tiles_per_part(context, info.tiles);
         info.parts = CEIL_DIV(info.tiles, info.tiles_per_part);
 
         context->tiles = MAX(context->tiles, info.tiles);
@@ -117,7 +116,8 @@ static bnnd_status lay_out(bnnd_device *device, const bnnd_density_spec *spec, l
                            slot_info *infos, bnnd_error *err) {
     *out = (layout){.context = {.device = bnnd_device_describe(device),
                                 .problem = describe_problem(spec),
-                                .slots = spec->slot_count}};
+                                .slots = spec->slot_count,
+                                .chains = MAX(spec->chains, 1)}};
     for (int s = 0; s < spec->slot_count; s++)
         if (spec->slots[s].rows->count < 1)
             return FAIL(err, BNND_INVALID, "no_rows",
@@ -192,7 +192,7 @@ static void list_launches(bnnd_density *density, const bnnd_density_spec *spec,
                                                   b[PLAN_DATA]}});
     found->plan->gradient.add_launches(context, &density->launches);
     launch_list_add(&density->launches,
-                    (bnnd_launch){&bnnd_kernel_reduce, 1, threads,
+                    (bnnd_launch){&bnnd_kernel_reduce, 1, threads, sizeof(float) * threads,
                                   .buffers = {b[PLAN_PROBLEM], b[PLAN_SLOTS], prior,
                                               b[PLAN_PARTIALS], b[PLAN_PARTIAL_SUMS],
                                               b[PLAN_POINTS], b[PLAN_POSITIONS], b[GRADIENTS]}});

@@ -34,9 +34,8 @@ static bool is_best(const bnnd_device_info *device, const bnnd_network *network)
 
 /* Blocks are dealt to the parts in turn, so this only has to give a slot enough parts. One that is
  * dealt no block keeps the zeros that it was made with. */
-static int tiles_per_part(const bnnd_device_info *device, const bnnd_network *network, int tiles) {
-    (void)device;
-    return MAX(LAYERED_TILES, tiles / layered_parts(network));
+static int tiles_per_part(const plan_context *context, int tiles) {
+    return MAX(LAYERED_TILES, tiles / layered_parts(&context->problem.network));
 }
 
 static int forward_parts(const plan_context *context) {

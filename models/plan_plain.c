@@ -12,8 +12,8 @@ static bool can_run(const bnnd_device_info *device, const bnnd_network *network)
     return true;
 }
 
-static int tiles_per_part(const bnnd_device_info *device, const bnnd_network *network, int tiles) {
-    (void)device, (void)network;
+static int tiles_per_part(const plan_context *context, int tiles) {
+    (void)context;
     return CEIL_DIV(tiles, MOST_PARTS);
 }
 

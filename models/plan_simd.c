@@ -39,8 +39,8 @@ static bool is_best(const bnnd_device_info *device, const bnnd_network *network)
     return network->weights <= MOST_WEIGHTS || !device->blas[0];
 }
 
-static int tiles_per_part(const bnnd_device_info *device, const bnnd_network *network, int tiles) {
-    (void)device, (void)network;
+static int tiles_per_part(const plan_context *context, int tiles) {
+    (void)context;
     const int parts = MIN(CEIL_DIV(tiles, LEAST_TILES), MOST_PARTS);
     return ROUND_UP(CEIL_DIV(tiles, parts), SIMD_PASS_ROWS / BNND_TILE_ROWS);
 }

@@ -9,6 +9,10 @@ extern const bnnd_kernel bnnd_kernel_gradient_tiled, bnnd_kernel_forward_tiled;
 
 /* Below MOST_WEIGHTS, no offset overflows and a float division by a width is exact. */
 enum { LEAST_ROWS = 16, MOST_PARTS = 512, MOST_WEIGHTS = 1 << 17, SIGMA_ROOM = 3 };
+enum {
+    BLOCKS_PER_UNIT = 16, /* enough to keep it busy to the end of a launch */
+    MOST_TILES = 64, /* that a part takes for speed alone, as it sums their gradients in float */
+};
 
 static int take(int *next, int floats) {
     const int start = *next;
@@ -88,10 +92,12 @@ static void prepare(plan_context *context) {
     fit(&context->device, &problem->network, problem->noise_rows, &problem->tiled);
 }
 
-/* More parts fill the card from fewer chains, but one block has to add them all up. */
-static int tiles_per_part(const bnnd_device_info *device, const bnnd_network *network, int tiles) {
-    (void)device, (void)network;
-    return MAX((int)ceil(sqrt(tiles) / 4), CEIL_DIV(tiles, MOST_PARTS));
+/* More parts fill the card from fewer chains, but each loads the weights and writes a gradient,
+ * and one block has to add those up. */
+static int tiles_per_part(const plan_context *context, int tiles) {
+    const int least = MAX((int)ceil(sqrt(tiles) / 4), CEIL_DIV(tiles, MOST_PARTS));
+    const int parts_to_fill = CEIL_DIV(BLOCKS_PER_UNIT * context->device.units, context->chains);
+    return MAX(least, MIN(CEIL_DIV(tiles, parts_to_fill), MOST_TILES));
 }
 
 /* A thread for each patch of the widest layer. */

@@ -23,7 +23,7 @@ enum {
 typedef struct {
     bnnd_device_info device;
     problem_info problem;
-    int slots;
+    int slots, chains;
     int tiles;          /* the most that a slot has; in a forward pass, those of this call */
     int tiles_per_part; /* the most that a slot has */
     bnnd_buffer *buffers[PLAN_BUFFERS]; /* not yet made when work is being sized */
@@ -53,8 +53,8 @@ typedef struct {
     bool (*can_run)(const bnnd_device_info *device, const bnnd_network *network);
     bool (*is_best)(const bnnd_device_info *device, const bnnd_network *network);
     void (*prepare)(plan_context *context); /* adds to the problem; may be NULL */
-    /* Depends on one slot's shape alone, so that nothing else can change the order of its sums. */
-    int (*tiles_per_part)(const bnnd_device_info *device, const bnnd_network *network, int tiles);
+    /* Depends on the one fit alone, never on `slots`, so that nothing else can reorder its sums. */
+    int (*tiles_per_part)(const plan_context *context, int tiles);
     plan_pass gradient, forward;
     bool wants_blas;
 } network_plan;

@@ -21,6 +21,7 @@ typedef struct {
     const bnnd_device_prior *prior;
     const bnnd_slot *slots;
     int slot_count;
+    int chains; /* that the fit asked for, whichever of them run here; 0 for one */
     bnnd_objective objective;
     int batch_rows;   /* 0 for all of them */
     const char *plan; /* NULL for the best on this device; tests name another */

@@ -76,12 +76,12 @@ DEVICE int is_finite(double x) {
 
 DEVICE void copy(const chain *c, GLOBAL float *to, GLOBAL const float *from) {
     const int n = c->n;
-    FOR_EACH (i, n) to[i] = from[i];
+    SET_EACH(i, n, to[i], from[i]);
 }
 
 DEVICE void add_scaled(const chain *c, GLOBAL float *to, float factor, GLOBAL const float *from) {
     const int n = c->n;
-    FOR_EACH (i, n) to[i] += factor * from[i];
+    SET_EACH(i, n, to[i], to[i] + factor * from[i]);
 }
 
 DEVICE double dot(const chain *c, GLOBAL const float *a, GLOBAL const float *b) {

@@ -36,9 +36,9 @@ DEVICE blend measure(const chain *c) {
         const double ui = u[i], gi = g[i], zi = z[i];
         uu += ui * ui, ug += ui * gi, gg += gi * gi, uz += ui * zi, gz += gi * zi, zz += zi * zi;
     }
-    blend b = {0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0};
-    b.uu = block_sum(c->team, uu), b.ug = block_sum(c->team, ug), b.gg = block_sum(c->team, gg);
-    b.uz = block_sum(c->team, uz), b.gz = block_sum(c->team, gz), b.zz = block_sum(c->team, zz);
+    double sums[] = {uu, ug, gg, uz, gz, zz};
+    block_sums(c->team, sums, 6);
+    const blend b = {sums[0], sums[1], sums[2], sums[3], sums[4], sums[5], 1.0, 0.0, 0.0};
     return b;
 }
 
@@ -142,7 +142,7 @@ DEVICE void start_step(const chain *c, const metric *m, mclmc_state *s, blend b)
     GLOBAL const float *g = vector_of(c, FORCE), *z = vector_of(c, NOISE);
     const float of_u = (float)b.u, of_g = (float)b.g, of_z = (float)b.z;
     const int n = c->n;
-    FOR_EACH (i, n) u[i] = of_u * u[i] + of_g * g[i] + of_z * z[i];
+    SET_EACH(i, n, u[i], of_u * u[i] + of_g * g[i] + of_z * z[i]);
     drift(c, m, c->head.step_size, u);
 }
 

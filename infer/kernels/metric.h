@@ -73,7 +73,7 @@ DEVICE void whiten(const chain *c, const metric *m, GLOBAL const float *gradient
     if (is_dense(c)) {
         combine_lines(c, m->rows, gradient, out);
     } else {
-        FOR_EACH (i, n) out[i] = scale[i] * gradient[i];
+        SET_EACH(i, n, out[i], scale[i] * gradient[i]);
     }
 }
 
@@ -85,7 +85,7 @@ DEVICE void drift(const chain *c, const metric *m, float step, GLOBAL const floa
         combine_lines(c, m->columns, momentum, m->spare);
         add_scaled(c, position, step, m->spare);
     } else {
-        FOR_EACH (i, n) position[i] += step * scale[i] * momentum[i];
+        SET_EACH(i, n, position[i], position[i] + step * scale[i] * momentum[i]);
     }
 }
 
@@ -93,11 +93,9 @@ DEVICE void drift(const chain *c, const metric *m, float step, GLOBAL const floa
 DEVICE void add_moments(int n, int count, GLOBAL const float *x, GLOBAL double *mean,
                         GLOBAL double *squares) {
     const double share = 1.0 / count, memory = count > 1;
-    FOR_EACH (i, n) {
-        const double apart = x[i] - mean[i];
-        mean[i] += share * apart;
-        squares[i] = memory * squares[i] + (1.0 - share) * apart * apart;
-    }
+    SET_EACH(i, n, squares[i],
+             memory * squares[i] + (1.0 - share) * (x[i] - mean[i]) * (x[i] - mean[i]));
+    SET_EACH(i, n, mean[i], mean[i] + share * (x[i] - mean[i]));
 }
 
 /* Comes before the means take in the same draw. */

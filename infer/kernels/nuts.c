@@ -50,9 +50,9 @@ DEVICE int leaves_turn(const chain *c, GLOBAL const float *a, GLOBAL const float
         along_b += (double)both * b[i];
         sum[i] = both;
     }
-    along_a = block_sum(c->team, along_a);
-    along_b = block_sum(c->team, along_b);
-    return !(along_a > 0.0 && along_b > 0.0);
+    double along[] = {along_a, along_b};
+    block_sums(c->team, along, 2);
+    return !(along[0] > 0.0 && along[1] > 0.0);
 }
 
 /* Writes the sum of both runs, which may replace either's, and returns whether they turn back. */
@@ -73,13 +73,9 @@ DEVICE int runs_turn(const chain *c, run left, run right, GLOBAL float *sum) {
         p5 += right_and_one * end[i];
         sum[i] = whole;
     }
-    int onward = block_sum(c->team, p0) > 0.0;
-    onward &= block_sum(c->team, p1) > 0.0;
-    onward &= block_sum(c->team, p2) > 0.0;
-    onward &= block_sum(c->team, p3) > 0.0;
-    onward &= block_sum(c->team, p4) > 0.0;
-    onward &= block_sum(c->team, p5) > 0.0;
-    return !onward;
+    double p[] = {p0, p1, p2, p3, p4, p5};
+    block_sums(c->team, p, 6);
+    return !(p[0] > 0.0 && p[1] > 0.0 && p[2] > 0.0 && p[3] > 0.0 && p[4] > 0.0 && p[5] > 0.0);
 }
 
 /* Joins the new leaf with every half that it completes, and then stacks the result or, if it is the

@@ -5,6 +5,8 @@
 /* A rough fit weighs its squared errors by their own mean, but never as if that were under this. */
 #define LEAST_ROUGH_VARIANCE 1e-6f
 
+enum { PARTS_IN_FLIGHT = 8, MOST_COLUMN_THREADS = 8 };
+
 /* A parameter's values, and their gradient. */
 typedef struct {
     GLOBAL const float *w;
@@ -31,16 +33,37 @@ DEVICE void sum_partials(GLOBAL const float *partials, int parts, int apart, int
     }
 }
 
+/* The same for a block of many threads, which would wait for memory in each of those passes. It
+ * runs on into the zeros that pad a partial. */
+DEVICE void sum_partials_in_one_pass(GLOBAL const float *partials, int parts, int apart, int count,
+                                     GLOBAL float *gradient) {
+    const float_quad zero = {0.0f, 0.0f, 0.0f, 0.0f};
+    for (int i = 4 * THREAD; i < count; i += 4 * THREADS) {
+        float_quad sum = zero;
+        for (int first = 0; first < parts; first += PARTS_IN_FLIGHT) {
+            float_quad q[PARTS_IN_FLIGHT];
+            UNROLL
+            for (int p = 0; p < PARTS_IN_FLIGHT; p++) {
+                GLOBAL const float *from = partials + (long)(first + p) * apart + i;
+                q[p] = zero;
+                if (first + p < parts) q[p] = *(GLOBAL const float_quad *)from;
+            }
+            UNROLL
+            for (int p = 0; p < PARTS_IN_FLIGHT; p++)
+                sum.x += q[p].x, sum.y += q[p].y, sum.z += q[p].z, sum.w += q[p].w;
+        }
+        *(GLOBAL float_quad *)(gradient + i) = sum;
+    }
+}
+
 /* These return this thread's share of the log prior. */
 
 DEVICE double add_common_prior(int kind, float df, float loc, float scale, span s) {
     const float inverse = 1.0f / scale;
     double sum = 0.0;
-    FOR_EACH_SUM (i, s.count, sum) {
-        const float z = (s.w[i] - loc) * inverse;
-        s.g[i] += standard_prior(kind, df, z).slope * inverse;
-        sum += standard_prior(kind, df, z).value;
-    }
+    SET_EACH(i, s.count, s.g[i],
+             s.g[i] + standard_prior(kind, df, (s.w[i] - loc) * inverse).slope * inverse);
+    FOR_EACH_SUM (i, s.count, sum) sum += standard_prior(kind, df, (s.w[i] - loc) * inverse).value;
     return sum;
 }
 
@@ -64,27 +87,39 @@ DEVICE double add_learned_group(LOCAL double *team, float rate, float constant, 
     FOR_EACH_SUM (i, s.count, squares) squares += s.w[i] * s.w[i];
     const double spread = rate + 0.5 * block_sum(team, squares), shape = 1.0 + 0.5 * s.count;
     const float precision = (float)(shape / spread);
-    FOR_EACH (i, s.count) s.g[i] -= precision * s.w[i];
+    SET_EACH(i, s.count, s.g[i], s.g[i] - precision * s.w[i]);
     return THREAD == 0 ? constant - shape * log(spread) : 0.0;
 }
 
-/* The first layer, where each column is a group. */
-DEVICE double add_learned_columns(bnnd_layer layer, float constant, span s) {
+/* The first layer, where each column is a group. Where they are few, threads share each. */
+DEVICE double add_learned_columns(LOCAL float *shares, bnnd_layer layer, float constant, span s) {
     const float shape = 1.0f + 0.5f * (float)layer.outputs;
+    const int width = layer.inputs < THREADS ? layer.inputs : THREADS, column = THREAD % width;
+    const int sharing =
+        THREADS / width < MOST_COLUMN_THREADS ? THREADS / width : MOST_COLUMN_THREADS;
+    const int turn = THREAD / width, step = sharing * layer.inputs;
     double sum = 0.0;
-    for (int i = THREAD; i < layer.inputs; i += THREADS) {
+    for (int first = 0; first < layer.inputs; first += width) {
+        const int takes_part = turn < sharing && first + column < layer.inputs;
+        const int start = takes_part ? turn * layer.inputs + first + column : s.count;
         float squares = 0.0f;
-        for (int w = i; w < s.count; w += layer.inputs) squares += s.w[w] * s.w[w];
+        for (int w = start; w < s.count; w += step) squares += s.w[w] * s.w[w];
+        if (sharing > 1) {
+            shares[THREAD] = squares;
+            BARRIER();
+            squares = 0.0f;
+            for (int k = 0; k < sharing; k++) squares += shares[k * width + column];
+        }
         const float spread = learned_rate(layer, 0) + 0.5f * squares, precision = shape / spread;
-        for (int w = i; w < s.count; w += layer.inputs) s.g[w] -= precision * s.w[w];
-        sum += constant - (double)shape * real_log(spread);
+        for (int w = start; w < s.count; w += step) s.g[w] -= precision * s.w[w];
+        if (takes_part && turn == 0) sum += constant - (double)shape * real_log(spread);
     }
     return sum;
 }
 
-DEVICE double add_weight_priors(LOCAL double *team, GLOBAL const problem_info *problem,
-                                GLOBAL const prior_table *prior, GLOBAL const float *position,
-                                GLOBAL float *gradient) {
+DEVICE double add_weight_priors(LOCAL double *team, LOCAL float *shared,
+                                GLOBAL const problem_info *problem, GLOBAL const prior_table *prior,
+                                GLOBAL const float *position, GLOBAL float *gradient) {
     GLOBAL const bnnd_network *network = &problem->network;
     double sum = 0.0;
     for (int p = 0; p < 2 * network->layer_count; p++) {
@@ -103,7 +138,7 @@ DEVICE double add_weight_priors(LOCAL double *team, GLOBAL const problem_info *p
                  BNND_ROUGH_FIT) /* the mode of a learned scale is a collapse */
             sum += add_common_prior(BNND_PRIOR_NORMAL, 0.0f, 0.0f, 1.0f, s);
         else if (p == 0)
-            sum += add_learned_columns(layer, constant, s);
+            sum += add_learned_columns(shared, layer, constant, s);
         else
             sum += add_learned_group(team, learned_rate(layer, is_bias), constant, s);
     }
@@ -159,8 +194,11 @@ KERNEL(reduce, GLOBAL const problem_info *problem, GLOBAL const slot_info *slots
     const long first = (long)SLOT * problem->parts;
     const int weights = network->weights, rough = problem->objective == BNND_ROUGH_FIT;
 
-    sum_partials(partials + first * problem->partial_stride, slot->parts, problem->partial_stride,
-                 weights + problem->noise_rows, gradient);
+    const int apart = problem->partial_stride, count = weights + problem->noise_rows;
+    if (THREADS == 1)
+        sum_partials(partials + first * apart, slot->parts, apart, count, gradient);
+    else
+        sum_partials_in_one_pass(partials + first * apart, slot->parts, apart, count, gradient);
     double likelihood = 0.0;
     for (int part = THREAD; part < slot->parts; part += THREADS)
         likelihood += partial_sums[first + part];
@@ -169,13 +207,13 @@ KERNEL(reduce, GLOBAL const problem_info *problem, GLOBAL const slot_info *slots
         float variance = 0.0f;
         for (int t = 0; t < network->targets; t++)
             variance += rough_variance(slot, gradient[weights + t]) / (float)network->targets;
-        FOR_EACH (i, weights) gradient[i] /= variance;
+        SET_EACH(i, weights, gradient[i], gradient[i] / variance);
         likelihood = THREAD == 0 ? -0.5 * slot->total_weight * real_log(variance) : 0.0;
     }
     likelihood = block_sum(TEAM, likelihood);
     BARRIER();
 
-    double log_prior = add_weight_priors(TEAM, problem, prior, position, gradient);
+    double log_prior = add_weight_priors(TEAM, SHARED, problem, prior, position, gradient);
     if (!rough && network->sigma_source == BNND_SIGMA_CONSTANT) {
         const span sigma = {position + weights, gradient + weights, network->targets};
         log_prior += add_sigma_prior(problem, slot, prior, sigma);
