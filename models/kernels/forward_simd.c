@@ -3,7 +3,7 @@
 
 /* A request for one row is common. Processors run more of their narrowest vectors in a cycle than
  * of their widest, so up to four rows take those, and more units at a time to hide the latency. */
-enum { FEW_ROWS = 4, FEW_UNITS = 8 };
+enum { FEW_ROWS = 4, FEW_UNITS = 8, PREFETCH_FLOATS = 1024 };
 typedef float few __attribute__((vector_size(4 * FEW_ROWS), may_alias));
 
 /* Sums in the order of product_block, so that a row's outputs have the same bits either way. */
@@ -14,6 +14,8 @@ DEVICE void few_block(bnnd_layer layer, const float *draw, int unit, int units, 
     FULLY for (int u = 0; u < units; u++) sums[u] =
         (layer.bias < 0 ? 0.0f : draw[layer.bias + unit + u]) - (few){0};
     for (ptrdiff_t k = 0; k < layer.inputs; k++) {
+        /* Each weight is read once, and the processor does not foresee so many short streams. */
+        __builtin_prefetch(weights + k * units + PREFETCH_FLOATS);
         FULLY for (ptrdiff_t u = 0; u < units; u++) sums[u] +=
             weights[u * layer.inputs + k] * in[k];
     }
