@@ -21,7 +21,7 @@ ALL_CPPFLAGS = $(INCLUDES) -D_GNU_SOURCE $(CPPFLAGS)
 SANITIZE_FLAGS = $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 ALL_CFLAGS = -std=c11 -Wall -Wextra $(WERROR) -Wshadow -Wstrict-prototypes -pthread -fopenmp-simd \
 	$(SANITIZE_FLAGS) $(CFLAGS)
-LIBRARY_LIBS := -lm -ldl
+LIBRARY_LIBS := -lutf8proc -lm -ldl
 SERVER_LIBS = $(shell pkg-config --libs $(SERVER_PACKAGES)) -lcsv
 
 sources = $(sort $(shell find $(1) -name '*.c' -not -path '*/kernels/*' 2>/dev/null))

@@ -136,6 +136,9 @@ bnnd_status bnnd_encoding_learn(const bnnd_table *table, const bnnd_roles *roles
                               .weights = malloc(MAX(table->rows, 1) * sizeof(double)),
                               .scratch = malloc(MAX(table->rows, 1) * sizeof(double)),
                               .standardize = model->standardize,
+                              .adaptive = model->standardize && model->depth != 0 &&
+                                          model->prior.kind == BNND_PRIOR_AUTO &&
+                                          model->weight_priors[0].kind == BNND_PRIOR_UNSET,
                               .warnings = warnings};
     column_cast cast = {.targets = calloc(roles->targets.count, sizeof(const bnnd_column *)),
                         .features = calloc(table->column_count, sizeof(const bnnd_column *)),

@@ -11,6 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MOST_SORTED = 4093 };
+
 encoding_moments sample_moments(const encoding_sample *sample, const double *values) {
     encoding_moments m = {.low = INFINITY, .high = -INFINITY, .whole = true};
     const int64_t rows = sample->table->rows;
@@ -53,6 +55,17 @@ int64_t sample_distinct(const encoding_sample *sample, const double *values) {
     for (int64_t i = 0; i < count; i++)
         if (distinct == 0 || sorted[i] != sorted[distinct - 1]) sorted[distinct++] = sorted[i];
     return distinct;
+}
+
+int64_t sample_sorted(const encoding_sample *sample, const double *values, double except) {
+    double *sorted = sample->scratch;
+    int64_t count = 0;
+    for (int64_t row = 0; row < sample->table->rows; row++)
+        if (sample_has(sample, values, row) && values[row] != except) sorted[count++] = values[row];
+    const int64_t kept = MIN(count, MOST_SORTED);
+    for (int64_t i = 0; i < kept; i++) sorted[i] = sorted[i * count / kept];
+    qsort(sorted, kept, sizeof *sorted, compare_doubles);
+    return kept;
 }
 
 bnnd_status sample_levels(const encoding_sample *sample, const bnnd_column *column,

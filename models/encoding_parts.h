@@ -13,6 +13,7 @@ typedef struct {
     int64_t count;   /* rows not dropped */
     double *scratch; /* [table->rows] */
     bool standardize;
+    bool adaptive; /* may add a logarithm for a long tail, and pool rare levels */
     bnnd_notes *warnings;
 } encoding_sample;
 
@@ -31,6 +32,10 @@ encoding_moments sample_moments(const encoding_sample *sample, const double *val
 
 /* Sorts the distinct values into `sample->scratch`, and returns how many there are. */
 int64_t sample_distinct(const encoding_sample *sample, const double *values);
+
+/* Sorts a few thousand of the values, evenly spread over the rows and none equal to `except`, into
+ * `sample->scratch`, and returns how many. */
+int64_t sample_sorted(const encoding_sample *sample, const double *values, double except);
 
 /* The distinct values of a column as levels. More than BNND_MAX_LEVELS is an error. */
 bnnd_status sample_levels(const encoding_sample *sample, const bnnd_column *column,

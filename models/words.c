@@ -9,8 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <utf8proc.h>
 
-enum { COMPARED_CHARS = 64 };
+enum { COMPARED_CHARS = 64, LONGEST_DECOMPOSITION = 18, PAST_UNICODE = 0x110000 };
 
 /* Edits that turn `a` into `b`, a swap of neighbours counting as one (optimal string alignment). */
 static int edit_distance(const char *a, const char *b) {
@@ -50,51 +51,49 @@ const char *bnnd_nearest_name(const char *wanted, const char *const *known, int 
     return nearest.best;
 }
 
-/* Lower case for the Latin, Greek and Cyrillic alphabets. */
-static int fold_letter(int code) {
-    if (code >= 'A' && code <= 'Z') return code + 32;
-    if (code >= 0xC0 && code <= 0xDE && code != 0xD7) return code + 32;
-    if ((code >= 0x100 && code <= 0x137) || (code >= 0x14A && code <= 0x177)) return code | 1;
-    if ((code >= 0x139 && code <= 0x148) || (code >= 0x179 && code <= 0x17E))
-        return code + (code & 1);
-    if ((code >= 0x391 && code <= 0x3A9) || (code >= 0x410 && code <= 0x42F)) return code + 32;
-    if (code >= 0x400 && code <= 0x40F) return code + 80;
-    return code;
+/* Reads a word as Unicode's compatibility decomposition, case-folded, so that "É" typed as one
+ * character or as two is one letter. */
+typedef struct {
+    const utf8proc_uint8_t *at;
+    utf8proc_int32_t waiting[LONGEST_DECOMPOSITION];
+    int next, count;
+} folding_reader;
+
+static int next_code(folding_reader *reader) {
+    while (reader->next == reader->count) {
+        utf8proc_int32_t code = *reader->at;
+        if (code < 0x80) {
+            reader->at += code != 0;
+            return code >= 'A' && code <= 'Z' ? code - 'A' + 'a' : code;
+        }
+        const utf8proc_ssize_t size = utf8proc_iterate(reader->at, -1, &code);
+        if (size < 0) return PAST_UNICODE + *reader->at++;
+        reader->at += size;
+        reader->next = 0;
+        const utf8proc_ssize_t count = utf8proc_decompose_char(
+            code, reader->waiting, LONGEST_DECOMPOSITION,
+            UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE, NULL);
+        reader->count = count <= LONGEST_DECOMPOSITION ? (int)MAX(count, 0) : 0;
+    }
+    return reader->waiting[reader->next++];
 }
 
-static const char *skip_spaces(const char *at) {
-    for (;;) {
-        if (*at == ' ' || (*at >= '\t' && *at <= '\r'))
-            at++;
-        else if (at[0] == '\xC2' && at[1] == '\xA0')
-            at += 2;
-        else
-            return at;
+/* The next character that is not a space. `spaced` says whether any came before it. */
+static int next_letter(folding_reader *reader, bool *spaced) {
+    for (*spaced = false;; *spaced = true) {
+        const int code = next_code(reader);
+        if (code != ' ' && (code < '\t' || code > '\r')) return code;
     }
-}
-
-/* The next character in lower case; a run of spaces is one space, or nothing at the end. */
-static int next_folded(const char **cursor) {
-    const char *after_spaces = skip_spaces(*cursor);
-    if (after_spaces != *cursor) {
-        *cursor = after_spaces;
-        return *after_spaces ? ' ' : 0;
-    }
-    const unsigned char *at = (const unsigned char *)*cursor;
-    if ((at[0] & 0xE0) == 0xC0 && at[1]) {
-        *cursor += 2;
-        return fold_letter((at[0] & 0x1F) << 6 | (at[1] & 0x3F));
-    }
-    *cursor += at[0] != 0;
-    return at[0] < 0x80 ? fold_letter(at[0]) : 0x800 + at[0];
 }
 
 int bnnd_words_compare(const char *a, const char *b) {
-    a = skip_spaces(a);
-    b = skip_spaces(b);
-    for (;;) {
-        const int from_a = next_folded(&a), from_b = next_folded(&b);
+    folding_reader first = {.at = (const utf8proc_uint8_t *)a};
+    folding_reader second = {.at = (const utf8proc_uint8_t *)b};
+    for (bool begun = false;; begun = true) {
+        bool a_spaced, b_spaced;
+        const int from_a = next_letter(&first, &a_spaced), from_b = next_letter(&second, &b_spaced);
         if (from_a != from_b || from_a == 0) return from_a - from_b;
+        if (begun && a_spaced != b_spaced) return a_spaced - b_spaced;
     }
 }
 

@@ -35,6 +35,7 @@ typedef enum {
     BNND_INPUT_MISSING, /* 1 where the feature is missing, else 0 */
     BNND_INPUT_SINE,    /* of a date's phase in a cycle of `argument` seconds */
     BNND_INPUT_COSINE,
+    BNND_INPUT_LOG, /* asinh((value - origin) / width): linear near `origin`, then logarithmic */
     BNND_INPUT_KINDS
 } bnnd_input_kind;
 
@@ -45,6 +46,7 @@ typedef struct {
     bnnd_input_kind kind;
     int argument;
     double fill; /* the value where the feature is missing or an unseen level */
+    double origin, width;
 } bnnd_input;
 
 typedef struct {
@@ -63,7 +65,8 @@ typedef struct {
     bnnd_spelling spelling;
 } bnnd_encoding;
 
-/* Reads the model's `likelihood` (perhaps BNND_AUTO) and `standardize`. */
+/* The model may be unresolved. Only a network that learns its priors' scales gets the inputs that
+ * are there to help it; any other model gets one for each number and each level. */
 bnnd_status bnnd_encoding_learn(const bnnd_table *table, const bnnd_roles *roles,
                                 const bnnd_model *model, bnnd_encoding *out, bnnd_notes *warnings,
                                 bnnd_error *err);

@@ -17,7 +17,7 @@ void bnnd_nearest_offer(bnnd_nearest *nearest, const char *known);
 /* The same over an array, whose NULL entries are passed over. */
 const char *bnnd_nearest_name(const char *wanted, const char *const *known, int count);
 
-/* Orders UTF-8 words as strcmp does, but blind to letter case and to stray spaces. */
+/* Orders UTF-8 words, blind to letter case, stray spaces and how an accent is encoded. */
 int bnnd_words_compare(const char *a, const char *b);
 
 /* 1 for true, yes, on, t, y or 1 in any letter case, 0 for their opposites, else -1. */

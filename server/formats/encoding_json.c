@@ -11,8 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const input_kind_names[BNND_INPUT_KINDS] = {"value", "level", "missing", "sine",
-                                                               "cosine"};
+static const char *const input_kind_names[BNND_INPUT_KINDS] = {"value", "level",  "missing",
+                                                               "sine",  "cosine", "log"};
 static const char *const target_kind_names[] = {[BNND_TARGET_REAL] = "real",
                                                 [BNND_TARGET_POSITIVE] = "positive",
                                                 [BNND_TARGET_COUNT] = "count",
@@ -59,16 +59,26 @@ static json_t *targets_json(const bnnd_encoding *encoding) {
     return list;
 }
 
+/* Adds what only a logarithm has. Takes over `object`. */
+static json_t *with_logarithm(json_t *object, const bnnd_input *input) {
+    if (input->kind != BNND_INPUT_LOG ||
+        (json_object_set_new(object, "origin", json_real(input->origin)) == 0 &&
+         json_object_set_new(object, "width", json_real(input->width)) == 0))
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
 json_t *encoding_public_json(const bnnd_encoding *encoding) {
     json_t *inputs = json_array();
     for (int f = 0; f < encoding->feature_count; f++) {
         const bnnd_feature *feature = &encoding->features[f];
         for (int i = 0; i < feature->input_count; i++) {
             const bnnd_input *input = &encoding->inputs[feature->first_input + i];
-            inputs = json_with(inputs, json_pack("{s:o, s:f, s:f, s:o}", "name",
-                                                 json_of_string(input->name), "center",
-                                                 input->center, "scale", input->scale, "feature",
-                                                 json_of_string(feature->name)));
+            json_t *object = json_pack("{s:o, s:f, s:f, s:o}", "name", json_of_string(input->name),
+                                       "center", input->center, "scale", input->scale, "feature",
+                                       json_of_string(feature->name));
+            inputs = json_with(inputs, with_logarithm(object, input));
         }
     }
     return json_pack("{s:o, s:o}", "inputs", inputs, "targets", targets_json(encoding));
@@ -78,11 +88,11 @@ static json_t *feature_json(const bnnd_encoding *encoding, const bnnd_feature *f
     json_t *inputs = json_array();
     for (int i = 0; i < feature->input_count; i++) {
         const bnnd_input *input = &encoding->inputs[feature->first_input + i];
-        inputs = json_with(inputs,
-                           json_pack("{s:o, s:f, s:f, s:s, s:i, s:f}", "name",
-                                     json_of_string(input->name), "center", input->center, "scale",
-                                     input->scale, "kind", input_kind_names[input->kind],
-                                     "argument", input->argument, "fill", input->fill));
+        json_t *object = json_pack("{s:o, s:f, s:f, s:s, s:i, s:f}", "name",
+                                   json_of_string(input->name), "center", input->center, "scale",
+                                   input->scale, "kind", input_kind_names[input->kind], "argument",
+                                   input->argument, "fill", input->fill);
+        inputs = json_with(inputs, with_logarithm(object, input));
     }
     return json_pack("{s:o, s:s, s:o, s:f, s:f, s:o}", "name", json_of_string(feature->name),
                      "type", bnnd_column_type_names[feature->type], "levels",
@@ -163,9 +173,15 @@ static bnnd_status read_input(const json_t *json, bnnd_input *out, bnnd_error *e
     const double argument = number_at(json, "argument");
     const bool is_cycle = kind == BNND_INPUT_SINE || kind == BNND_INPUT_COSINE;
     REQUIRE(kind >= 0 && argument >= is_cycle && argument <= INT32_MAX, "inputs");
-    *out = (bnnd_input){NULL,          number_at(json, "center"), number_at(json, "scale"), kind,
-                        (int)argument, number_at(json, "fill")};
+    *out = (bnnd_input){.center = number_at(json, "center"),
+                        .scale = number_at(json, "scale"),
+                        .kind = kind,
+                        .argument = (int)argument,
+                        .fill = number_at(json, "fill"),
+                        .origin = number_at(json, "origin"),
+                        .width = number_at(json, "width")};
     REQUIRE(!isnan(out->center) && out->scale > 0 && !isnan(out->fill), "inputs");
+    REQUIRE(kind != BNND_INPUT_LOG || (!isnan(out->origin) && out->width > 0), "inputs");
     return read_string(json, "name", false, &out->name, err);
 }
 

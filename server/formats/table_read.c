@@ -133,13 +133,24 @@ static bnnd_status read_cells(table_scan *scan, span file, table_draft *draft, b
     return finish(draft, spelling, out, err);
 }
 
+/* A table pasted from Markdown or a chat. The line breaks stay, so that lines keep their numbers.
+ */
+static span without_code_fence(span text) {
+    span inside = span_trim(text);
+    if (!span_take(&inside, "```") || !span_take_last(&inside, "```")) return text;
+    while (inside.at < inside.end && *inside.at != '\n' && *inside.at != '\r') inside.at++;
+    return inside;
+}
+
 static bnnd_status read_bytes(span bytes, table_draft *draft, bnnd_table *out, bnnd_error *err) {
     if (is_npy(bytes)) return read_cells(scan_npy, bytes, draft, out, err);
     span text;
     char *copy;
     bnnd_status status = charset_decode(bytes, &text, &copy, draft->warnings, err);
-    if (status == BNND_OK)
+    if (status == BNND_OK) {
+        text = without_code_fence(text);
         status = read_cells(is_json(text) ? scan_json : scan_delimited, text, draft, out, err);
+    }
     free(copy);
     return status;
 }

@@ -7,6 +7,7 @@
 #include <math.h>
 
 enum { MINUTE = 60, HOUR = 3600, DAY = 86400, LONGEST_DATE = 64 };
+enum { SPREADSHEET_1970 = 25569 }; /* spreadsheets count days from 30 December 1899 */
 
 static const char *const months[] = {"january",   "february", "march",    "april",
                                      "may",       "june",     "july",     "august",
@@ -186,6 +187,7 @@ double date_seconds(const written_date *date, bnnd_date_order order) {
 double date_of_number(double number) {
     const bool whole = number == floor(number);
     if (whole && number >= 1000 && number <= 9999) return midnight((int)number, 1, 1);
+    if (number >= 1e4 && number < 1e5) return round((number - SPREADSHEET_1970) * DAY);
     if (whole && number >= 1e7 && number < 3e7) {
         const int digits = (int)number;
         return midnight(digits / 10000, digits / 100 % 100, digits % 100);

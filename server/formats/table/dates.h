@@ -18,8 +18,8 @@ bool date_parse(span text, written_date *out);
 /* Seconds since 1970, or NaN if there is no such day. `order` serves where the date has none. */
 double date_seconds(const written_date *date, bnnd_date_order order);
 
-/* A number that is known to be a date: 2020, 20200403, or Unix time in seconds, or in milli-,
- * micro- or nanoseconds. NaN for any other. */
+/* A number that is known to be a date: 2020, 20200403, a spreadsheet's 43924, or Unix time in
+ * seconds, or in milli-, micro- or nanoseconds. NaN for any other. */
 double date_of_number(double number);
 
 #endif

@@ -4,10 +4,10 @@
 #include "bnnd/limits.h"
 #include "bnnd/util.h"
 #include "bnnd/words.h"
-#include "server/formats/table/numbers.h"
 
-#include <math.h>
 #include <stdlib.h>
+
+enum { ROWS_CLEARED_AT_ONCE = 512 };
 
 static bool names_match(const char *a, const char *b, bool exactly) {
     return a && (exactly ? strcmp(a, b) : bnnd_words_compare(a, b)) == 0;
@@ -44,19 +44,13 @@ bool fit_reads(const bnnd_encoding *fit, const char *name) {
     return take_fit_role(fit, name, &(column_draft){0});
 }
 
-static bool lists_name(const comma_list *list, const char *name) {
-    for (int i = 0; i < list->count; i++)
-        if (names_match(list->items[i], name, false)) return true;
-    return names_match(list->whole, name, false); /* a name may have commas of its own */
-}
-
 static bnnd_status assign_type(const table_settings *settings, column_draft *column,
                                bnnd_error *err) {
     column->type = BNND_AUTO;
     column->ignored = settings->fit && !take_fit_role(settings->fit, column->name, column);
     const char *claimed = NULL;
     for (int type = 0; type < BNND_COLUMN_TEXT; type++) {
-        if (!lists_name(&settings->typed[type], column->name)) continue;
+        if (!comma_list_has(&settings->typed[type], column->name)) continue;
         const char *option = option_for_type(type);
         if (claimed)
             return FAIL_FIELD(err, option,
@@ -127,7 +121,7 @@ bnnd_status draft_add_column(table_draft *draft, span name, int64_t line, bnnd_e
                              .unnamed = span_size(name) == 0,
                              .values = malloc(MAX(draft->capacity, 1) * sizeof(double))};
     if (!column->name || !column->values) return FAIL_MEMORY(err);
-    for (int64_t row = 0; row < draft->rows; row++) column->values[row] = NAN;
+    for (int64_t row = 0; row < draft->cleared; row++) column->values[row] = NAN;
     TRY(assign_type(draft->settings, column, err));
     return register_name(draft, line, err);
 }
@@ -168,11 +162,20 @@ static bnnd_status grow_rows(table_draft *draft, bnnd_error *err) {
     return BNND_OK;
 }
 
+/* Memory is touched only a little ahead of the rows, so that spare capacity costs none. */
+static bnnd_status clear_rows(table_draft *draft, bnnd_error *err) {
+    if (draft->cleared == draft->capacity) TRY(grow_rows(draft, err));
+    const int64_t end = MIN(draft->cleared + ROWS_CLEARED_AT_ONCE, draft->capacity);
+    for (int c = 0; c < draft->column_count; c++)
+        for (int64_t row = draft->cleared; row < end; row++) draft->columns[c].values[row] = NAN;
+    draft->cleared = end;
+    return BNND_OK;
+}
+
 bnnd_status draft_reach_row(table_draft *draft, int64_t row, int64_t line, bnnd_error *err) {
     if (row < draft->rows) return BNND_OK;
     TRY(check_size(row + 1, draft->column_count, err));
-    if (row == draft->capacity) TRY(grow_rows(draft, err));
-    for (int c = 0; c < draft->column_count; c++) draft->columns[c].values[row] = NAN;
+    if (row == draft->cleared) TRY(clear_rows(draft, err));
     draft->lines[draft->rows++] = line;
     return BNND_OK;
 }
@@ -184,7 +187,7 @@ static bool takes_cells(const table_draft *draft, const column_draft *column) {
 static bnnd_status put_word(column_draft *column, int64_t row, span text, bnnd_level_type type,
                             bnnd_error *err) {
     column->verbatim = true;
-    column->stale |= column->has_numbers;
+    column->stale |= column->has_plain_cells;
     const int index = dictionary_add(&column->words, text, type, row);
     if (index < 0) return FAIL_MEMORY(err);
     column->values[row] = index;
@@ -196,25 +199,24 @@ bnnd_status draft_put_text(const table_draft *draft, column_draft *column, int64
     if (!takes_cells(draft, column)) return BNND_OK;
     const table_settings *settings = draft->settings;
     if (settings->missing.whole && settings_is_missing(settings, cell)) return BNND_OK;
-    double value;
-    if (!column->verbatim && !draft->from_json && number_plain(cell, &value, &column->marks) &&
-        isfinite(value)) {
-        column->values[row] = value;
-        column->has_numbers = true;
-        return BNND_OK;
+    if (!column->verbatim && !draft->from_json) {
+        const plain_number number = number_opening(cell, true);
+        if ((size_t)number.size == span_size(cell) && draft_put_plain(draft, column, row, number))
+            return BNND_OK;
     }
     if (settings_is_missing(settings, cell)) return BNND_OK;
-    return put_word(column, row, cell, BNND_LEVEL_STRING, err);
+    if (column->verbatim || !is_placeholder(cell))
+        return put_word(column, row, cell, BNND_LEVEL_STRING, err);
+    /* Counted for the warning, while its cell stays missing. */
+    column->has_plain_cells = true;
+    return dictionary_add(&column->words, cell, BNND_LEVEL_STRING, row) < 0 ? FAIL_MEMORY(err)
+                                                                            : BNND_OK;
 }
 
 bnnd_status draft_put_number(const table_draft *draft, column_draft *column, int64_t row,
                              double value, bnnd_error *err) {
     if (!takes_cells(draft, column) || isnan(value)) return BNND_OK;
-    if (!column->verbatim && isfinite(value)) {
-        column->values[row] = value;
-        column->has_numbers = true;
-        return BNND_OK;
-    }
+    if (draft_put_plain(draft, column, row, (plain_number){value, .size = 1})) return BNND_OK;
     char text[BNND_NUMBER_CHARS];
     const span word = span_of(bnnd_number_word(value, text));
     if (settings_is_missing(draft->settings, word)) return BNND_OK;
@@ -232,10 +234,10 @@ bool draft_begin_rescan(table_draft *draft) {
     for (int c = 0; c < draft->column_count; c++) {
         column_draft *column = &draft->columns[c];
         column->rows_given = 0;
-        column->stale &= column->has_numbers;
+        column->stale &= column->has_plain_cells;
         if (!column->stale) continue;
         draft->rescanning = column->verbatim = true;
-        column->has_numbers = false;
+        column->has_plain_cells = false;
         column->marks = 0;
         dictionary_free(&column->words);
         for (int64_t row = 0; row < draft->rows; row++) column->values[row] = NAN;

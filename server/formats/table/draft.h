@@ -1,14 +1,18 @@
 /* A table while it is read. Every format puts its cells here, and types are settled at the end,
  * from all of them.
  *
- * A column holds numbers for as long as every cell is a plain number, which is the fast and usual
- * case. At its first word it turns `verbatim`, and holds indices into its dictionary. If it had
- * numbers by then it is `stale`, and the file is scanned again to get them as they were written. */
+ * A column holds numbers for as long as every cell is a plain number or a placeholder, which is the
+ * fast and usual case. At its first other word it turns `verbatim`, and holds indices into its
+ * dictionary. If it had cells by then it is `stale`, and the file is scanned again to get them as
+ * they were written. */
 #ifndef BNND_TABLE_DRAFT_H
 #define BNND_TABLE_DRAFT_H
 
 #include "server/formats/table/dictionary.h"
+#include "server/formats/table/numbers.h"
 #include "server/formats/table/settings.h"
+
+#include <math.h>
 
 typedef struct {
     char *name;
@@ -19,10 +23,10 @@ typedef struct {
     bool lenient;             /* a word among its numbers is missing, not an error */
     bool ignored;             /* the fit has no use for it */
     bool verbatim, stale;
-    bool has_numbers;
-    unsigned marks;     /* what its numbers show of the decimal mark */
-    int64_t rows_given; /* one more than the last row that JSON gave it */
-    double *values;     /* NaN where missing */
+    bool has_plain_cells; /* cells that were taken before it turned verbatim */
+    unsigned marks;       /* what its numbers show of the decimal mark */
+    int64_t rows_given;   /* one more than the last row that JSON gave it */
+    double *values;       /* NaN where missing */
     table_dictionary words;
     bnnd_levels levels;
 } column_draft;
@@ -38,7 +42,7 @@ typedef struct {
     column_draft *columns;
     table_dictionary names; /* of the columns; `first_row` is the index of the first so named */
     table_dictionary keys;  /* of JSON, one for each column */
-    int64_t rows, capacity;
+    int64_t rows, cleared, capacity; /* cells below `cleared` are NaN until they are given */
     int64_t *lines;
 } table_draft;
 
@@ -62,6 +66,18 @@ bnnd_status draft_put_number(const table_draft *draft, column_draft *column, int
                              double value, bnnd_error *err);
 bnnd_status draft_put_truth(const table_draft *draft, column_draft *column, int64_t row, bool value,
                             bnnd_error *err);
+
+/* The fast way for a cell that is a plain number. If false, the cell is to be put as text. */
+static inline bool draft_put_plain(const table_draft *draft, column_draft *column, int64_t row,
+                                   plain_number number) {
+    if (number.size == 0 || column->verbatim || column->ignored || isinf(number.value))
+        return false;
+    if (draft->rescanning) return true;
+    column->values[row] = number.value;
+    column->marks |= number.marks;
+    column->has_plain_cells = true;
+    return true;
+}
 
 /* Empties the stale columns for another scan. False if there are none. */
 bool draft_begin_rescan(table_draft *draft);

@@ -11,19 +11,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { LONGEST_NUMBER = 400, DIGITS_IN_64_BITS = 19 };
+enum { LONGEST_NUMBER = 400, DIGITS_IN_64_BITS = 19, LAST_WIDE_POWER = 27 };
 
-static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
-                                1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
-enum { LAST_POWER = COUNT_OF(powers) - 1, LAST_WIDE_POWER = 27 };
+const double exact_powers[LAST_POWER + 1] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                             1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                             1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
 
 /* The 17 digits that pandas writes need 64 bits. Rounding that result again to a double goes wrong
  * only if it lies just halfway between two doubles. */
 static bool scale_wide(uint64_t digits, int exponent, double *value) {
     const int size = abs(exponent), first = MIN(size, LAST_POWER);
     if (LDBL_MANT_DIG < 64 || size > LAST_WIDE_POWER) return false;
-    const long double power = (long double)powers[first] * powers[size - first];
+    const long double power = (long double)exact_powers[first] * exact_powers[size - first];
     const long double wide = exponent < 0 ? digits / power : digits * power;
     *value = (double)wide;
     const long double mirrored = wide + (wide - *value);
@@ -45,67 +44,42 @@ static double scale(span mantissa, uint64_t digits, int count, int exponent) {
         count -= *at == '0';
     if (count > DIGITS_IN_64_BITS) return scale_slowly(mantissa, exponent);
     if (digits <= UINT64_C(1) << DBL_MANT_DIG && abs(exponent) <= LAST_POWER)
-        return exponent < 0 ? (double)digits / powers[-exponent]
-                            : (double)digits * powers[exponent];
+        return exponent < 0 ? (double)digits / exact_powers[-exponent]
+                            : (double)digits * exact_powers[exponent];
     double value;
     return scale_wide(digits, exponent, &value) ? value : scale_slowly(mantissa, exponent);
 }
 
-static int take_digits(span *text, uint64_t *digits) {
-    const char *const start = text->at;
-    const char *at = start;
-    uint64_t sum = *digits;
-    for (; at < text->end && is_digit(*at); at++) sum = 10 * sum + (uint64_t)(*at - '0');
-    *digits = sum;
-    text->at = at;
-    return (int)(at - start);
-}
-
-static bool take_sign(span *text) {
-    if (text->at == text->end) return false;
-    const bool negative = *text->at == '-';
-    text->at += negative | (*text->at == '+');
-    return negative;
-}
-
-static bool read_exponent(span text, int *exponent) {
-    if (*text.at != 'e' && *text.at != 'E') return false;
-    text.at++;
-    const bool negative = take_sign(&text);
+/* Leaves the text alone unless a whole exponent is there. */
+static int take_exponent(span *text) {
+    span rest = *text;
+    if (!span_take(&rest, "e") && !span_take(&rest, "E")) return 0;
+    const bool negative = take_sign(&rest);
     uint64_t size = 0;
-    const int count = take_digits(&text, &size);
-    if (count == 0 || count > 6 || text.at != text.end) return false;
-    *exponent = negative ? -(int)size : (int)size;
-    return true;
+    const size_t count = take_digits(&rest, &size);
+    if (count == 0 || count > 6) return 0;
+    *text = rest;
+    return negative ? -(int)size : (int)size;
 }
 
-/* Reads the text times ten to the power of `shift`. */
-static inline bool read_plain(span text, int shift, double *value, unsigned *marks) {
-    if (span_size(text) > LONGEST_NUMBER) return false;
-    const bool negative = take_sign(&text);
-    const char *const start = text.at;
-    uint64_t digits = 0;
-    const int whole = take_digits(&text, &digits);
-    char mark = 0;
-    if (text.at < text.end && (*text.at == '.' || *text.at == ',')) mark = *text.at++;
-    const int fraction = take_digits(&text, &digits);
-    int exponent = 0;
-    const bool has_more = text.at < text.end;
-    if (whole + fraction == 0 || (has_more && !read_exponent(text, &exponent))) return false;
-    if (mark == ',' && fraction == 0) return false;
-
-    const bool like_thousands =
-        fraction == 3 && whole >= 1 && whole <= 3 && *start != '0' && !has_more;
-    if (mark == '.') *marks |= like_thousands ? MAYBE_DOT : SURELY_DOT;
-    if (mark == ',') *marks |= like_thousands ? MAYBE_COMMA : SURELY_COMMA;
-    const double size =
-        scale((span){start, text.at}, digits, whole + fraction, exponent - fraction + shift);
-    *value = copysign(size, 0.5 - negative);
-    return true;
+plain_number number_finish(plain_number number, span mantissa, const char *end, uint64_t digits,
+                           size_t count, int exponent) {
+    if (count > LONGEST_NUMBER) return (plain_number){0};
+    span rest = {mantissa.end, end};
+    exponent += take_exponent(&rest);
+    number.value = copysign(scale(mantissa, digits, (int)count, exponent), number.value);
+    number.size += (int)(rest.at - mantissa.end);
+    if (rest.at > mantissa.end && number.marks == MAYBE_DOT) number.marks = SURELY_DOT;
+    if (rest.at > mantissa.end && number.marks == MAYBE_COMMA) number.marks = SURELY_COMMA;
+    return number;
 }
 
 bool number_plain(span text, double *value, unsigned *marks) {
-    return read_plain(text, 0, value, marks);
+    const plain_number number = number_opening(text, true);
+    if (number.size == 0 || (size_t)number.size != span_size(text)) return false;
+    *value = number.value;
+    *marks |= number.marks;
+    return true;
 }
 
 static bool take_any(span *text, const char *const *words, int count) {
@@ -153,18 +127,18 @@ bool number_styled(span text, char decimal, double *value) {
     if (negative && !span_take_last(&text, ")")) return false;
     negative = negative || take_minus(&text);
     text = without_currency(text);
-    negative = negative || take_minus(&text);
-    const int shift = span_take_last(&text, "%") ? -2 : 0;
+    negative = negative || take_minus(&text) || span_take_last(&text, "-");
+    const bool percent = span_take_last(&text, "%");
     text = span_trim(text);
 
     if (span_is_like(text, "inf") || span_is_like(text, "infinity") || span_is(text, "∞")) {
         *value = INFINITY;
     } else {
         if (text.at == text.end || (!is_digit(*text.at) && *text.at != decimal)) return false;
-        char plain[LONGEST_NUMBER];
-        const char *const end = ungroup(text, decimal, plain);
+        char plain[LONGEST_NUMBER + sizeof "e-2"], *end = ungroup(text, decimal, plain);
+        if (end && percent) end = stpcpy(end, "e-2"); /* which rounds once, unlike a division */
         unsigned marks = 0;
-        if (!end || !read_plain((span){plain, end}, shift, value, &marks)) return false;
+        if (!end || !number_plain((span){plain, end}, value, &marks)) return false;
     }
     if (negative) *value = -*value;
     return true;

@@ -1,5 +1,6 @@
-/* Cuts delimited text into records. A line with no quoted cell, which is nearly every line of a
- * large table, is cut where it lies; any other goes to libcsv. */
+/* Cuts delimited text into records. Nearly every line of a large table is cut where it lies, and a
+ * number is read as its end is found. A line with a quote or a line break inside a cell goes to
+ * libcsv. */
 #include "server/formats/table/records.h"
 
 #include "bnnd/limits.h"
@@ -31,16 +32,25 @@ static span take_line(record_reader *reader) {
     return line;
 }
 
-static bool add_cell(record_reader *reader, span cell) {
+static bool grow_cells(record_reader *reader) {
+    const int capacity = MAX(2 * reader->capacity, 32);
+    span *cells = realloc(reader->cells, capacity * sizeof *cells);
+    if (!cells) return false;
+    reader->cells = cells;
+    plain_number *numbers = realloc(reader->numbers, capacity * sizeof *numbers);
+    if (!numbers) return false;
+    reader->numbers = numbers;
+    reader->capacity = capacity;
+    return true;
+}
+
+static inline bool add_cell(record_reader *reader, span cell, plain_number number) {
     if (reader->count == reader->capacity) {
         if (reader->count >= MOST_CELLS) return true;
-        const int capacity = MAX(2 * reader->capacity, 32);
-        span *cells = realloc(reader->cells, capacity * sizeof *cells);
-        if (!cells) return false;
-        reader->cells = cells;
-        reader->capacity = capacity;
+        if (!grow_cells(reader)) return false;
     }
-    reader->cells[reader->count++] = cell;
+    reader->cells[reader->count] = cell;
+    reader->numbers[reader->count++] = number;
     return true;
 }
 
@@ -48,24 +58,44 @@ static bool splits_at_spaces(int delimiter) {
     return delimiter == ' ' || delimiter == DELIMITER_WIDE_GAP;
 }
 
-static const char *find_gap(span line, int delimiter) {
-    for (const char *at = line.at; at < line.end; at++)
-        if (*at == '\t' || (*at == ' ' && (delimiter == ' ' || at[1] == ' '))) return at;
-    return NULL;
+static const char *find_stop(span line, int delimiter) {
+    if (!splits_at_spaces(delimiter)) {
+        const char *stop = memchr(line.at, delimiter, span_size(line));
+        return stop ? stop : line.end;
+    }
+    const char *at = line.at; /* the line is trimmed, so no space is its last byte */
+    while (at < line.end && *at != '\t' && (*at != ' ' || (delimiter != ' ' && at[1] != ' '))) at++;
+    return at;
 }
 
-typedef enum { CUT, CUT_NEEDS_QUOTES, CUT_NO_MEMORY } cut_result;
+/* Cuts off the cell that opens the line, and returns where it stops; NULL if it needs libcsv. */
+static const char *cut_cell(span line, int delimiter, span *cell) {
+    const char *stop = find_stop(line, delimiter);
+    *cell = span_trim((span){line.at, stop});
+    if (!span_take(cell, "\"")) return stop;
+    const char *closing = memchr(cell->at, '"', line.end - cell->at);
+    if (!closing || (closing + 1 < line.end && closing[1] != delimiter)) return NULL;
+    *cell = span_trim((span){cell->at, closing});
+    return closing + 1;
+}
+
+typedef enum { CUT, CUT_NEEDS_LIBCSV, CUT_NO_MEMORY } cut_result;
 
 static cut_result cut_in_place(record_reader *reader, span line) {
-    const bool spaced = splits_at_spaces(reader->delimiter);
+    const int delimiter = reader->delimiter;
+    const bool spaced = splits_at_spaces(delimiter), ends_numbers = !strchr(".+-", delimiter);
     for (;;) {
         if (spaced) line = span_trim(line);
-        const char *stop = spaced ? find_gap(line, reader->delimiter)
-                                  : memchr(line.at, reader->delimiter, span_size(line));
-        const span cell = span_trim((span){line.at, stop ? stop : line.end});
-        if (cell.at < cell.end && *cell.at == '"') return CUT_NEEDS_QUOTES;
-        if (!add_cell(reader, cell)) return CUT_NO_MEMORY;
-        if (!stop) return CUT;
+        plain_number number = number_opening(line, delimiter != ',');
+        const char *stop = line.at + number.size;
+        span cell = {line.at, stop};
+        if (stop < line.end && (*stop != delimiter || !ends_numbers)) {
+            number.size = 0;
+            stop = cut_cell(line, delimiter, &cell);
+            if (!stop) return CUT_NEEDS_LIBCSV;
+        }
+        if (!add_cell(reader, cell, number)) return CUT_NO_MEMORY;
+        if (stop == line.end) return CUT;
         line.at = stop + 1;
     }
 }
@@ -118,7 +148,7 @@ static bnnd_status cut_quoted(record_reader *reader, span line, bnnd_error *err)
     reader->count = 0;
     for (size_t at = 0; at < reader->unquoted.size;) {
         const span cell = span_of(reader->unquoted.bytes + at);
-        if (!add_cell(reader, span_trim(cell))) return FAIL_MEMORY(err);
+        if (!add_cell(reader, span_trim(cell), (plain_number){0})) return FAIL_MEMORY(err);
         at += span_size(cell) + 1;
     }
     return BNND_OK;
@@ -142,11 +172,11 @@ bnnd_status records_next(record_reader *reader, bnnd_error *err) {
         if (is_rule(line)) continue;
         const cut_result result = cut_in_place(reader, line);
         if (result == CUT_NO_MEMORY) return FAIL_MEMORY(err);
-        if (result == CUT_NEEDS_QUOTES) TRY(cut_quoted(reader, line, err));
+        if (result == CUT_NEEDS_LIBCSV) TRY(cut_quoted(reader, line, err));
         reader->used = reader->count;
         while (reader->used > 0 && span_size(reader->cells[reader->used - 1]) == 0) reader->used--;
         /* In a table of one column, "" is how pandas tells a missing value from an empty line. */
-        if (reader->used > 0 || (result == CUT_NEEDS_QUOTES && reader->delimiter == DELIMITER_NONE))
+        if (reader->used > 0 || (reader->delimiter == DELIMITER_NONE && span_has(line, '"')))
             return BNND_OK;
         reader->after_blank = true;
         reader->hollow += reader->count > 1;
@@ -157,5 +187,6 @@ bnnd_status records_next(record_reader *reader, bnnd_error *err) {
 
 void records_free(record_reader *reader) {
     free(reader->cells);
+    free(reader->numbers);
     text_free(&reader->unquoted);
 }

@@ -3,7 +3,7 @@
 #define BNND_TABLE_RECORDS_H
 
 #include "bnnd/error.h"
-#include "server/formats/table/span.h"
+#include "server/formats/table/numbers.h"
 #include "server/formats/text.h"
 
 /* Set `rest`, `next_line` and `delimiter`, and zero all else. */
@@ -16,10 +16,11 @@ typedef struct {
     const char *start;
     int64_t line;
     span *cells;
-    int count;        /* 0 at the end of the text */
-    int used;         /* `count`, less the empty cells at the end */
-    bool after_blank; /* an empty row came before it */
-    int64_t hollow;   /* rows of separators alone that came before it */
+    plain_number *numbers; /* for each cell; of size 0 unless cutting found it to be one */
+    int count;             /* 0 at the end of the text */
+    int used;              /* `count`, less the empty cells at the end */
+    bool after_blank;      /* an empty row came before it */
+    int64_t hollow;        /* rows of separators alone that came before it */
 
     int capacity;
     text_buffer unquoted;

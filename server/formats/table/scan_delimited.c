@@ -86,29 +86,68 @@ static void warn_of_skipped(const table_draft *draft, skipped_lines skipped, con
                    skipped.count, skipped.count == 1 ? "" : "s", what, where, skipped.line);
 }
 
+static bool is_labelled_total(const record_reader *record) {
+    const span label = record->cells[0];
+    return span_is_like(label, "total") || span_is_like(label, "totals") ||
+           span_is_like(label, "total:") || span_is_like(label, "grand total") ||
+           span_is_like(label, "sum");
+}
+
+static bool is_last(const record_reader *record) {
+    const char *at = record->rest.at;
+    while (at < record->rest.end && ((unsigned char)*at <= ' ' || *at == record->delimiter)) at++;
+    return at == record->rest.end;
+}
+
+/* A spreadsheet's last row may add up the others. A label that came before is a level, and a table
+ * to predict keeps every row, so that the answers line up with it. */
+static bool is_total(const record_reader *record, const table_draft *draft, int64_t row,
+                     int64_t *labelled) {
+    if (record->numbers[0].size > 0 || !is_labelled_total(record)) return false;
+    return ++*labelled == 1 && row > 1 && record->used > 1 && is_last(record) &&
+           !draft->settings->fit &&
+           !comma_list_has(&draft->settings->typed[BNND_COLUMN_CATEGORY], draft->columns[0].name);
+}
+
+static bnnd_status put_row(const record_reader *record, table_draft *draft, int64_t row,
+                           bnnd_error *err) {
+    TRY(draft_reach_row(draft, row, record->line, err));
+    for (int c = 0; c < record->used; c++)
+        if (!draft_put_plain(draft, &draft->columns[c], row, record->numbers[c]))
+            TRY(draft_put_text(draft, &draft->columns[c], row, record->cells[c], err));
+    return BNND_OK;
+}
+
+static void skip_line(skipped_lines *skipped, const record_reader *record) {
+    if (skipped->count++ == 0) skipped->line = record->line;
+}
+
 static bnnd_status scan_rows(record_reader *record, table_draft *draft, bnnd_error *err) {
     int width = draft->column_count; /* a header's trailing separators need no cells below them */
     while (width > 1 && draft->columns[width - 1].unnamed) width--;
-    skipped_lines remarks = {0}, hollow = {0};
+    skipped_lines remarks = {0}, hollow = {0}, totals = {0};
     bool after_remark = false;
-    for (int64_t row = 0; record->count > 0;) {
+    for (int64_t row = 0, labelled = 0; record->count > 0;) {
         if (hollow.count == 0) hollow.line = record->line;
         hollow.count += record->hollow;
         after_remark = is_remark(record, width, after_remark);
-        if (after_remark) {
-            if (remarks.count++ == 0) remarks.line = record->line;
-        } else {
-            if (record->count < width || record->used > draft->column_count)
-                return refuse_ragged(record, draft, width, err);
-            TRY(draft_reach_row(draft, row, record->line, err));
-            for (int c = 0; c < record->used; c++)
-                TRY(draft_put_text(draft, &draft->columns[c], row, record->cells[c], err));
-            row++;
-        }
+        if (after_remark)
+            skip_line(&remarks, record);
+        else if (is_total(record, draft, row, &labelled))
+            skip_line(&totals, record);
+        else if (record->count < width || record->used > draft->column_count)
+            return refuse_ragged(record, draft, width, err);
+        else
+            TRY(put_row(record, draft, row++, err));
         TRY(records_next(record, err));
     }
     warn_of_skipped(draft, remarks, "comments or notes", "being");
     warn_of_skipped(draft, hollow, "separators with no values", "above");
+    if (totals.count > 0 && !draft->rescanning)
+        bnnd_notes_add(draft->warnings, "lines_skipped",
+                       "Skipped line %" PRId64 ", which holds the totals. If it is a row like the "
+                       "others, use categorical=%.200s.",
+                       totals.line, draft->columns[0].name);
     return BNND_OK;
 }
 

@@ -134,6 +134,13 @@ static bnnd_status split_list(const char *text, comma_list *list, bnnd_error *er
     return BNND_OK;
 }
 
+bool comma_list_has(const comma_list *list, const char *name) {
+    for (int i = 0; i < list->count; i++)
+        if (bnnd_words_compare(list->items[i], name) == 0) return true;
+    /* A name may have commas of its own. */
+    return list->whole && bnnd_words_compare(list->whole, name) == 0;
+}
+
 bnnd_status settings_parse(const table_options *options, table_settings *out, bnnd_error *err) {
     *out = (table_settings){.delimiter = DELIMITER_DETECT, .header = HEADER_DETECT};
     if (!options) return BNND_OK;

@@ -28,6 +28,8 @@ typedef struct {
     const bnnd_encoding *fit;
 } table_settings;
 
+bool comma_list_has(const comma_list *list, const char *name);
+
 /* The option that lists the columns of a type. */
 const char *option_for_type(bnnd_column_type type);
 

@@ -57,11 +57,12 @@ static column_census take_census(const column_draft *column) {
 }
 
 /* "2", "3", "4" and a frequent "5+" are a category; measurements and a frequent "<0.1" are not. */
-static bool prevails(word_count kind, word_count all) {
+static bool prevails(word_count kind, word_count all, bool are_measured) {
     const word_count strays = {all.cells - kind.cells, all.distinct - kind.distinct};
     if (kind.cells == 0) return false;
-    return strays.cells <= 1 || CELLS_PER_STRAY * strays.cells <= all.cells ||
-           (kind.distinct > FEW_DISTINCT && strays.distinct <= FEW_STRAY_WORDS);
+    if (strays.cells <= 1 || CELLS_PER_STRAY * strays.cells <= all.cells) return true;
+    return strays.distinct <= FEW_STRAY_WORDS &&
+           (kind.distinct > FEW_DISTINCT || (are_measured && kind.cells > strays.cells));
 }
 
 /* JSON can write numbers as numbers, so a few strings of digits are meant as labels. */
@@ -74,9 +75,9 @@ static bool are_labels(const table_draft *draft, const column_census *census) {
 static bnnd_column_type choose_type(const table_draft *draft, const column_census *census) {
     if (census->all.cells == 0) return BNND_COLUMN_NUMBER;
     if (census->truths && census->numbers.cells < census->all.cells) return BNND_COLUMN_CATEGORY;
-    if (prevails(census->numbers, census->all) && !are_labels(draft, census))
+    if (prevails(census->numbers, census->all, census->marks) && !are_labels(draft, census))
         return BNND_COLUMN_NUMBER;
-    return prevails(census->dates, census->all) ? BNND_COLUMN_DATETIME : BNND_COLUMN_CATEGORY;
+    return prevails(census->dates, census->all, true) ? BNND_COLUMN_DATETIME : BNND_COLUMN_CATEGORY;
 }
 
 void settle_types(table_draft *draft) {

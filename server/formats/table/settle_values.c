@@ -130,7 +130,7 @@ static bnnd_status report_strays(const table_draft *draft, const column_draft *c
             err, BNND_INVALID, numbers ? "not_a_number" : "not_a_date", column->name,
             word_line(draft, column, i),
             "Column \"%.150s\" holds %s, but %s %" PRId64
-            " has \"%.*s\"%s. Correct it, or have it read as missing with missing=%.*s%s%.150s.",
+            " has \"%.*s\"%s. Correct it, or have it read as missing with missing=NA,%.*s%s%.150s.",
             column->name, numbers ? "numbers" : "dates", draft_line_word(draft),
             word_line(draft, column, i), SPAN_SHOWN(text),
             !misspelt ? ""
@@ -195,7 +195,7 @@ bnnd_status settle_numbers(const table_draft *draft, column_draft *column, bnnd_
                          word_line(draft, column, i),
                          "Column \"%.200s\" has \"%.*s\" in %s %" PRId64
                          ", and infinity cannot be fitted or predicted "
-                         "from. Correct it, or have it read as missing with missing=%.*s.",
+                         "from. Correct it, or have it read as missing with missing=NA,%.*s.",
                          column->name, SPAN_SHOWN(text), draft_line_word(draft),
                          word_line(draft, column, i), SPAN_SHOWN(text));
     }
