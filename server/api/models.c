@@ -8,8 +8,10 @@ static bnnd_status present(api_server *server, const stored_resource *resource, 
     bnnd_notes warnings = {0};
     placed_model *placed = NULL;
     bnnd_error absence;
-    if (registry_acquire(server->models, resource->id.text, NULL, &placed, &absence) != BNND_OK)
-        bnnd_notes_add(&warnings, absence.code, "%s", absence.message);
+    const bnnd_status status =
+        registry_acquire(server->models, resource->id.text, NULL, &placed, &absence);
+    if (status == BNND_NO_MEMORY) return FAIL_MEMORY(err);
+    if (status != BNND_OK) bnnd_notes_add(&warnings, absence.code, "%s", absence.message);
     const size_t bytes = placed ? placed->prior.bytes : 0;
     placed_release(placed);
     TRY(json_put(resource->document, "device_bytes", json_integer((json_int_t)bytes), err));

@@ -57,6 +57,7 @@ static void *work(void *context) {
     upkeep_thread *upkeep = context;
     while (rest(upkeep)) {
         store_tidy(upkeep->server->store);
+        scheduler_admit(upkeep->server->jobs);
         while (!upkeep->stopping && expire_one(upkeep->server)) {
         }
         while (!upkeep->stopping && resume_one(upkeep->server)) {

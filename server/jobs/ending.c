@@ -10,7 +10,7 @@
 static const char *const state_names[] = {
     [JOB_SUCCEEDED] = "succeeded", [JOB_CANCELLED] = "cancelled", [JOB_FAILED] = "failed"};
 
-static const struct timespec RETRY_PAUSE = {.tv_nsec = 200000000};
+enum { FIRST_PAUSE_NANOSECONDS = 1000000, LONGEST_PAUSE_NANOSECONDS = 200000000 };
 
 /* The fields that the ending changes. Only this thread writes the document, so it may read it. */
 static json_t *last_changes(const live_job *job, const job_ending *ending, const bnnd_notes *more) {
@@ -75,11 +75,15 @@ static void record_without_fit(live_job *job, job_ending *ending) {
         bnnd_notes_add(&more, "no_partial_fit", "The draws so far could not be kept. %s",
                        ending->failure.message);
     bnnd_error err;
-    if (record(job, ending, &more, &err) == BNND_OK) return;
-    job_amend(job, last_changes(job, ending, &more));
-    job->unrecorded = true;
-    while (job->stop != STOP_SHUTDOWN && job_record(job, NULL, false, &err) != BNND_OK)
-        nanosleep(&RETRY_PAUSE, NULL);
+    struct timespec pause = {.tv_nsec = FIRST_PAUSE_NANOSECONDS};
+    while (record(job, ending, &more, &err) != BNND_OK && job->stop != STOP_SHUTDOWN) {
+        if (!job->unrecorded && job_amend(job, last_changes(job, ending, &more), &err) == BNND_OK) {
+            job->unrecorded = true;
+            more.count = 0; /* the document has them now */
+        }
+        nanosleep(&pause, NULL);
+        pause.tv_nsec = MIN(2 * pause.tv_nsec, LONGEST_PAUSE_NANOSECONDS);
+    }
 }
 
 static void log_job(const live_job *job, const job_ending *ending) {
@@ -87,12 +91,12 @@ static void log_job(const live_job *job, const job_ending *ending) {
     /* clang-format off */
     log_event(failed ? "warning" : "info", "job", json_pack("{ss so ss ss* ss so* so* so*}",
         "id", job->id.text,
-        "kind", json_copy(json_object_get(job->document, "kind")),
+        "kind", json_deep_copy(json_object_get(job->document, "kind")),
         "state", state_names[ending->state],
         "fit", ending->fit.description ? ending->fit.id.text : NULL,
         "device", job_device(job),
-        "method", json_copy(json_object_get(job->document, "method")),
-        "stats", json_copy(json_object_get(job->document, "stats")),
+        "method", json_deep_copy(json_object_get(job->document, "method")),
+        "stats", json_deep_copy(json_object_get(job->document, "stats")),
         "error", failed ? json_of_error(&ending->failure) : NULL));
     /* clang-format on */
 }

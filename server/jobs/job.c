@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 json_t *job_progress_json(const char *phase, double fraction, double eta_seconds) {
     return json_pack("{ss sf so}", "phase", phase, "fraction", round(1e4 * fraction) / 1e4,
@@ -130,10 +131,11 @@ const char *job_device(const live_job *job) {
     return id ? id : "";
 }
 
-void job_amend(live_job *job, json_t *changes) {
+bnnd_status job_amend(live_job *job, json_t *changes, bnnd_error *err) {
     pthread_mutex_lock(&job->lock);
-    json_object_update_new(job->document, changes);
+    const int failed = json_object_update_new(job->document, changes);
     pthread_mutex_unlock(&job->lock);
+    return failed ? FAIL_MEMORY(err) : BNND_OK;
 }
 
 /* The copy is deep because Jansson marks the values that it is writing out. */
@@ -144,11 +146,18 @@ bnnd_status job_show(live_job *job, json_t *out, bnnd_error *err) {
     return json_object_update_new(out, copy) == 0 ? BNND_OK : FAIL_MEMORY(err);
 }
 
+static bool ran_out_of_space(const json_t *document) {
+    const char *code =
+        json_string_value(json_object_get(json_object_get(document, "error"), "code"));
+    return code && (strcmp(code, "no_disk") == 0 || strcmp(code, OVER_QUOTA) == 0);
+}
+
 bnnd_status job_record(live_job *job, json_t *changes, bool unfinished, bnnd_error *err) {
-    const store_change change = {json_object(), details_of(job), .unfinished = unfinished};
+    store_change change = {json_object(), details_of(job), .unfinished = unfinished};
     bnnd_status status = job_show(job, change.document, err);
     if (!change.details || (changes && json_object_update(change.document, changes) != 0))
         status = FAIL_MEMORY(err);
+    change.stalled = ran_out_of_space(change.document);
     if (status == BNND_OK) status = store_update(job->services->store, job->id.text, &change, err);
     json_decref(change.document);
     json_decref(change.details);

@@ -42,8 +42,8 @@ void job_free(live_job *job); /* NULL is fine */
 
 const char *job_device(const live_job *job); /* its id */
 
-/* Sets fields of the document, and takes over `changes`. Without memory for them, it stays. */
-void job_amend(live_job *job, json_t *changes);
+/* Sets fields of the document, and takes over `changes`, which is NULL where memory ran out. */
+bnnd_status job_amend(live_job *job, json_t *changes, bnnd_error *err);
 /* Copies the document's fields into `out`. */
 bnnd_status job_show(live_job *job, json_t *out, bnnd_error *err);
 /* Writes the row, from the document and `changes`, which are borrowed and may be NULL. */

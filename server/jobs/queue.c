@@ -23,10 +23,15 @@ static queue_entry **link_to(job_queue *queue, const queue_entry *entry) {
     return link;
 }
 
+bnnd_status queue_reserve(job_queue *queue, bnnd_device *device, bnnd_error *err) {
+    if (!queue->spare) queue->spare = malloc(sizeof *queue->spare);
+    return queue->spare && lane_of(queue, device) ? BNND_OK : FAIL_MEMORY(err);
+}
+
 queue_entry *queue_add(job_queue *queue, live_job *job, bnnd_device *device) {
     device_lane *lane = lane_of(queue, device);
-    queue_entry *entry = lane ? malloc(sizeof *entry) : NULL;
-    if (!entry) return NULL;
+    queue_entry *entry = queue->spare;
+    queue->spare = NULL;
     *entry = (queue_entry){.job = job, .lane = lane, .suspect = job->strikes >= SUSPECT_STRIKES};
     *link_to(queue, NULL) = entry;
     queue->count++;
@@ -46,6 +51,7 @@ void queue_remove(job_queue *queue, queue_entry *entry) {
 
 void queue_free(job_queue *queue) {
     while (queue->first) queue_remove(queue, queue->first);
+    free(queue->spare);
     while (queue->lanes) {
         device_lane *lane = queue->lanes;
         queue->lanes = lane->next;

@@ -31,9 +31,11 @@ typedef struct {
     queue_entry *first;
     device_lane *lanes;
     int count;
+    queue_entry *spare;
 } job_queue;
 
-/* Takes over the job. NULL where memory runs out, and then the job is still the caller's. */
+/* Makes sure that the next queue_add, which takes over the job, cannot fail. */
+bnnd_status queue_reserve(job_queue *queue, bnnd_device *device, bnnd_error *err);
 queue_entry *queue_add(job_queue *queue, live_job *job, bnnd_device *device);
 /* Frees the entry and its job. */
 void queue_remove(job_queue *queue, queue_entry *entry);

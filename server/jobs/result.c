@@ -8,6 +8,7 @@
 
 #include "server/formats/encoding_json.h"
 #include "server/formats/json.h"
+#include "server/formats/json_load.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -226,7 +227,8 @@ static bnnd_status read_start(result_file *result, mapped_file file, bnnd_error 
     if ((uint64_t)header->json_bytes > file.size - sizeof *header ||
         header->checksum != header_checksum(header, text))
         return damaged(err);
-    json_t *json = json_loadb(text, header->json_bytes, 0, NULL);
+    json_t *json;
+    TRY(json_load_text(text, header->json_bytes, 0, &json, NULL, err));
     const bnnd_status status =
         json ? encoding_from_json(json, &result->encoding, err) : FAIL_MEMORY(err);
     json_decref(json);

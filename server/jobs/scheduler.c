@@ -64,6 +64,12 @@ static void admit(job_scheduler *scheduler) {
     }
 }
 
+void scheduler_admit(job_scheduler *scheduler) {
+    pthread_mutex_lock(&scheduler->lock);
+    admit(scheduler);
+    pthread_mutex_unlock(&scheduler->lock);
+}
+
 /* ---- Entering the queue ---- */
 
 static bnnd_status check_room(job_scheduler *scheduler, bnnd_error *err) {
@@ -77,33 +83,39 @@ static bnnd_status check_room(job_scheduler *scheduler, bnnd_error *err) {
                 count);
 }
 
+/* Before a job is stored as unfinished, since from then on it must get into the queue. */
+static bnnd_status reserve(job_scheduler *scheduler, bnnd_device *device, bnnd_error *err) {
+    pthread_mutex_lock(&scheduler->lock);
+    const bnnd_status status = queue_reserve(&scheduler->queue, device, err);
+    pthread_mutex_unlock(&scheduler->lock);
+    return status;
+}
+
 /* Takes over a job whose work is loaded. One that must wait lets go of that, so that a long queue
  * holds no tables. */
-static bnnd_status enter(job_scheduler *scheduler, live_job *job, bnnd_error *err) {
+static void enter(job_scheduler *scheduler, live_job *job) {
     job_work *unused = NULL;
     pthread_mutex_lock(&scheduler->lock);
     const queue_entry *entry = queue_add(&scheduler->queue, job, job->work->device);
     admit(scheduler);
-    if (entry && !entry->running) {
+    if (!entry->running) {
         unused = job->work;
         job->work = NULL;
     }
     pthread_mutex_unlock(&scheduler->lock);
     work_free(unused);
-    if (entry) return BNND_OK;
-    job_free(job);
-    return FAIL_MEMORY(err);
 }
 
 static bnnd_status create(job_scheduler *scheduler, job_work *work, request_key key,
                           resource_id *out, bnnd_error *err) {
-    if (check_room(scheduler, err) != BNND_OK) {
+    if (check_room(scheduler, err) != BNND_OK || reserve(scheduler, work->device, err) != BNND_OK) {
         work_free(work);
         return err->status;
     }
     live_job *job;
     TRY(job_create(work, key, out, &job, err));
-    return job ? enter(scheduler, job, err) : BNND_OK;
+    if (job) enter(scheduler, job);
+    return BNND_OK;
 }
 
 bnnd_status scheduler_submit(job_scheduler *scheduler, json_t *request, request_key key,
@@ -138,7 +150,7 @@ static bnnd_status revive_ended(job_scheduler *scheduler, const char *id, live_j
     return status;
 }
 
-static bnnd_status reload(live_job *job, bnnd_error *err) {
+static bnnd_status reload(job_scheduler *scheduler, live_job *job, bnnd_error *err) {
     const bnnd_status status = work_load(job->services, job->request, &job->work, err);
     if (status == BNND_NOT_FOUND)
         return FAIL(
@@ -146,6 +158,7 @@ static bnnd_status reload(live_job *job, bnnd_error *err) {
             "The job %s cannot resume, because its `%s` has been deleted. Submit a new job.",
             job->id.text, err->field);
     TRY(status);
+    TRY(reserve(scheduler, job->work->device, err));
     job->device_bytes = job->work->device_bytes;
     return job_record(job, NULL, true, err);
 }
@@ -165,9 +178,12 @@ static bnnd_status resume(job_scheduler *scheduler, const char *id, bnnd_error *
     live_job *job;
     TRY(check_room(scheduler, err));
     TRY(revive_ended(scheduler, id, &job, err));
-    if (reload(job, err) == BNND_OK) return enter(scheduler, job, err);
-    job_free(job);
-    return err->status;
+    const bnnd_status status = reload(scheduler, job, err);
+    if (status == BNND_OK)
+        enter(scheduler, job);
+    else
+        job_free(job);
+    return status;
 }
 
 bnnd_status scheduler_resume(job_scheduler *scheduler, const char *id, bnnd_error *err) {
@@ -210,9 +226,10 @@ bnnd_status scheduler_show(job_scheduler *scheduler, const char *id, json_t *doc
     const queue_entry *entry = queue_find(&scheduler->queue, id);
     const bnnd_status status = entry ? job_show(entry->job, document, err) : BNND_OK;
     pthread_mutex_unlock(&scheduler->lock);
+    if (entry) return status;
     stored_resource stored;
-    if (entry || store_get(scheduler->services.store, KIND_JOB, id, &stored, err) != BNND_OK)
-        return status;
+    const bnnd_status found = store_get(scheduler->services.store, KIND_JOB, id, &stored, err);
+    if (found != BNND_OK) return found == BNND_NOT_FOUND ? BNND_OK : found;
     const int failed = json_object_update(document, stored.document);
     resource_free(&stored);
     return failed ? FAIL_MEMORY(err) : BNND_OK;
@@ -227,9 +244,12 @@ static bnnd_status recover(void *context, const stored_resource *stored, bnnd_er
     bnnd_device *device;
     if (bnnd_devices_get(scheduler->services.devices, job_device(job), &device, err) != BNND_OK)
         device = NULL;
-    if (queue_add(&scheduler->queue, job, device)) return BNND_OK;
-    job_free(job);
-    return FAIL_MEMORY(err);
+    const bnnd_status status = reserve(scheduler, device, err);
+    if (status == BNND_OK)
+        queue_add(&scheduler->queue, job, device);
+    else
+        job_free(job);
+    return status;
 }
 
 bnnd_status scheduler_open(const job_services *services, job_scheduler **out, bnnd_error *err) {
@@ -244,9 +264,7 @@ bnnd_status scheduler_open(const job_services *services, job_scheduler **out, bn
         scheduler_close(scheduler);
         return err->status;
     }
-    pthread_mutex_lock(&scheduler->lock);
-    admit(scheduler);
-    pthread_mutex_unlock(&scheduler->lock);
+    scheduler_admit(scheduler);
     *out = scheduler;
     return BNND_OK;
 }

@@ -25,6 +25,9 @@ bnnd_status scheduler_submit(job_scheduler *scheduler, json_t *request, request_
 /* Queues a cancelled or failed job again. */
 bnnd_status scheduler_resume(job_scheduler *scheduler, const char *id, bnnd_error *err);
 
+/* Starts any job that is waiting only because no thread could be made for it. */
+void scheduler_admit(job_scheduler *scheduler);
+
 /* Asks a job to stop and keep its draws, and returns at once. One that has ended is left alone. */
 void scheduler_cancel(job_scheduler *scheduler, const char *id);
 

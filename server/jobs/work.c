@@ -32,7 +32,7 @@ static bnnd_status pin_id(json_t *request, const char *field, const char *id, bn
 }
 
 static bnnd_status pin(job_work *work, json_t *request, bnnd_error *err) {
-    json_t *pinned = work->request = json_copy(request);
+    json_t *pinned = work->request = json_deep_copy(request);
     TRY(json_put(pinned, "seed", json_integer((json_int_t)work->spec.request.seed), err));
     TRY(pin_id(pinned, "device", bnnd_device_describe(work->device).id, err));
     TRY(pin_id(pinned, "dataset", work->dataset.text, err));

@@ -8,6 +8,7 @@
 
 /* A turn lasts at least this long, so that a job of many tiny slices needs few turns. */
 static const double TURN_SECONDS = 0.02;
+static const double QUOTA_SECONDS = 0.2; /* between two looks at the quota */
 
 static file_path folder_of(const live_job *job) {
     return store_folder(job->services->store, KIND_JOB, job->id.text);
@@ -17,12 +18,14 @@ static job_progress progress_of(const job_worker *worker) {
     return worker->work->kind->see(worker->work, NULL);
 }
 
-static void show_progress(job_worker *worker) {
+static bnnd_status show_progress(job_worker *worker, bnnd_error *err) {
     bnnd_notes warnings;
     const job_progress now = worker->work->kind->see(worker->work, &warnings);
     json_t *progress = job_progress_json(now.phase, now.fraction, pace_eta(worker->pace, now));
-    job_amend(worker->job, json_pack("{so so so}", "progress", progress, "stats",
-                                     job_stats_json(&now), "warnings", json_of_notes(&warnings)));
+    return job_amend(worker->job,
+                     json_pack("{so so so}", "progress", progress, "stats", job_stats_json(&now),
+                               "warnings", json_of_notes(&warnings)),
+                     err);
 }
 
 /* ---- Starting ---- */
@@ -39,10 +42,10 @@ static bnnd_status count_restart(live_job *job, bnnd_error *err) {
     return job_record(job, NULL, true, err);
 }
 
-static void show_running(live_job *job) {
-    const bool is_first_start = !json_is_string(json_object_get(job->document, "started"));
-    job_amend(job, json_pack("{ss so*}", "state", "running", "started",
-                             is_first_start ? json_of_time(unix_time_now()) : NULL));
+static bnnd_status show_running(live_job *job, bnnd_error *err) {
+    if (!json_is_string(json_object_get(job->document, "started")))
+        TRY(job_amend(job, json_pack("{so}", "started", json_of_time(unix_time_now())), err));
+    return job_amend(job, json_pack("{ss}", "state", "running"), err);
 }
 
 static bnnd_status open_work(job_worker *worker, bnnd_error *err) {
@@ -50,13 +53,12 @@ static bnnd_status open_work(job_worker *worker, bnnd_error *err) {
     const file_path folder = folder_of(job);
     if (job->stop == STOP_CANCEL && access(folder.text, F_OK) != 0) return BNND_OK; /* never ran */
     if (job->recovered) TRY(count_restart(job, err));
-    show_running(job);
+    TRY(show_running(job, err));
     if (!job->work) TRY(work_load(job->services, job->request, &job->work, err));
     TRY(job->work->kind->open(job->work, folder, job->recovered, err));
     worker->work = job->work;
     worker->pace = pace_from(progress_of(worker));
-    show_progress(worker);
-    return BNND_OK;
+    return show_progress(worker, err);
 }
 
 job_worker worker_start(live_job *job) {
@@ -81,6 +83,16 @@ static bnnd_status clear_strikes(job_worker *worker, bnnd_error *err) {
     return job_record(worker->job, NULL, true, err);
 }
 
+/* What it has computed is saved, so that it goes on from there once there is room. */
+static bnnd_status check_quota(job_worker *worker, bnnd_error *err) {
+    const bool is_due = bnnd_seconds() >= worker->quota_due || progress_of(worker).computed;
+    if (!is_due) return BNND_OK;
+    worker->quota_due = bnnd_seconds() + QUOTA_SECONDS;
+    const bnnd_status status = store_check_quota(worker->job->services->store, err);
+    if (status == BNND_NO_DISK) worker->work->kind->save(worker->work, &(bnnd_error){0});
+    return status;
+}
+
 bool worker_take_turn(job_worker *worker, turn_line *turns) {
     bnnd_error *err = &worker->failure;
     turn mine;
@@ -89,8 +101,9 @@ bool worker_take_turn(job_worker *worker, turn_line *turns) {
         return false;
     err->status = compute(worker, err);
     turns_yield(turns, &mine);
-    show_progress(worker);
+    show_progress(worker, &(bnnd_error){0}); /* the next turn will do */
     if (err->status == BNND_OK) err->status = clear_strikes(worker, err);
+    if (err->status == BNND_OK) err->status = check_quota(worker, err);
     return err->status == BNND_OK;
 }
 
@@ -114,7 +127,8 @@ void worker_finish(job_worker *worker) {
     job_ending ending = {cut_short ? JOB_CANCELLED : JOB_SUCCEEDED, .failure = worker->failure};
     if (work && ending.failure.status == BNND_OK) {
         ending.failure.status = work->kind->conclude(work, &ending.fit, &ending.failure);
-        show_progress(worker);
+        if (ending.failure.status == BNND_OK)
+            ending.failure.status = show_progress(worker, &ending.failure);
     }
     const bool keeps_folder = work && work->kind->keeps_folder;
 

@@ -13,6 +13,7 @@ typedef struct {
     live_job *job;
     job_work *work; /* the job's, once it is open */
     job_pace pace;
+    double quota_due;
     bnnd_error failure;
 } job_worker;
 

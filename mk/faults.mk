@@ -1,0 +1,8 @@
+# The library that fails allocations and writes. It stands in front of the sanitizers, so it is
+# built without them.
+
+test-programs: $(BUILD)/tests/libfaults.so
+
+$(BUILD)/tests/libfaults.so: tests/faults/preload.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(filter-out $(SANITIZE_FLAGS),$(ALL_CFLAGS)) -shared -fPIC $< -ldl -o $@
