@@ -11,7 +11,8 @@ const char *bnnd_selftest_name(int index);
 /* `closeness` is the largest difference found, as a share of what is allowed. */
 bnnd_status bnnd_selftest_run(bnnd_device *device, int index, double *closeness, bnnd_error *err);
 
-/* A few small cases: the `check` of bnnd_device_settings. */
-bnnd_status bnnd_selftest_quick(bnnd_device *device, bnnd_error *err);
+/* bnnd_devices_open, where a device must pass a few small cases before it is available. */
+bnnd_status bnnd_devices_open_checked(bnnd_device_settings settings, bnnd_devices **out,
+                                      bnnd_error *err);
 
 #endif

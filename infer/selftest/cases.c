@@ -113,9 +113,15 @@ bnnd_status bnnd_selftest_run(bnnd_device *device, int index, double *closeness,
     return status;
 }
 
-bnnd_status bnnd_selftest_quick(bnnd_device *device, bnnd_error *err) {
+static bnnd_status run_quick_cases(bnnd_device *device, bnnd_error *err) {
     double closeness;
     for (int i = 0; i < COUNT_OF(cases); i++)
         if (cases[i].quick) TRY(bnnd_selftest_run(device, i, &closeness, err));
     return BNND_OK;
+}
+
+bnnd_status bnnd_devices_open_checked(bnnd_device_settings settings, bnnd_devices **out,
+                                      bnnd_error *err) {
+    settings.check = run_quick_cases;
+    return bnnd_devices_open(&settings, out, err);
 }

@@ -1,66 +1,114 @@
-/* The check of a sampler: a fit of a few iterations in each stage gives the reference's draws.
+/* The check of a sampler: both sides take a short fit one gradient at a time, from the same random
+ * numbers, and must stay together.
  *
- * Both sides draw the same random numbers, so their chains part only as rounding errors grow. A
- * choice that fell the other way, or a wrong step anywhere, moves a draw by about the posterior's
- * width, which is far more. */
+ * Tuning a step size multiplies a rounding error severalfold in each iteration. So every few steps,
+ * and never at the same one, each tested chain starts again from the reference's state. */
 #include "infer/selftest/trial.h"
 
-#include "bnnd/run.h"
 #include "bnnd/util.h"
 #include "infer/samplers.h"
+#include "infer/state.h"
 
-#include <stdlib.h>
+#include <string.h>
 
-enum { DRAWS = 3, WARM_START_STEPS = 5 };
-static const double TOLERANCE = 1e-2;
+enum { DRAWS = 2, WARM_START_STEPS = 4, STEPS_APART = 4 };
+/* A step size follows from an error in the energy, which is a small difference of large sums. */
+static const double TOLERANCE = 1e-3, STEP_SIZE_TOLERANCE = 1e-2;
 
-static bnnd_status make_plan(trial *t, bnnd_plan *plan, bnnd_error *err) {
+typedef struct {
+    const trial_side *side;
+    void *states;
+    bnnd_draws latest; /* one record for each chain */
+    bool done;
+} chains;
+
+typedef struct {
+    bnnd_plan plan;
+    bnnd_slot slots[TRIAL_SLOTS];
+    chains found, expected;
+} fit_pair;
+
+static chains make_chains(trial *t, const bnnd_plan *plan, const trial_side *side) {
+    const int count = plan->request.chains, dimension = plan->network.dimension;
+    return (chains){
+        side, trial_alloc(t, count, bnnd_state_bytes(plan)),
+        .latest = {count, 1, dimension, trial_alloc(t, count, bnnd_record_bytes(dimension))}};
+}
+
+static bnnd_status make_pair(trial *t, fit_pair *r, bnnd_error *err) {
     bnnd_request request = t->spec->request;
     request.draws = DRAWS;
-    request.seed = 11;
-    bnnd_notes warnings = {0};
-    TRY(bnnd_plan_fit(&t->model, &t->shape, t->rows[0].count, &request, plan, &warnings, err));
-    for (bnnd_stage *stage = plan->stages; stage < plan->stages + plan->stage_count; stage++)
-        if (stage->sampler == SAMPLER_ADAM) stage->iterations = WARM_START_STEPS;
+    TRY(bnnd_plan_fit(&t->model, &t->shape, t->rows[0].count, &request, &r->plan, NULL, err));
+    for (int s = 0; s < r->plan.stage_count; s++)
+        if (r->plan.stages[s].sampler == SAMPLER_ADAM)
+            r->plan.stages[s].iterations = WARM_START_STEPS;
+    for (int c = 0; c < request.chains; c++) r->slots[c] = (bnnd_slot){&t->rows[0], 11, c};
+    r->found = make_chains(t, &r->plan, &t->tested);
+    r->expected = make_chains(t, &r->plan, &t->reference);
+    return t->out_of_memory ? FAIL_MEMORY(err) : BNND_OK;
+}
+
+static bnnd_status keep_latest(void *context, int slot, const bnnd_record *record,
+                               bnnd_error *err) {
+    (void)err;
+    const bnnd_draws *latest = context;
+    memcpy((void *)bnnd_draws_at(latest, slot, 0), record, bnnd_record_bytes(latest->dimension));
     return BNND_OK;
 }
 
-static bnnd_status sample(const trial *t, const trial_side *side, const bnnd_plan *plan,
-                          bnnd_draws *out, bnnd_error *err) {
-    bnnd_notes warnings = {0};
-    return bnnd_run_all(side->stream, plan, &side->prior, &t->rows[0], out, &warnings, err);
+/* A run's first slice is one step. */
+static bnnd_status take_step(const fit_pair *r, int stage, chains *c, bnnd_error *err) {
+    const bnnd_run_spec spec = {&r->plan, stage, &c->side->prior, r->slots,
+                                .slot_count = r->plan.request.chains};
+    bnnd_run *run;
+    TRY(bnnd_run_open(c->side->stream, &spec, c->states, &run, err));
+    bnnd_status status = bnnd_run_slice(run, &(bnnd_sink){keep_latest, &c->latest}, err);
+    if (status == BNND_OK) status = bnnd_run_save(run, c->states, err);
+    c->done = bnnd_run_progress(run).done;
+    bnnd_run_close(run);
+    return status;
 }
 
-static bnnd_status compare_records(trial *t, const bnnd_record *found, const bnnd_record *expected,
+static bnnd_status compare_states(trial *t, const slot_state *found, const slot_state *expected,
+                                  bnnd_error *err) {
+    const chain_head *a = &found->head, *b = &expected->head;
+    TRY(trial_compare(t, "a chain's iteration", a->iteration, b->iteration, 0, 0, err));
+    TRY(trial_compare(t, "a chain's end", a->done, b->done, 0, 0, err));
+    TRY(trial_compare(t, "a step size", a->step_size, b->step_size, 0, STEP_SIZE_TOLERANCE, err));
+    return trial_compare_floats(t, "a position", found->vectors, expected->vectors,
+                                t->network.dimension, TOLERANCE, err);
+}
+
+static bnnd_status compare_records(trial *t, const bnnd_record *a, const bnnd_record *b,
                                    bnnd_error *err) {
     const int dimension = t->network.dimension;
-    TRY(trial_compare(t, "a draw's count of steps", found->n_steps, expected->n_steps, 0, 0, err));
-    TRY(trial_compare(t, "a step size", found->step_size, expected->step_size, 0, TOLERANCE, err));
-    TRY(trial_compare(t, "a draw's log density", found->lp, expected->lp, dimension, TOLERANCE,
-                      err));
-    return trial_compare_floats(t, "a drawn parameter", bnnd_record_values(found),
-                                bnnd_record_values(expected), dimension, TOLERANCE, err);
+    TRY(trial_compare(t, "a draw's count of steps", a->n_steps, b->n_steps, 0, 0, err));
+    TRY(trial_compare(t, "a draw's log density", a->lp, b->lp, dimension, TOLERANCE, err));
+    return trial_compare_floats(t, "a drawn parameter", bnnd_record_values(a),
+                                bnnd_record_values(b), dimension, TOLERANCE, err);
 }
 
-static bnnd_status compare_draws(trial *t, const bnnd_draws *found, const bnnd_draws *expected,
-                                 bnnd_error *err) {
-    TRY(trial_compare(t, "the count of draws", found->chains * found->draws,
-                      expected->chains * DRAWS, 0, 0, err));
-    for (int chain = 0; chain < expected->chains; chain++)
-        for (int draw = 0; draw < DRAWS; draw++)
-            TRY(compare_records(t, bnnd_draws_at(found, chain, draw),
-                                bnnd_draws_at(expected, chain, draw), err));
+static bnnd_status compare_chains(trial *t, fit_pair *r, int step, bnnd_error *err) {
+    const size_t bytes = bnnd_state_bytes(&r->plan);
+    for (int c = 0; c < r->plan.request.chains; c++) {
+        slot_state *found = state_at(r->found.states, bytes, c);
+        const slot_state *expected = state_at(r->expected.states, bytes, c);
+        TRY(compare_states(t, found, expected, err));
+        TRY(compare_records(t, bnnd_draws_at(&r->found.latest, c, 0),
+                            bnnd_draws_at(&r->expected.latest, c, 0), err));
+        if ((step + 2 * c) % STEPS_APART == 0) memcpy(found, expected, bytes);
+    }
     return BNND_OK;
 }
 
 bnnd_status check_sampler(trial *t, bnnd_error *err) {
-    bnnd_plan plan;
-    bnnd_draws found = {0}, expected = {0};
-    TRY(make_plan(t, &plan, err));
-    bnnd_status status = sample(t, &t->reference, &plan, &expected, err);
-    if (status == BNND_OK) status = sample(t, &t->tested, &plan, &found, err);
-    if (status == BNND_OK) status = compare_draws(t, &found, &expected, err);
-    free((void *)found.records);
-    free((void *)expected.records);
-    return status;
+    fit_pair r;
+    TRY(make_pair(t, &r, err));
+    for (int stage = 0, step = 1; stage < r.plan.stage_count; step++) {
+        TRY(take_step(&r, stage, &r.expected, err));
+        TRY(take_step(&r, stage, &r.found, err));
+        TRY(compare_chains(t, &r, step, err));
+        stage += r.expected.done;
+    }
+    return BNND_OK;
 }

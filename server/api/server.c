@@ -1,6 +1,7 @@
 /* Opens and closes what a running daemon holds. */
 #include "server/api/server.h"
 
+#include "bnnd/selftest.h"
 #include "server/http/log.h"
 
 #include <unistd.h>
@@ -17,7 +18,7 @@ static bnnd_status open_default_device(api_server *server, const char *name, bnn
 /* The device comes first, so that a daemon that cannot have it leaves no folder behind. */
 static bnnd_status open_members(api_server *server, bnnd_error *err) {
     const server_settings *settings = &server->settings;
-    TRY(bnnd_devices_open(&settings->compute, &server->devices, err));
+    TRY(bnnd_devices_open_checked(settings->compute, &server->devices, err));
     TRY(open_default_device(server, settings->device, err));
     TRY(store_open(settings->data_dir, &server->store, err));
     store_set_quota(server->store, settings->quota);

@@ -1,5 +1,5 @@
 /* `bnnd devices`: opens every device, and describes it or says why it cannot be used. */
-#include "bnnd/device.h"
+#include "bnnd/selftest.h"
 #include "server/cli/commands.h"
 
 enum { MOST_DEVICES = 128 };
@@ -36,7 +36,7 @@ static void print_all(bnnd_devices *devices) {
 static bnnd_status run(cli_call *call, bnnd_error *err) {
     bnnd_devices *devices;
     TRY(cli_flags(call, NULL, err));
-    TRY(bnnd_devices_open(NULL, &devices, err));
+    TRY(bnnd_devices_open_checked((bnnd_device_settings){0}, &devices, err));
     print_all(devices);
     bnnd_devices_close(devices);
     return BNND_OK;

@@ -2,6 +2,7 @@
  *
  * It works in a folder beside the output. A run that is interrupted leaves that folder, and the
  * same command then continues from it. */
+#include "bnnd/selftest.h"
 #include "server/cli/commands.h"
 #include "server/formats/json.h"
 #include "server/formats/table_read.h"
@@ -122,7 +123,7 @@ static bnnd_status open_fitting(fit_command_state *state, bnnd_error *err) {
     const job_spec *spec = &state->spec;
     const char *name = spec->device ? spec->device : spec->model.definition.device;
     bnnd_device *device;
-    TRY(bnnd_devices_open(&state->flags.compute, &state->devices, err));
+    TRY(bnnd_devices_open_checked(state->flags.compute, &state->devices, err));
     TRY(bnnd_devices_get(state->devices, name ? name : "auto", &device, err));
     TRY(placed_make(state->start ? &state->start->model : &spec->model.definition.model, device,
                     &state->placed, err));

@@ -1,4 +1,5 @@
 /* `bnnd predict`: an exported fit's predictions for a table, as CSV, with no daemon. */
+#include "bnnd/selftest.h"
 #include "server/cli/commands.h"
 #include "server/formats/table_read.h"
 #include "server/predict/predictors.h"
@@ -65,7 +66,7 @@ static bnnd_status predict(cli_call *call, session *s, bnnd_error *err) {
     bnnd_device *device;
     TRY(cli_flags(call, &s->settings, err));
     TRY(fit_open(cli_operand(call, 0), &s->fit, err));
-    TRY(bnnd_devices_open(&s->settings.compute, &s->devices, err));
+    TRY(bnnd_devices_open_checked(s->settings.compute, &s->devices, err));
     TRY(bnnd_devices_get(s->devices, options->device ? options->device : "auto", &device, err));
     TRY(read_table(s, cli_operand(call, 1), err));
     if (options->samples > 0 && options->seed < 0)
