@@ -4,6 +4,7 @@
 #include "server/formats/json.h"
 #include "server/jobs/ending.h"
 
+#include <malloc.h>
 #include <unistd.h>
 
 /* A turn lasts at least this long, so that a job of many tiny slices needs few turns. */
@@ -135,6 +136,7 @@ void worker_finish(job_worker *worker) {
     /* Whoever sees the job end finds its memory free. */
     work_free(job->work);
     job->work = NULL;
+    malloc_trim(0);
     job_end(job, &ending);
     if (ending.state == JOB_SUCCEEDED && !keeps_folder) folder_remove(folder_of(job).text);
 }
