@@ -1,23 +1,11 @@
 /* The routes that send a table to a fit: for its predictions, or for their scores. */
+#include "server/api/consult.h"
 #include "server/api/fits.h"
 #include "server/api/routes.h"
 #include "server/formats/scores_json.h"
-#include "server/formats/table_read.h"
 #include "server/predict/reply.h"
 
 #include <inttypes.h>
-
-/* All that one request holds. */
-typedef struct {
-    const http_request *request;
-    double started;
-    resource_id id;
-    const open_fit *fit;
-    bnnd_device *device;
-    predict_options options;
-    bnnd_notes warnings;
-    table_answer answer;
-} consultation;
 
 typedef struct {
     answer_purpose purpose;
@@ -25,65 +13,20 @@ typedef struct {
     bnnd_status (*reply)(http_request *request, consultation *c, bnnd_error *err);
 } table_route;
 
-/* ---- From the request to the answer ---- */
-
-static bnnd_status require_targets(const consultation *c, const bnnd_table *table,
-                                   bnnd_error *err) {
-    for (int t = 0; t < c->fit->network.targets; t++) {
-        const char *name = c->fit->encoding.targets[t].name;
-        if (!bnnd_table_find(table, name))
-            return FAIL_CELL(err, BNND_INVALID, "missing_column", name, 0,
-                             "The table lacks the target \"%.200s\", so there is nothing to score "
-                             "against. Add that column, or ask for predictions.",
-                             name);
-    }
-    return BNND_OK;
-}
-
-static bnnd_status read_table(http_request *request, answer_purpose purpose, consultation *c,
-                              bnnd_error *err) {
-    table_options reading = {.fit = &c->fit->encoding};
-    TRY(request_options(request, &table_option_fields, &reading, err));
-    const http_body body = request_body(request);
-    bnnd_table table;
-    TRY(table_read(body.bytes, body.size, &reading, &table, &c->warnings, err));
-    bnnd_status status = purpose == TO_EVALUATE ? require_targets(c, &table, err) : BNND_OK;
-    if (status == BNND_OK)
-        status = answer_open(c->fit, &table, &c->options, purpose, &c->warnings, &c->answer, err);
-    bnnd_table_free(&table);
-    return status;
-}
-
-/* Short work is always finished, also for a client that has closed only its sending side. */
-static bool is_abandoned(void *context) {
-    const consultation *c = context;
-    return bnnd_seconds() - c->started > 1 && request_abandoned(c->request);
-}
-
-static bnnd_status consult(api_server *server, http_request *request, consultation *c,
-                           bnnd_error *err) {
+static bnnd_status consult(http_request *request, consultation *c, bnnd_error *err) {
     const table_route *route = request_route(request)->data;
-    TRY(api_fit_acquire(server, request_ref(request), &c->id, &c->fit, err));
+    table_options reading = {0};
     TRY(request_options(request, route->options, &c->options, err));
-    TRY(server_device(server, c->options.device, &c->device, err));
-    TRY(read_table(request, route->purpose, c, err));
-    c->answer.request.abandoned = is_abandoned;
-    c->answer.request.context = c;
-
-    predictor_loan *loan;
-    TRY(predictor_borrow(server->predictors, c->id.text, c->fit, c->device, &loan, err));
-    const bnnd_status status =
-        answer_rows(&c->answer, loan->predictor, 0, c->answer.rows.count, err);
-    predictor_give_back(server->predictors, loan, status);
-    return status == BNND_OK ? route->reply(request, c, err) : status;
+    TRY(request_options(request, &table_option_fields, &reading, err));
+    TRY(consult_table(c, request_body(request), reading, route->purpose, err));
+    return route->reply(request, c, err);
 }
 
 static bnnd_status handle(api_server *server, http_request *request, bnnd_error *err) {
-    consultation c = {
-        .request = request, .started = bnnd_seconds(), .options = DEFAULT_PREDICT_OPTIONS};
-    const bnnd_status status = consult(server, request, &c, err);
-    answer_close(&c.answer);
-    fit_cache_release(server->fits, c.fit);
+    consultation c;
+    bnnd_status status = consult_open(server, request, &c, err);
+    if (status == BNND_OK) status = consult(request, &c, err);
+    consult_close(&c);
     return status;
 }
 
@@ -91,14 +34,12 @@ static bnnd_status handle(api_server *server, http_request *request, bnnd_error 
 
 /* Opens the reply's object with the members that both routes have, and leaves it open. */
 static void write_opening(const consultation *c, text_buffer *text) {
-    const json_t *diagnostics = json_object_get(c->fit->description, "diagnostics");
-    const json_t *verdict = json_object_get(diagnostics, "verdict");
     json_t *warnings = json_of_notes(&c->warnings);
     text_printf(text, "{\"fit\":\"%s\",\"rows\":%" PRId64 ",\"device\":\"%s\",\"conformal\":%s",
                 c->id.text, c->answer.rows.count, bnnd_device_describe(c->device).id,
                 c->options.conformal ? "true" : "false");
     text_add(text, ",\"verdict\":");
-    text_json(text, verdict ? verdict : json_null());
+    text_json(text, consult_verdict(c));
     text_add(text, ",\"warnings\":");
     text_json(text, warnings);
     json_decref(warnings);
