@@ -27,6 +27,9 @@ static bnnd_status write_resources(resource_store *store, text_buffer *text, bnn
         TRY(store_count(store, KIND_JOB, states[i], &count, err));
         labelled(text, "bnnd_jobs", "state", states[i], (double)count);
     }
+    TRY(store_usage(store, &count, err));
+    metric_single(text, "bnnd_store_bytes", "gauge", "What counts against the quota.",
+                  (double)count);
     return BNND_OK;
 }
 
