@@ -25,18 +25,19 @@ encoding_moments sample_moments(const encoding_sample *sample, const double *val
     }
     if (m.present == 0) return (encoding_moments){0};
 
-    /* Welford's update, in units that keep the squares of huge and tiny values finite. */
+    /* Welford's update, in units that keep the squares of huge and tiny values finite, and from the
+     * lowest value, so that the mean of timestamps is not rounded at each step. */
     const double unit = ldexp(1, ilogb(MAX(MAX(fabs(m.low), fabs(m.high)), DBL_MIN)));
     double total = 0, mean = 0, squares = 0;
     for (int64_t row = 0; row < rows; row++) {
         if (!sample_has(sample, values, row) || sample->weights[row] == 0) continue;
-        const double weight = sample->weights[row], value = values[row] / unit;
+        const double weight = sample->weights[row], value = values[row] / unit - m.low / unit;
         const double deviation = value - mean;
         total += weight;
         mean += deviation * (weight / total);
         squares += weight * deviation * (value - mean);
     }
-    m.mean = mean * unit;
+    m.mean = MIN((m.low / unit + mean) * unit, m.high);
     m.sd = squares > 0 ? sqrt(squares / total) * unit : 0;
     return m;
 }

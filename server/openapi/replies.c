@@ -118,6 +118,8 @@ const named_shape named_shapes[] = {
         HAS("center", "number", NULL),
         HAS("scale", "number", NULL),
         MAY_HAVE("feature", "string", "The column that an input comes from."),
+        MAY_HAVE("origin", "number", "Of a NAME:log, which is asinh((NAME - origin) / width)."),
+        MAY_HAVE("width", "number", NULL),
         MAY_HAVE("classes", "Level[]?", "Of a target."))},
     {"Encoding", "The scaled problem that the parameters belong to.", MEMBERS(
         HAS("inputs", "Scaling[]", NULL),

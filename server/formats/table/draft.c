@@ -238,7 +238,6 @@ bool draft_begin_rescan(table_draft *draft) {
         if (!column->stale) continue;
         draft->rescanning = column->verbatim = true;
         column->has_plain_cells = false;
-        column->marks = 0;
         dictionary_free(&column->words);
         for (int64_t row = 0; row < draft->rows; row++) column->values[row] = NAN;
     }

@@ -22,7 +22,7 @@ typedef struct {
     uint64_t values, words; /* cells that are numbers or dates; other cells that are not missing */
     double worth;           /* 1 if all its cells are values, less for words, negative for debris */
     double first;           /* its first cell as a number, or NaN */
-    bool counts_columns;    /* 0, 1, 2: the names that pandas gives an array's columns */
+    bool counts_columns;    /* its cells are names, though they are numbers */
     bool opens_empty, comment, after_blank, has_debris, names_a_feature;
 } sampled_row;
 
@@ -39,9 +39,12 @@ bool cell_is_value(span cell) {
     return number_inspect(cell, &marks) || date_parse(cell, &date);
 }
 
-/* A word that holds another delimiter suggests that the line was cut in the wrong places. */
+/* A word that holds another delimiter suggests that the line was cut in the wrong places. Between
+ * the rarer delimiters, though, a comma and a space are prose. */
 static bool is_debris(span cell, int delimiter) {
-    for (const char *other = ",;\t|"; *other; other++)
+    const bool is_prose =
+        delimiter && strchr(";\t|", delimiter) && memmem(cell.at, span_size(cell), ", ", 2);
+    for (const char *other = is_prose ? ";\t|" : ",;\t|"; *other; other++)
         if (*other != delimiter && span_has(cell, *other)) return true;
     return false;
 }
@@ -53,6 +56,25 @@ static bool is_read_by_fit(const bnnd_encoding *fit, span cell) {
     return fit_reads(fit, name);
 }
 
+/* 0, 1, 2, as pandas names an array's columns, or the years of a wide table. The first cell may
+ * head the rows' labels instead. */
+static bool counts_columns(const record_reader *reader) {
+    double first = NAN;
+    int counted = 0;
+    for (int c = 0; c < MIN(reader->used, SAMPLE_CELLS); c++) {
+        double number;
+        unsigned marks = 0;
+        if (!number_plain(reader->cells[c], &number, &marks) || marks) {
+            if (c > 0 || marks) return false;
+            continue;
+        }
+        if (counted == 0) first = number;
+        if (number != first + counted++) return false;
+    }
+    const bool labelled = span_size(reader->cells[0]) > 0 && !cell_is_value(reader->cells[0]);
+    return reader->used > 2 && ((first == 0 && !labelled) || (first >= 1900 && first <= 2100));
+}
+
 static void describe_record(const record_reader *reader, const table_settings *settings,
                             sampled_row *row) {
     *row = (sampled_row){reader->start,
@@ -60,7 +82,7 @@ static void describe_record(const record_reader *reader, const table_settings *s
                          reader->count,
                          reader->used,
                          .first = NAN,
-                         .counts_columns = reader->count > 2,
+                         .counts_columns = counts_columns(reader),
                          .after_blank = reader->after_blank,
                          .opens_empty = span_size(reader->cells[0]) == 0};
     const bool quoted = memchr(reader->start, '"', reader->rest.at - reader->start);
@@ -71,8 +93,6 @@ static void describe_record(const record_reader *reader, const table_settings *s
         unsigned marks = 0;
         const bool is_plain = number_plain(cell, &number, &marks);
         if (is_plain && c == 0) row->first = number;
-        row->counts_columns &=
-            is_plain ? !marks && number == c - row->opens_empty : c == 0 && row->opens_empty;
         row->filled += span_size(cell) > 0;
         if (is_plain || cell_is_value(cell)) {
             row->values |= UINT64_C(1) << c;
