@@ -1,0 +1,262 @@
+"""Sets 64 mixed clients on a daemon of its own, on loopback, and reports how it bore them.
+
+    python tests/e2e/soak.py --seconds 600
+
+It exits with 1 after any 5xx or other surprise, or if memory or descriptors grew.
+"""
+
+import argparse
+import json
+import random
+import re
+import socket
+import statistics
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
+from pathlib import Path
+
+from daemon import PATIENCE, Daemon, csv_of
+from fitting import curve
+
+TABLE, ROWS = csv_of(curve(60)), csv_of(curve(5, seed=1))
+FIT = {"dataset": "curve", "target": "y", "model": {"hidden": [4]}, "method": "mclmc"}
+FIT |= {"chains": 2, "warmup": 200, "draws": 40, "options": {"thin": 2}}
+# The fit named "moving" is replaced and deleted under those who use it.
+MAYBE_GONE = (200, 404)
+
+
+class Client:
+    """One connection, which is now and then dropped and made anew."""
+
+    def __init__(self, port, seed):
+        self.connection = HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
+        self.random = random.Random(seed)
+        self.statuses = Counter()
+        self.slowest = 0
+
+    def send(self, method, path, body=None, expect=(200, 201, 202, 204), headers=None):
+        if self.random.random() < 0.1:
+            self.connection.close()
+        started = time.monotonic()
+        body = json.dumps(body) if isinstance(body, dict) else body
+        self.connection.request(method, path, body, headers or {})
+        reply = self.connection.getresponse()
+        content = reply.read()
+        self.slowest = max(self.slowest, time.monotonic() - started)
+        self.statuses[reply.status] += 1
+        assert reply.status in expect, f"{method} {path}: {reply.status} {content[:500]}"
+        return content
+
+    def make(self, path, body):
+        return json.loads(self.send("POST", path, body))
+
+    def any_fit(self):
+        return self.random.choice(["steady", "moving"])
+
+    def walk_away(self, request):
+        with socket.create_connection(("127.0.0.1", self.connection.port), PATIENCE) as brief:
+            brief.sendall(request.encode())
+
+    def forget(self, job):
+        """Waits for a job to end, and deletes it with the fit that it made."""
+        job = json.loads(self.send("GET", f"/v1/jobs/{job['id']}?wait=true"))
+        assert job["state"] != "failed", job
+        self.send("DELETE", f"/v1/jobs/{job['id']}")
+        if job["kind"] == "fit" and job["fit"]:
+            self.send("DELETE", f"/v1/fits/{job['fit']}")
+
+
+def probe(client):
+    client.send("GET", "/v1/health")
+
+
+def predict(client):
+    route = client.random.choice(["predict", "predict?samples=3&quantiles=0.5", "evaluate"])
+    accept = {"Accept": client.random.choice(["text/csv", "*/*"])}
+    client.send("POST", f"/v1/fits/{client.any_fit()}/{route}", ROWS, MAYBE_GONE, accept)
+
+
+def infer(client):
+    inputs = [{"name": "all", "datatype": "FP64", "shape": [1, 2], "data": [0.5, 1]}]
+    client.send("POST", f"/v2/models/{client.any_fit()}/infer", {"inputs": inputs}, MAYBE_GONE)
+
+
+def watch(client):
+    pages = ["/", "/metrics", "/v1/jobs", "/v1/fits", "/v1/datasets", "/v1/models", "/v1/devices"]
+    client.send("GET", client.random.choice([*pages, "/v1/openapi.json"]))
+
+
+def download(client):
+    part = client.random.choice(["summary", "trace", "export", "draws?groups=log_likelihood"])
+    client.send("GET", f"/v1/fits/{client.any_fit()}/{part}", expect=MAYBE_GONE)
+
+
+def upload(client):
+    dataset = client.make("/v1/datasets?name=passing", TABLE)
+    client.send("DELETE", f"/v1/datasets/{dataset['id']}")
+
+
+def define(client):
+    definition = {"hidden": [], "likelihood": "normal", "noise": "half_normal"}
+    model = f"/v1/models/{client.make('/v1/models', definition)['id']}"
+    params = {"layer0.weight": [[1, 2]], "layer0.bias": [0], "sigma": [1]}
+    client.send("POST", f"{model}/log_prob", {"dataset": "curve", "target": "y", "params": params})
+    client.send("PATCH", model, {"device": "cpu"})
+    client.send("DELETE", model)
+
+
+def refit(client):
+    job = client.make("/v1/jobs", FIT | {"validate": client.random.random() < 0.5})
+    events = client.send("GET", f"/v1/jobs/{job['id']}/events")
+    fit = json.loads(events.split(b"data: ")[-1])["fit"]
+    client.send("PATCH", f"/v1/fits/{fit}", {"name": "moving"})
+    client.send("POST", "/v1/fits/moving/predict", ROWS, MAYBE_GONE)
+    time.sleep(1)
+    client.forget(job)
+
+
+def cancel(client):
+    job = client.make("/v1/jobs", FIT | {"draws": 100_000, "options": {"thin": 1000}})
+    client.walk_away(f"GET /v1/jobs/{job['id']}/events HTTP/1.1\r\nHost: localhost\r\n\r\n")
+    client.send("POST", f"/v1/jobs/{job['id']}/cancel")
+    client.forget(job)
+
+
+def score(client):
+    job = client.make(
+        "/v1/jobs?wait=true", {"kind": "predict", "fit": "steady", "dataset": "curve"}
+    )
+    client.send("GET", f"/v1/jobs/{job['id']}/result", headers={"Accept": "text/csv"})
+    client.forget(job)
+
+
+def copy(client):
+    fit = client.make("/v1/fits/import", client.send("GET", "/v1/fits/steady/export"))
+    client.send("POST", f"/v1/fits/{fit['id']}/predict", ROWS)
+    client.send("DELETE", f"/v1/fits/{fit['id']}")
+
+
+def blunder(client):
+    client.send("POST", "/v1/jobs", b'{"dataset": ', [400])
+    client.send("POST", "/v1/fits/steady/predict", b"wrong\n1\n", [422])
+    client.walk_away("POST /v1/datasets HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\nx")
+    client.walk_away("GET /v1/fits/steady/draws HTTP/1.1\r\nHost: localhost\r\n\r\n")
+
+
+# What a client does, how many do it, and their mean pause in units of `pace`.
+CROWD = [
+    (probe, 4, 1),
+    (predict, 20, 1),
+    (infer, 6, 1),
+    (watch, 8, 2),
+    (download, 4, 3),
+    (upload, 4, 3),
+    (define, 3, 4),
+    (refit, 4, 4),
+    (cancel, 2, 10),
+    (score, 2, 5),
+    (copy, 2, 5),
+    (blunder, 5, 3),
+]
+
+
+def vitals(daemon):
+    process = Path(f"/proc/{daemon.process.pid}")
+    resident_kb = int(re.search(r"VmRSS:\s*(\d+)", (process / "status").read_text())[1])
+    return resident_kb / 1000, len(list((process / "fd").iterdir()))
+
+
+def descriptors_at_rest(daemon, hoped):
+    """The daemon closes its side of a connection a moment after the client does."""
+    give_up = time.monotonic() + 20
+    while (count := vitals(daemon)[1]) > hoped and time.monotonic() < give_up:
+        time.sleep(0.05)
+    return count
+
+
+def repeat(action, client, pause, over):
+    try:
+        while True:
+            action(client)
+            if over.wait(pause * client.random.uniform(0.5, 1.5)):
+                return
+    finally:
+        over.set()
+        client.connection.close()
+
+
+def soak(daemon, seconds, pace):
+    """Returns the figures. Every client acts at least once, and any surprise raises."""
+    daemon.upload(TABLE, name="curve")
+    daemon.post("/v1/jobs?wait=true", FIT | {"name": "steady"}, expect=200)
+    daemon.get("/v1/devices")  # loads the drivers, which keep descriptors of their own
+    before = vitals(daemon)[1]
+    roles = [(action, pause) for action, count, pause in CROWD for _ in range(count)]
+    clients = [Client(daemon.port, seed) for seed in range(len(roles))]
+    over, samples = threading.Event(), [vitals(daemon)]
+    with ThreadPoolExecutor(len(roles)) as pool:
+        running = [
+            pool.submit(repeat, action, client, pause * pace, over)
+            for (action, pause), client in zip(roles, clients, strict=True)
+        ]
+        try:
+            while len(samples) < 100 and not over.wait(seconds / 100):
+                samples.append(vitals(daemon))
+        finally:
+            over.set()
+        for each in running:
+            each.result()
+    quarters = [samples[start : start + 25] for start in range(0, 100, 25)]
+    return {
+        "clients": len(clients),
+        "statuses": dict(sorted(sum((each.statuses for each in clients), Counter()).items())),
+        "slowest_health_seconds": round(
+            max(
+                each.slowest
+                for (action, _), each in zip(roles, clients, strict=True)
+                if action is probe
+            ),
+            3,
+        ),
+        "resident_mb_by_quarter": [statistics.median(mb for mb, _ in part) for part in quarters],
+        "descriptors_by_quarter": [statistics.median(n for _, n in part) for part in quarters],
+        "descriptors_at_rest": [before, descriptors_at_rest(daemon, before)],
+        "errors_logged": daemon.log.count('"level":"error"'),
+    }
+
+
+def faults(figures):
+    """What the figures show to be wrong. The first quarter of a run warms the caches."""
+    _, early, _, late = figures["resident_mb_by_quarter"]
+    before, after = figures["descriptors_at_rest"]
+    checks = {
+        "memory grew": late > 1.05 * early,
+        "descriptors were left open": after > before,
+        "the daemon logged errors": figures["errors_logged"] > 0,
+    }
+    return [fault for fault, found in checks.items() if found]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--seconds", type=float, default=600, help="how long to run (600)")
+    parser.add_argument("--pace", type=float, default=1, help="seconds between requests (1)")
+    settings = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        daemon = Daemon(Path(folder))
+        try:
+            figures = soak(daemon, settings.seconds, settings.pace)
+        finally:
+            daemon.stop()
+    for name, value in figures.items():
+        print(f"{name}: {value}")
+    sys.exit("; ".join(faults(figures)) or None)
+
+
+if __name__ == "__main__":
+    main()
