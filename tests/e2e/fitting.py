@@ -51,6 +51,13 @@ def watch(daemon, job, condition):
     return now
 
 
+def eventually(condition):
+    give_up = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < give_up
+        time.sleep(0.05)
+
+
 def is_computing(job):
     return job["state"] == "running" and job["stats"]["gradient_evaluations"] > 0
 
