@@ -2,6 +2,7 @@
  * before it. */
 #include "server/formats/tensors.h"
 
+#include "server/formats/half.h"
 #include "server/formats/json.h"
 
 #include <inttypes.h>
@@ -52,13 +53,6 @@ static bool deal_json(const json_t *data, input_tensor *input) {
     for (size_t i = 0; i < json_array_size(data); i++)
         if (!deal_json(json_array_get(data, i), input)) return false;
     return true;
-}
-
-static double half_value(uint64_t bits) {
-    const int exponent = (int)(bits >> 10 & 31);
-    const double fraction = (double)(bits & 1023), sign = bits >> 15 ? -1 : 1;
-    if (exponent == 31) return fraction > 0 ? NAN : INFINITY;
-    return sign * (exponent ? ldexp(1024 + fraction, exponent - 25) : ldexp(fraction, -24));
 }
 
 /* NaN is a missing value. Infinity is left for the reader to refuse. */

@@ -3,8 +3,7 @@
 #include "server/formats/table/scan.h"
 
 #include "bnnd/util.h"
-
-#include <math.h>
+#include "server/formats/half.h"
 
 static const char MAGIC[] = "\x93NUMPY";
 
@@ -93,21 +92,13 @@ static bnnd_status read_header(span bytes, npy_array *array, bnnd_error *err) {
     return BNND_OK;
 }
 
-static double half_to_double(uint64_t bits) {
-    const int exponent = (int)(bits >> 10 & 31), fraction = (int)(bits & 1023);
-    const double size = exponent == 31
-                            ? (fraction ? NAN : INFINITY)
-                            : ldexp(fraction + (exponent ? 1024 : 0), MAX(exponent, 1) - 25);
-    return bits >> 15 ? -size : size;
-}
-
 static double read_element(const npy_array *array, int64_t index) {
     const uint64_t bits =
         read_bits(array->elements + index * array->size, array->size, array->big_endian);
     const uint64_t sign = UINT64_C(1) << (8 * array->size - 1);
     if (array->kind == 'i') return (double)(int64_t)((bits ^ sign) - sign);
     if (array->kind != 'f') return (double)bits;
-    if (array->size == 2) return half_to_double(bits);
+    if (array->size == 2) return half_value(bits);
     const union {
         uint32_t bits;
         float value;
