@@ -231,7 +231,10 @@ def test_the_textbook_model_on_a_raw_table_is_unreliable(daemon, shared):
         (lambda y: y, lambda y: np.round(32 - 180 * y)),
         (lambda y: y, lambda y: np.where(np.arange(len(y)) % 5, y.astype(str), "")),
         (lambda y: np.where(y > 0, "up", "down"), lambda y: np.where(y > 0, 1, 2)),
-        (lambda y: np.sign(y.round()), lambda y: np.array(list("bca"))[np.sign(y.round()).astype(int)]),
+        (
+            lambda y: np.sign(y.round()),
+            lambda y: np.array(list("bca"))[np.sign(y.round()).astype(int)],
+        ),
     ],
     ids=["rescaled and rounded", "with gaps", "a class as a number", "a number as a category"],
 )
