@@ -13,7 +13,8 @@ const char *const bnnd_guide_names[BNND_GUIDES] = {
     [BNND_GUIDE_DIAGONAL] = "diagonal", [BNND_GUIDE_LOW_RANK] = "low_rank"};
 const char *const bnnd_metric_names[BNND_METRICS] = {[BNND_METRIC_DIAGONAL] = "diagonal",
                                                      [BNND_METRIC_DENSE] = "dense",
-                                                     [BNND_METRIC_UNIT] = "unit"};
+                                                     [BNND_METRIC_UNIT] = "unit",
+                                                     [BNND_METRIC_LOW_RANK] = "low_rank"};
 
 static const int sampler_of[BNND_METHODS] = {
     [BNND_METHOD_SVI] = SAMPLER_SVI,     [BNND_METHOD_NUTS] = SAMPLER_NUTS,
@@ -57,7 +58,7 @@ static bnnd_status check_options_belong(const bnnd_plan *plan, bnnd_error *err) 
         {"options.batch_size", o->batch_size != 0, SVI | SGHMC},
         {"options.particles", o->particles != 0, SVI},
         {"options.guide", o->guide != 0, SVI},
-        {"options.rank", o->rank != 0, SVI},
+        {"options.rank", o->rank != 0, SVI | NUTS | HMC | MCLMC},
         {"options.target_accept", o->target_accept != 0, NUTS | HMC},
         {"options.max_tree_depth", o->max_tree_depth != 0, NUTS},
         {"options.leapfrog_steps", o->leapfrog_steps != 0, HMC},
@@ -93,14 +94,19 @@ static bnnd_status check_method_suits(const bnnd_model *model, const bnnd_plan *
             err, "method",
             "MCLMC needs two parameters at least, and this model has one. Use \"nuts\".");
     if (request->options.metric == BNND_METRIC_DENSE && dimension > BNND_MAX_DENSE_DIMENSION)
-        return FAIL_FIELD(
-            err, "options.metric",
-            "A dense metric takes at most %d parameters, and this model has %d. Use \"diagonal\".",
-            BNND_MAX_DENSE_DIMENSION, dimension);
+        return FAIL_FIELD(err, "options.metric",
+                          "A dense metric takes at most %d parameters, and this model has %d. Use "
+                          "\"low_rank\" or \"diagonal\".",
+                          BNND_MAX_DENSE_DIMENSION, dimension);
     if (request->options.rank && request->options.guide == BNND_GUIDE_DIAGONAL)
         return FAIL_FIELD(
             err, "options.rank",
             "A diagonal guide has no rank. Remove it, or set \"guide\" to \"low_rank\".");
+    if (request->options.rank && request->options.metric &&
+        request->options.metric != BNND_METRIC_LOW_RANK)
+        return FAIL_FIELD(err, "options.rank",
+                          "A %s metric has no rank. Remove it, or set \"metric\" to \"low_rank\".",
+                          bnnd_metric_names[request->options.metric]);
     if ((int64_t)request->draws * request->options.thin > BNND_MAX_STEPS)
         return FAIL_FIELD(
             err, "options.thin",
@@ -137,6 +143,10 @@ static void add_stages(bnnd_plan *plan) {
                            .iterations = start.posterior_steps,
                            .learning_rate = start.posterior_rate, .reviewed = plan->automatic},
               1);
+    add_stage(
+        plan,
+        (bnnd_stage){"warm_start", .sampler = SAMPLER_NUTS, .iterations = start.nuts_iterations},
+        10);
     if (own == SAMPLER_SVI) {
         const bool stops_itself = options->steps == 0;
         add_stage(plan,

@@ -8,11 +8,12 @@ enum {
     SVI_FULL_BATCH_ROWS = 4096,
     BATCH_ROWS = 512,
     DENSE_DIMENSION = 64,
+    USUAL_RANK = 8,
     VARYING_NOISE_ROWS = 50,
 };
 
 static int hidden_width(int64_t rows) {
-    return rows < 3000 ? 32 : 48;
+    return rows < 3000 ? 24 : 32;
 }
 
 static int likelihood_for(const bnnd_data_shape *shape, bool robust) {
@@ -29,7 +30,7 @@ void bnnd_resolve_model(bnnd_model *model, const bnnd_data_shape *shape, int64_t
     const bool chosen_freely =
         method == BNND_METHOD_AUTO || (model->depth == BNND_AUTO && method != BNND_METHOD_SVI);
     if (model->depth == BNND_AUTO) {
-        model->depth = 2;
+        model->depth = 3;
         for (int l = 0; l < model->depth; l++) model->hidden[l] = hidden_width(rows);
     }
     if (model->activation == BNND_AUTO) model->activation = BNND_RELU;
@@ -68,15 +69,27 @@ static void choose_lengths(bnnd_request *request, int chains, int warmup, int dr
     choose(&request->options.thin, thin);
 }
 
+static void choose_metric(bnnd_plan *plan, bool linear) {
+    bnnd_options *options = &plan->request.options;
+    const bool small = plan->network.dimension <= DENSE_DIMENSION;
+    choose(&options->metric, options->rank ? BNND_METRIC_LOW_RANK
+                             : !linear     ? BNND_METRIC_DIAGONAL
+                             : small       ? BNND_METRIC_DENSE
+                                           : BNND_METRIC_LOW_RANK);
+    if (options->metric != BNND_METRIC_LOW_RANK) return;
+    choose(&options->rank, USUAL_RANK);
+    options->rank = MIN(options->rank, plan->network.dimension);
+}
+
 static void complete_hamiltonian(bnnd_plan *plan, bool linear) {
     bnnd_options *options = &plan->request.options;
     const bool small = plan->network.dimension <= DENSE_DIMENSION;
     choose_lengths(&plan->request, 4, linear || small ? 1000 : 500, linear || small ? 1000 : 500,
                    1);
-    choose(&options->metric, linear && small ? BNND_METRIC_DENSE : BNND_METRIC_DIAGONAL);
-    choose_number(&options->target_accept, 0.8);
+    choose_metric(plan, linear);
+    choose_number(&options->target_accept, USUAL_TARGET_ACCEPT);
     if (plan->request.method == BNND_METHOD_NUTS)
-        choose(&options->max_tree_depth, 10);
+        choose(&options->max_tree_depth, USUAL_TREE_DEPTH);
     else
         choose(&options->leapfrog_steps, linear && small ? 8 : 64);
 }
@@ -88,10 +101,9 @@ static void complete_mclmc(bnnd_plan *plan, bool linear) {
         choose_lengths(&plan->request, 4, 10000, 1000, linear ? 10 : 50);
     else
         choose_lengths(&plan->request, 4, 8000, 200, 60);
-    choose(&options->metric, linear && small   ? BNND_METRIC_DENSE
-                             : linear || small ? BNND_METRIC_DIAGONAL
-                                               : BNND_METRIC_UNIT);
-    choose_number(&options->energy_variance, 5e-4);
+    choose_metric(plan, linear);
+    /* Most of a large network's energy error comes from its kinks, and does little harm. */
+    choose_number(&options->energy_variance, linear || small ? 5e-4 : 5e-3);
 }
 
 static void complete_svi(bnnd_plan *plan) {
@@ -99,7 +111,7 @@ static void complete_svi(bnnd_plan *plan) {
     choose_lengths(&plan->request, 1, 0, 1000, 1);
     choose(&options->guide, options->rank ? BNND_GUIDE_LOW_RANK : BNND_GUIDE_DIAGONAL);
     if (options->guide == BNND_GUIDE_LOW_RANK)
-        choose(&options->rank, MIN(plan->network.dimension, 8));
+        choose(&options->rank, MIN(plan->network.dimension, USUAL_RANK));
     choose(&options->particles, 1);
     choose_number(&options->learning_rate, 0.01);
     if (plan->rows > SVI_FULL_BATCH_ROWS) choose(&options->batch_size, BATCH_ROWS);
@@ -135,6 +147,8 @@ warm_start recipe_warm_start(const bnnd_plan *plan) {
     warm_start start = {.rough_rate = 0.01f, .posterior_rate = 0.003f};
     if (plan->request.has_start || method == BNND_METHOD_PRIOR) return start;
     if (plan->network.layer_count > 1 || method == BNND_METHOD_SGHMC) start.rough_steps = 500;
+    /* MCLMC moves at one speed, and would not arrive where the scales are far from 1. */
+    if (plan->network.layer_count == 1 && method == BNND_METHOD_MCLMC) start.nuts_iterations = 200;
     if (method == BNND_METHOD_SGHMC) {
         start.rough_steps = steps_for_epochs(plan, 5, 5000, 20000);
         start.posterior_steps = steps_for_epochs(plan, 50, 30000, 200000);

@@ -4,15 +4,19 @@
 
 #include "bnnd/plan.h"
 
+/* For NUTS, whether it is the method or a warm start. */
+#define USUAL_TREE_DEPTH 10
+#define USUAL_TARGET_ACCEPT 0.8
+
 /* What method "auto" stands for, once the model is resolved. */
 bnnd_method recipe_method(const bnnd_model *model, int64_t rows, const bnnd_options *options);
 
 /* Fills in whatever the plan's request leaves open for its method. */
 void recipe_complete(bnnd_plan *plan);
 
-/* Adam's steps before the sampler starts: on a rough fit, and then on the posterior itself. */
+/* What runs before the sampler: Adam on a rough fit, Adam on the posterior itself, and NUTS. */
 typedef struct {
-    int rough_steps, posterior_steps;
+    int rough_steps, posterior_steps, nuts_iterations;
     float rough_rate, posterior_rate;
 } warm_start;
 

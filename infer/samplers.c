@@ -2,6 +2,7 @@
 #include "infer/samplers.h"
 
 #include "bnnd/draws.h"
+#include "infer/recipe.h"
 
 extern const bnnd_kernel bnnd_kernel_adam, bnnd_kernel_svi, bnnd_kernel_nuts, bnnd_kernel_hmc,
     bnnd_kernel_mclmc, bnnd_kernel_sghmc, bnnd_kernel_keep;
@@ -33,19 +34,20 @@ sampler_settings stage_settings(const bnnd_plan *plan, int stage) {
         .iterations = own->iterations,
         .draws = own->yields == BNND_YIELDS_DRAWS ? plan->request.draws : 0,
         .metric = options->metric,
-        .max_tree_depth = options->max_tree_depth,
+        .max_tree_depth = options->max_tree_depth ? options->max_tree_depth : USUAL_TREE_DEPTH,
         .leapfrog_steps = options->leapfrog_steps,
         .particles = options->particles,
         .rank = options->rank,
         .stops_itself = own->stops_itself,
-        .target_accept = (float)options->target_accept,
+        .target_accept =
+            (float)(options->target_accept ? options->target_accept : USUAL_TARGET_ACCEPT),
         .energy_variance = (float)options->energy_variance,
         .learning_rate = own->learning_rate,
         .batch_share = options->batch_size ? (float)options->batch_size / (float)plan->rows : 1,
     };
     const sampler *row = &samplers[own->sampler];
     const long vectors = row->vectors + (row->more_vectors ? row->more_vectors(&s) : 0) +
-                         (row->has_metric ? METRIC_VECTORS(s.metric, s.dimension) : 0);
+                         (row->has_metric ? METRIC_VECTORS(s.metric, s.dimension, s.rank) : 0);
     s.work_floats = SCALAR_FLOATS + vectors * s.stride;
     return s;
 }

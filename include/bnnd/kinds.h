@@ -34,6 +34,7 @@ typedef enum {
     BNND_METRIC_DIAGONAL,
     BNND_METRIC_DENSE,
     BNND_METRIC_UNIT,
+    BNND_METRIC_LOW_RANK,
     BNND_METRICS
 } bnnd_metric;
 

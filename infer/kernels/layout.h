@@ -41,9 +41,13 @@ typedef struct {
 } chain_head;
 
 /* A metric: its scales and a spare vector, four running moments in double, and for a dense one its
- * factor, that transposed, and a covariance in double. */
-#define METRIC_VECTORS(metric, dimension) \
-    (10 + ((metric) == BNND_METRIC_DENSE ? 4 * (dimension) : 0))
+ * factor, that transposed, and a covariance in double. A low-rank one has its stretches, their
+ * directions, and some draws with their gradients. */
+#define LOW_RANK_DRAWS 128
+#define METRIC_VECTORS(metric, dimension, rank) \
+    (10 + ((metric) == BNND_METRIC_DENSE      ? 4 * (dimension) \
+           : (metric) == BNND_METRIC_LOW_RANK ? 1 + (rank) + 2 * LOW_RANK_DRAWS \
+                                              : 0))
 
 /* A sampler with a metric has it after these. */
 #define NUTS_VECTORS(max_tree_depth) (12 + 3 * (max_tree_depth))

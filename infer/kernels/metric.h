@@ -5,11 +5,12 @@
  *
  * A diagonal L has the scales (var(position) / var(gradient))^(1/4), as in nutpie. That is exact
  * for an independent normal from any two draws, so it settles far sooner than the variances alone.
- * A dense L factors the draws' covariance, shrunk towards that diagonal. */
+ * A dense L factors the draws' covariance, shrunk towards that diagonal. A low-rank L is that
+ * diagonal times the stretches of low_rank.h. */
 #ifndef BNND_INFER_KERNELS_METRIC_H
 #define BNND_INFER_KERNELS_METRIC_H
 
-#include "infer/kernels/chain.h"
+#include "infer/kernels/low_rank.h"
 
 /* The rest of the warm-up tunes the step size alone. */
 #define METRIC_SHARE 0.85
@@ -25,6 +26,7 @@ typedef struct {
     GLOBAL double *mean, *squares, *gradient_mean, *gradient_squares;
     GLOBAL float *columns, *rows; /* of a dense L, `stride` apart */
     GLOBAL double *covariance;
+    stretches low_rank;
 } metric;
 
 DEVICE metric metric_at(const chain *c, int first) {
@@ -39,11 +41,16 @@ DEVICE metric metric_at(const chain *c, int first) {
     m.columns = vector_of(c, first + 10);
     m.rows = vector_of(c, first + 10 + size);
     m.covariance = (GLOBAL double *)vector_of(c, first + 10 + 2 * size);
+    m.low_rank = stretches_at(c, first + 10);
     return m;
 }
 
 DEVICE int is_dense(const chain *c) {
     return c->settings.metric == BNND_METRIC_DENSE;
+}
+
+DEVICE int is_low_rank(const chain *c) {
+    return c->settings.metric == BNND_METRIC_LOW_RANK;
 }
 
 DEVICE metric_window start_metric(const chain *c, const metric *m, int first_length) {
@@ -74,6 +81,7 @@ DEVICE void whiten(const chain *c, const metric *m, GLOBAL const float *gradient
         combine_lines(c, m->rows, gradient, out);
     } else {
         SET_EACH(i, n, out[i], scale[i] * gradient[i]);
+        stretch_all(c, &m->low_rank, out, 0);
     }
 }
 
@@ -84,9 +92,14 @@ DEVICE void drift(const chain *c, const metric *m, float step, GLOBAL const floa
     if (is_dense(c)) {
         combine_lines(c, m->columns, momentum, m->spare);
         add_scaled(c, position, step, m->spare);
-    } else {
-        SET_EACH(i, n, position[i], position[i] + step * scale[i] * momentum[i]);
+        return;
     }
+    if (is_low_rank(c)) {
+        copy(c, m->spare, momentum);
+        stretch_all(c, &m->low_rank, m->spare, 1);
+        momentum = m->spare;
+    }
+    SET_EACH(i, n, position[i], position[i] + step * scale[i] * momentum[i]);
 }
 
 /* Welford's update. A count of 1 starts afresh. */
@@ -135,6 +148,32 @@ DEVICE void factor_covariance(const chain *c, const metric *m, int count) {
     BARRIER();
 }
 
+/* A window's draws that a low-rank metric has kept, evenly spaced. Later ones replace the first. */
+DEVICE int draws_apart(const metric_window *window) {
+    return (window->length + LOW_RANK_DRAWS - 1) / LOW_RANK_DRAWS;
+}
+
+DEVICE void keep_lines(const chain *c, const metric *m, const metric_window *window,
+                       GLOBAL const float *position, GLOBAL const float *gradient) {
+    const int at = 2 * ((window->count - 1) / draws_apart(window) % LOW_RANK_DRAWS);
+    if ((window->count - 1) % draws_apart(window)) return;
+    copy(c, line_of(c, m->low_rank.lines, at), position);
+    copy(c, line_of(c, m->low_rank.lines, at + 1), gradient);
+}
+
+DEVICE void update_stretches(const chain *c, const metric *m, const metric_window *window) {
+    const int seen = (window->count - 1) / draws_apart(window) + 1;
+    const int lines = 2 * (seen < LOW_RANK_DRAWS ? seen : LOW_RANK_DRAWS);
+    for (int l = 0; l < lines; l += 2) {
+        GLOBAL float *x = line_of(c, m->low_rank.lines, l), *g = x + c->settings.stride;
+        for (int i = THREAD; i < c->n; i += THREADS) {
+            x[i] = (float)(x[i] - m->mean[i]) / m->scale[i];
+            g[i] = (float)(g[i] - m->gradient_mean[i]) * m->scale[i];
+        }
+    }
+    find_stretches(c, &m->low_rank, lines, m->spare);
+}
+
 DEVICE void update_metric(const chain *c, const metric *m, metric_window *window) {
     double radius = 0.0;
     for (int i = THREAD; i < c->n; i += THREADS) {
@@ -146,6 +185,8 @@ DEVICE void update_metric(const chain *c, const metric *m, metric_window *window
     radius = block_sum(c->team, radius);
     if (is_dense(c))
         factor_covariance(c, m, window->count);
+    else if (is_low_rank(c))
+        update_stretches(c, m, window);
     else if (radius > 0.0 && is_finite(radius))
         window->radius = (float)sqrt(radius);
 }
@@ -157,6 +198,7 @@ DEVICE int adapt_metric(const chain *c, const metric *m, metric_window *window,
     if (window->closed) return 0;
     window->count++;
     if (is_dense(c)) add_covariance(c, m, window->count, position);
+    if (is_low_rank(c)) keep_lines(c, m, window, position, gradient);
     add_moments(c->n, window->count, position, m->mean, m->squares);
     add_moments(c->n, window->count, gradient, m->gradient_mean, m->gradient_squares);
 

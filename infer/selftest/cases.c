@@ -68,6 +68,7 @@ static const kernel_case cases[] = {
     {"sampler: nuts", SAMPLER(NUTS, 2, 12, .max_tree_depth = 3, .metric = BNND_METRIC_DIAGONAL)},
     {"sampler: hmc", SAMPLER(HMC, 2, 12, .leapfrog_steps = 3, .metric = BNND_METRIC_DIAGONAL)},
     {"sampler: hmc, dense", SAMPLER(HMC, 1, 12, .leapfrog_steps = 3, .metric = BNND_METRIC_DENSE)},
+    {"sampler: hmc, low rank", SAMPLER(HMC, 1, 12, .leapfrog_steps = 3, .metric = BNND_METRIC_LOW_RANK, .rank = 1)},
     {"sampler: mclmc", SAMPLER(MCLMC, 2, 40, .thin = 2, .metric = BNND_METRIC_DIAGONAL)},
     {"sampler: sghmc", SAMPLER(SGHMC, 2, 20, .thin = 2, .batch_size = 4)},
     {"sampler: svi", SAMPLER(SVI, 1, 0, .steps = 10, .particles = 2)},

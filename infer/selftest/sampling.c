@@ -40,7 +40,7 @@ static bnnd_status make_pair(trial *t, fit_pair *r, bnnd_error *err) {
     request.draws = DRAWS;
     TRY(bnnd_plan_fit(&t->model, &t->shape, t->rows[0].count, &request, &r->plan, NULL, err));
     for (int s = 0; s < r->plan.stage_count; s++)
-        if (r->plan.stages[s].sampler == SAMPLER_ADAM)
+        if (strcmp(r->plan.stages[s].phase, "warm_start") == 0)
             r->plan.stages[s].iterations = WARM_START_STEPS;
     for (int c = 0; c < request.chains; c++) r->slots[c] = (bnnd_slot){&t->rows[0], 11, c};
     r->found = make_chains(t, &r->plan, &t->tested);

@@ -40,7 +40,7 @@ DEVICE void prepare_sigmas(GLOBAL const problem_info *problem, GLOBAL const slot
                            GLOBAL const float *position, ROW_SPACE float *sigmas) {
     GLOBAL const bnnd_network *network = &problem->network;
     const int known =
-        network->sigma_source == BNND_SIGMA_CONSTANT && problem->objective != OBJECTIVE_ROUGH_FIT;
+        network->sigma_source == BNND_SIGMA_CONSTANT && problem->objective != BNND_ROUGH_FIT;
     for (int t = THREAD; t < network->targets; t += THREADS) {
         const spread s = spread_of(
             known ? map_sigma(problem->objective, slot, splat(position[network->weights + t])).sigma
@@ -60,7 +60,7 @@ DEVICE real row_likelihood(GLOBAL const problem_info *problem, GLOBAL const real
                            ROW_SPACE const float *sigmas, ROW_SPACE real *outputs, int apart) {
     GLOBAL const bnnd_network *network = &problem->network;
     const int column = BNND_TILE_ROWS / LANES, targets = network->targets;
-    const int rough = problem->objective == OBJECTIVE_ROUGH_FIT;
+    const int rough = problem->objective == BNND_ROUGH_FIT;
     const int varies = network->sigma_source == BNND_SIGMA_OUTPUT;
     GLOBAL const real *y = row + network->inputs * column;
     const real weight = y[targets * column];

@@ -24,9 +24,6 @@
 /* Rows that the fused CPU kernels take through the network at once. */
 #define SIMD_PASS_ROWS 128
 
-#define OBJECTIVE_LOG_JOINT BNND_LOG_JOINT
-#define OBJECTIVE_ROUGH_FIT BNND_ROUGH_FIT
-
 typedef struct {
     int objective; /* a bnnd_objective */
     /* Of a tile of data: the inputs, the targets, the weight, and then any offsets. Rows that pad a

@@ -46,14 +46,6 @@ static bnnd_status parse_executor(json_t *value, const field_place *place, void 
     return read_choice(executor_choices, COUNT_OF(executor_choices), value, place, member, err);
 }
 
-static bnnd_status parse_metric(json_t *value, const field_place *place, void *member,
-                                bnnd_error *err) {
-    if (is_word(value, "low_rank"))
-        return refuse_unbuilt(
-            place, "Metric \"low_rank\" is not built: use \"diagonal\" or \"dense\".", err);
-    return read_choice(bnnd_metric_names, BNND_METRICS, value, place, member, err);
-}
-
 static bnnd_status read_string(json_t *value, const field_place *place, void *member,
                                bnnd_error *err) {
     return field_read(&(field_spec){.name = place->path, .type = FIELD_STRING}, value, place,
@@ -118,14 +110,14 @@ static const field_spec sampling_rows[] = {
     {"guide", FIELD_CHOICE, offsetof(bnnd_options, guide),
      .help = "svi: the covariance of the normal guide.", .choices = bnnd_guide_names,
      .choice_count = BNND_GUIDES},
-    COUNT_OPTION(rank, BNND_MAX_RANK, "svi: the rank of a low_rank guide."),
+    COUNT_OPTION(rank, BNND_MAX_RANK, "The rank of a low_rank guide or metric."),
     {"target_accept", FIELD_NUMBER, offsetof(bnnd_options, target_accept),
      .help = "nuts, hmc: the acceptance rate that the step size is tuned to.", .min = 0, .max = 1,
      .above_min = true, .below_max = true},
     COUNT_OPTION(max_tree_depth, BNND_MAX_TREE_DEPTH, "nuts: how often a trajectory may double."),
-    {"metric", FIELD_CUSTOM, offsetof(bnnd_options, metric),
+    {"metric", FIELD_CHOICE, offsetof(bnnd_options, metric),
      .help = "nuts, hmc, mclmc: the mass matrix that warm-up learns.", .choices = bnnd_metric_names,
-     .choice_count = BNND_METRICS, .parse = parse_metric},
+     .choice_count = BNND_METRICS},
     COUNT_OPTION(leapfrog_steps, BNND_MAX_STEPS, "hmc: the mean length of a trajectory."),
     COUNT_OPTION(thin, BNND_MAX_STEPS, "Iterations for each draw that is kept."),
     {"energy_variance", FIELD_NUMBER, offsetof(bnnd_options, energy_variance),

@@ -80,7 +80,12 @@ def test_a_job_is_accepted_runs_and_leaves_a_named_fit(daemon):
         ({"kind": "sweep"}, 422, "kind", "not built"),
         ({"executor": "slurm"}, 422, "executor", "not built"),
         ({"device": ["cpu", "cuda"]}, 422, "device", "not built"),
-        ({"options": {"metric": "low_rank"}}, 422, "options.metric", "not built"),
+        (
+            {"method": "nuts", "options": {"metric": "dense", "rank": 2}},
+            422,
+            "options.rank",
+            "low_rank",
+        ),
         *(({name: "x1"}, 422, name, "not built") for name in ("time", "series", "by", "vary")),
     ],
 )

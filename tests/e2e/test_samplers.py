@@ -31,12 +31,27 @@ def test_exact_samplers_match_the_references(daemon, shared, method, name):
     assert not poorly_mixed(comparisons)
 
 
-def test_a_dense_metric_matches_a_correlated_reference(daemon, shared):
+@pytest.mark.parametrize("metric", ["diagonal", "low_rank"])
+def test_each_metric_matches_a_correlated_reference(daemon, shared, metric):
     reference = load_reference(shared, "kidiq")
-    options = {"metric": "dense"}
+    options = {"metric": metric}
     comparisons = fit_and_compare(daemon, reference, method="nuts", options=options, **LENGTH)
     assert not beyond_monte_carlo_error(comparisons)
     assert not poorly_mixed(comparisons)
+
+
+def test_a_low_rank_metric_shortens_the_trees_of_a_wide_correlated_model(daemon):
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=(400, 1)) + 0.3 * generator.normal(size=(400, 80))
+    columns = {f"x{i}": x[:, i] for i in range(80)} | {"y": x[:, 0] + generator.normal(size=400)}
+    model = {"hidden": [], "prior": {"dist": "normal", "loc": 0, "scale": 1}}
+    job = {"dataset": daemon.upload(columns)["id"], "target": "y", "model": model, "seed": 1}
+    job |= {"method": "nuts", "chains": 2, "warmup": 500, "draws": 200}
+    diagonal, low_rank = (
+        draws_of(daemon, run(daemon, job | {"options": {"metric": metric}}))["sample_stats/n_steps"]
+        for metric in ("diagonal", "low_rank")
+    )
+    assert low_rank.mean() < diagonal.mean() / 2
 
 
 @pytest.mark.parametrize("name", REFERENCES)
