@@ -32,7 +32,7 @@ BINARY = Path(os.environ.get("BNND_BINARY", ROOT / "build/bnnd")).resolve()
 DATA = Path(os.environ.get("BNND_SHARED", ROOT.parent / "shared")) / "data"
 TABLES = {"ionosphere": ("good", 0.90), "penguins": ("species", 0.97)}
 FOLDS = 5
-# A forest may give the true class no vote at all, so the peers are forgiven below this. bnnd is not.
+# A forest may give the true class no vote, so the peers are forgiven below this. bnnd is not.
 LEAST_PEER_PROBABILITY = 1e-3
 
 Rows = list[dict[str, str]]

@@ -1,4 +1,4 @@
-"""A fit's predictive mixture, worked out with NumPy and SciPy from its description and its draws."""
+"""A fit's predictive mixture, worked out with NumPy and SciPy from its description and draws."""
 
 import io
 

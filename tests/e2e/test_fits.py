@@ -196,7 +196,7 @@ def test_a_long_fit_streams_whole_and_its_trace_is_thinned(daemon, exported):
 
 
 def awkward_draws(chains, draws):
-    """Eight quantities, each [chain][draw], that between them take every branch of R-hat and ESS."""
+    """Eight quantities, each [chain][draw], that together take every branch of R-hat and ESS."""
     rng = np.random.default_rng([chains, draws])
 
     def noise(correlation):

@@ -35,7 +35,7 @@ def test_intervals_follow_noise_that_varies(daemon):
     fit, new = default_fit(daemon, wave(random, 1000, noise)), wave(random, 8000, noise)
     found = predict(daemon, fit, new)
     ratio = (found["upper"] - found["lower"]) / (2 * 1.645 * noise(new["x"]))
-    # A quarter's 250 rows settle its sd to 4.5%, and so its coverage to 1.5%. Allow four times that.
+    # A quarter's 250 rows settle its sd to 4.5%, and its coverage to 1.5%. Allow four times that.
     for quarter in range(4):
         rows = np.digitize(new["x"], [-0.5, 0, 0.5]) == quarter
         assert ratio[rows].mean() == pytest.approx(1, abs=0.18)
@@ -67,7 +67,7 @@ def test_twenty_columns_of_noise_cost_under_a_tenth(daemon):
 
 
 def test_twenty_rows_give_wide_intervals_that_cover(daemon):
-    """One small table's coverage is mostly luck, so the mean over ten is judged by its own error."""
+    """One small table's coverage is mostly luck, so the mean of ten is judged by its own error."""
     random = np.random.default_rng(0)
     new = wave(random, 2000, lambda x: 0.2)
     fits = [default_fit(daemon, wave(random, 20, lambda x: 0.2)) for _ in range(10)]
