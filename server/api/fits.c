@@ -4,6 +4,8 @@
 #include "server/api/collection.h"
 #include "server/api/routes.h"
 
+#include <string.h>
+
 bnnd_status api_fit_acquire(api_server *server, const char *ref, resource_id *id,
                             const open_fit **out, bnnd_error *err) {
     resource_id found;
@@ -11,6 +13,9 @@ bnnd_status api_fit_acquire(api_server *server, const char *ref, resource_id *id
     if (id) *id = found;
     const file_path path = fit_stored_path(server->store, found.text);
     const bnnd_status status = fit_cache_acquire(server->fits, path.text, out, err);
+    if (status == BNND_DAMAGED && strcmp(err->code, "not_a_fit") == 0)
+        return FAIL(err, BNND_DAMAGED, "damaged_fit",
+                    "The fit's file has been overwritten. Use another copy of it, or fit again.");
     if (status != BNND_NOT_FOUND) return status;
     return store_file_is_gone(server->store, KIND_FIT, found.text, "damaged_fit", err);
 }
@@ -75,7 +80,7 @@ static bnnd_status receive_fit(api_server *server, http_request *request, store_
     }
     fit_close(fit);
     /* The fault lies in the request, not in the store. */
-    if (status == BNND_DAMAGED) status = err->status = BNND_MALFORMED;
+    if (status == BNND_DAMAGED || status == BNND_CONFLICT) status = err->status = BNND_MALFORMED;
     return status;
 }
 

@@ -142,6 +142,9 @@ bnnd_status job_result(api_server *server, http_request *request, bnnd_error *er
     if (!cursor) return FAIL_MEMORY(err);
     const file_path folder = store_folder(server->store, KIND_JOB, word_of(job, "id"));
     bnnd_status status = result_open(folder.text, &cursor->result, err);
+    if (status == BNND_NOT_FOUND)
+        status =
+            store_file_is_gone(server->store, KIND_JOB, word_of(job, "id"), "damaged_result", err);
     if (status == BNND_OK && request_prefers(request, "text/csv"))
         return reply_csv(request, job, range, cursor, err);
     if (status == BNND_OK) status = reply_page(request, job, range, cursor, err);

@@ -28,7 +28,7 @@ static bnnd_status read_header(const mapped_file *file, fit_header *header, bnnd
     if (file->size < sizeof *header) return DAMAGED(err, "it is cut short");
     memcpy(header, file->bytes, sizeof *header);
     if (header->format > FIT_FORMAT)
-        return FAIL(err, BNND_DAMAGED, "newer_format",
+        return FAIL(err, BNND_CONFLICT, "newer_format",
                     "The fit's file has format %u, and this bnnd reads up to %d. Upgrade bnnd.",
                     header->format, FIT_FORMAT);
     if (header->format != FIT_FORMAT || !within(header->chains, BNND_MAX_CHAINS) ||
@@ -87,12 +87,32 @@ static bnnd_status read_description(open_fit *fit, bnnd_error *err) {
     return BNND_OK;
 }
 
+static bool names_at(const json_t *list, int index, const char *name) {
+    const char *listed = json_string_value(json_array_get(list, (size_t)index));
+    return listed && strcmp(listed, name) == 0;
+}
+
+/* Clients choose the columns to send by the description. */
+static bool describes_columns(const json_t *description, const bnnd_encoding *encoding) {
+    const json_t *features = json_object_get(description, "features");
+    const json_t *targets = json_object_get(description, "targets");
+    bool agrees = json_array_size(features) == (size_t)encoding->feature_count &&
+                  json_array_size(targets) == (size_t)encoding->shape.targets;
+    for (int i = 0; agrees && i < encoding->feature_count; i++)
+        agrees = names_at(features, i, encoding->features[i].name);
+    for (int i = 0; agrees && i < encoding->shape.targets; i++)
+        agrees = names_at(targets, i, encoding->targets[i].name);
+    return agrees;
+}
+
 static bnnd_status read_network(open_fit *fit, const json_t *encoding, bnnd_error *err) {
     json_t *model = json_object_get(fit->description, "model");
     if (!json_is_object(model) || !json_is_object(encoding))
         return DAMAGED(err, "it lacks its model or its encoding");
     TRY(model_from_json(model, &fit->model, err));
     TRY(encoding_from_json(encoding, &fit->encoding, err));
+    if (!describes_columns(fit->description, &fit->encoding))
+        return DAMAGED(err, "its description and its encoding name different columns");
     TRY(bnnd_model_network(&fit->model, &fit->encoding.shape, &fit->network, err));
     if (fit->network.dimension != fit->draws.dimension ||
         bnnd_likelihoods[fit->model.likelihood].target != fit->encoding.shape.target_kind)

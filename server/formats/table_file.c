@@ -32,6 +32,11 @@ typedef struct {
     int64_t missing;
 } column_header;
 
+_Static_assert(BNND_COLUMN_CATEGORY == 1 && BNND_COLUMN_DATETIME == 2 && BNND_COLUMN_TEXT == 3 &&
+                   BNND_LEVEL_NUMBER == 1 && BNND_LEVEL_BOOLEAN == 2 && BNND_DATES_DMY == 1 &&
+                   BNND_DATES_MDY == 2 && BNND_DATES_YMD == 3,
+               "Files hold these numbers, so a new one goes last in its enum.");
+
 /* A file and the hash of what has passed. After a failure nothing more does. */
 typedef struct {
     FILE *file;

@@ -30,6 +30,9 @@ typedef struct {
     bool holds_target[BNND_MAX_TARGETS];
 } result_header;
 
+_Static_assert(sizeof(result_header) == 1952,
+               "Two limits shape the header, so raising either needs a new RESULT_FORMAT.");
+
 typedef struct {
     result_progress progress; /* with this piece */
     uint64_t checksum;        /* of the piece up to here, continued from the header's */

@@ -4,18 +4,21 @@ acknowledged may be lost, and no file, descriptor, device memory or heap block m
 
 `make test` takes a sample of the N, and `make test-long` every one."""
 
+import http.client
 import itertools
 import mmap
 import os
 import re
+import select
 import struct
 import subprocess
 import time
+from json import dumps, loads
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import requests
 from daemon import BINARY, PATIENCE, Daemon, csv_of, missing
 
 KINDS = ("jobs", "fits", "models", "datasets")
@@ -37,6 +40,27 @@ def table():
 TABLE = table()
 
 
+class LeanDaemon(Daemon):
+    """Spoken to through http.client, since requests would take most of a sweep's time."""
+
+    def start(self):
+        super().start()
+        self.connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+
+    def request(self, method, path, data=None, json=None, headers=None):
+        if self.connection.sock and select.select([self.connection.sock], [], [], 0)[0]:
+            self.connection.close()  # as the daemon has
+        try:
+            self.connection.request(method, path, dumps(json) if json else data, headers or {})
+            answer = self.connection.getresponse()
+            status, content = answer.status, answer.read()
+        except (ConnectionError, http.client.HTTPException):
+            self.connection.close()
+            return None
+        text = content.decode(errors="replace")
+        return SimpleNamespace(status_code=status, ok=status < 400, content=content, text=text)
+
+
 class Rig:
     """A daemon with tests/faults/preload.c in it, and a dataset, a model and a fit to work on."""
 
@@ -54,8 +78,9 @@ class Rig:
             "ASAN_OPTIONS": "verify_asan_link_order=0:abort_on_error=1",
             "FAULT_PLAN": folder / "plan",
         }
-        self.daemon = daemon = Daemon(folder, "--device", "cpu", "--threads", 1, env=env)
-        daemon.upload(TABLE, name="table")
+        daemon = LeanDaemon(folder, "--device", "cpu", "--threads", 1, env=env, checked=False)
+        self.daemon = daemon
+        daemon.post("/v1/datasets?name=table", data=TABLE)
         daemon.post("/v1/models", MODEL | {"name": "small"})
         job = JOB | NUTS | {"validate": {"holdout": 0.25}, "name": "kept"}
         daemon.delete("/v1/jobs/" + daemon.post("/v1/jobs?wait=true", job)["id"])
@@ -77,6 +102,9 @@ class Rig:
         return reply.content
 
     def clear(self):
+        """After a failure, so that the sweep can go on and report others."""
+        if self.daemon.process.poll() is not None:
+            self.daemon.start()
         for kind in KINDS:
             for item in self.new(kind):
                 self.daemon.request("DELETE", f"/v1/{kind}/{item['id']}")
@@ -107,10 +135,7 @@ class Rig:
         kind, nth, count = fault
         struct.pack_into("3q", self.plan, 8, nth, count, 0)
         struct.pack_into("q", self.plan, 0, kind)
-        try:
-            reply = self.daemon.request(method, path, **options)
-        except (requests.ConnectionError, requests.exceptions.ChunkedEncodingError):
-            reply = None
+        reply = self.daemon.request(method, path, **options)
         struct.pack_into("q", self.plan, 0, 0)
         return reply, struct.unpack_from("q", self.plan, 24)[0] >= nth
 
@@ -130,7 +155,7 @@ class Attempt:
         if reply.ok:
             return reply
         assert self.reached, reply.text
-        body, (status, code) = reply.json(), REFUSALS[self.fault[0]]
+        body, (status, code) = loads(reply.content), REFUSALS[self.fault[0]]
         if "job" in body:
             assert (reply.status_code, body["job"]["error"]["code"]) == (409, code), body
         else:
@@ -138,10 +163,10 @@ class Attempt:
         return None
 
     def create(self, kind, path, content, **options):
-        """A refusal may come after the resource is stored, which must then be whole all the same."""
+        """A refusal may come after the resource is stored, which must then be whole."""
         reply = self.send("POST", path, headers={"Idempotency-Key": "key"}, **options)
         made = self.rig.new(kind)
-        assert made == ([reply.json()] if reply else made[:1])
+        assert made == ([loads(reply.content)] if reply else made[:1])
         for resource in made:
             address = f"/v1/{kind}/{resource['id']}"
             shown = self.rig.daemon.request("GET", address).content
@@ -233,7 +258,7 @@ def import_fit(attempt):
 
 def delete(attempt):
     daemon = attempt.rig.daemon
-    address = f"/v1/datasets/{daemon.upload(TABLE)['id']}"
+    address = f"/v1/datasets/{daemon.post('/v1/datasets', data=TABLE)['id']}"
     reply = attempt.send("DELETE", address)
     assert daemon.request("DELETE", address).status_code in ((404,) if reply else (204, 404))
     return True
@@ -279,7 +304,7 @@ def sweep(rig, step, fault, stride):
         attempt = Attempt(rig, (kind, nth, count))
         try:
             assert step(attempt) in (right, None)
-        except AssertionError as error:
+        except (AssertionError, AttributeError) as error:  # the second is of no reply at all
             failures.append(f"Call {nth}, in {rig.last_failed_call()}: {str(error)[:400]}")
             rig.clear()
         if not attempt.reached or len(failures) == 12:
@@ -293,7 +318,7 @@ def sweep(rig, step, fault, stride):
 @pytest.mark.parametrize("step", STEPS)
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_sample_of_the_calls(rig, fault, step):
-    sweep(rig, step, fault, stride=151 if FAULTS[fault][0] == ALLOCATIONS else 11)
+    sweep(rig, step, fault, stride=97 if FAULTS[fault][0] == ALLOCATIONS else 11)
 
 
 @pytest.mark.long

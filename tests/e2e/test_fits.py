@@ -286,6 +286,7 @@ def altered_files(exported):
                 yield sealed(HEADER.pack(*header) + exported[HEADER.size : -8])
     changes = [{"chains": 3}, {"method": "auto"}, {"rows": -1}, {"partial": 0}, {"warnings": {}}]
     changes += [{"diagnostics": {"verdict": "fine", "reasons": []}}, {"model": 1}, {"model": {}}]
+    changes += [{"features": ["x0"]}, {"targets": ["z"]}]
     for change in ({"hidden": [3]}, {"likelihood": "negative_binomial"}, {"colour": "red"}):
         changes.append({"model": FitFile(exported).description["model"] | change})
     for change in changes:

@@ -1,9 +1,7 @@
 """Datasets, and what all collections share: names, pages, keys, deletion and the data folder."""
 
 import resource
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
@@ -138,20 +136,6 @@ def test_what_was_acknowledged_survives_a_kill_and_orphans_do_not(start_daemon):
     assert files_of(daemon) == before
 
 
-def test_a_damaged_table_fails_alone(start_daemon):
-    daemon = start_daemon()
-    model = daemon.post("/v1/models", {})
-    dataset = daemon.upload(large_table(100))
-    table = daemon.data_dir / "datasets" / dataset["id"] / "table"
-    content = bytearray(table.read_bytes())
-    content[len(content) // 2] ^= 1
-    table.write_bytes(content)
-    body = {"dataset": dataset["id"], "target": "y"}
-    error = daemon.refused(500, "POST", f"/v1/models/{model['id']}/log_prob", json=body)
-    assert "damaged" in error["code"]
-    daemon.delete(f"/v1/datasets/{dataset['id']}")
-
-
 def test_no_room_is_507_and_loses_nothing(start_daemon):
     """A limit on the size of files stands for a full disk: first for the stored table, and then
     for the body itself."""
@@ -173,20 +157,3 @@ def test_a_second_daemon_on_the_folder_is_refused(daemon):
     assert (second.returncode, second.stdout) == (1, "")
     assert "Another bnnd" in second.stderr
     daemon.upload(TABLE)
-
-
-def test_a_newer_format_is_refused_untouched(start_daemon):
-    daemon = start_daemon()
-    daemon.upload(TABLE)
-    daemon.stop()
-    with closing(sqlite3.connect(daemon.data_dir / "bnnd.sqlite")) as database:
-        database.executescript("DELETE FROM resources; PRAGMA user_version = 999")
-
-    def contents():
-        return {path: path.read_bytes() for path in daemon.data_dir.rglob("*") if path.is_file()}
-
-    before = contents()
-    refused = serve_on(daemon.data_dir)
-    assert refused.returncode == 1
-    assert "format 999" in refused.stderr
-    assert contents() == before

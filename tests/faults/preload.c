@@ -26,6 +26,8 @@ typedef struct {
 } fault_plan;
 
 static fault_plan *plan;
+/* Unset while a thread is being made or ended, when a sanitizer allocates and cannot be refused. */
+static _Thread_local bool exposed __attribute__((tls_model("initial-exec")));
 
 /* The function of that name in the libraries after this one: a sanitizer's, or the C library's. */
 #define NEXT(name) \
@@ -43,11 +45,12 @@ __attribute__((constructor)) static void map_plan(void) {
     void *mapped = mmap(NULL, sizeof *plan, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (mapped == MAP_FAILED) abort();
     plan = mapped;
+    exposed = true;
     close(fd);
 }
 
 static bool fails(int kind) {
-    if (!plan || plan->kind != kind) return false;
+    if (!exposed || plan->kind != kind) return false;
     const int64_t call = ++plan->seen, nth = plan->nth;
     if (call < nth || call - nth >= plan->count) return false;
     if (call == nth) {
@@ -95,16 +98,37 @@ void *mmap(void *at, size_t size, int access, int flags, int fd, off_t offset) {
     return fails(ALLOCATIONS) ? MAP_FAILED : NEXT(mmap)(at, size, access, flags, fd, offset);
 }
 
+typedef struct {
+    void *(*work)(void *);
+    void *context;
+} thread_start;
+
+static void *run_exposed(void *argument) {
+    const thread_start start = *(thread_start *)argument;
+    free(argument);
+    exposed = plan;
+    void *result = start.work(start.context);
+    exposed = false;
+    return result;
+}
+
 int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*work)(void *),
                    void *context) {
-    return fails(ALLOCATIONS) ? EAGAIN : NEXT(pthread_create)(thread, attributes, work, context);
+    thread_start *start = malloc(sizeof *start);
+    if (!start) return EAGAIN;
+    *start = (thread_start){work, context};
+    exposed = false;
+    const int failure = NEXT(pthread_create)(thread, attributes, run_exposed, start);
+    exposed = plan;
+    if (failure) free(start);
+    return failure;
 }
 
 /* ---- Writes. Those to sockets and to the log are left alone. ---- */
 
 static bool fails_on(int fd) {
     struct stat info;
-    return plan && plan->kind == WRITES && fd > STDERR_FILENO && fstat(fd, &info) == 0 &&
+    return exposed && plan->kind == WRITES && fd > STDERR_FILENO && fstat(fd, &info) == 0 &&
            (S_ISREG(info.st_mode) || S_ISDIR(info.st_mode)) && fails(WRITES);
 }
 

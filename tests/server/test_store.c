@@ -1,4 +1,5 @@
 /* The store's rules that depend on an order of events which HTTP cannot arrange. */
+#include "server/store/sql.h"
 #include "server/store/store.h"
 
 #include <criterion/criterion.h>
@@ -99,4 +100,37 @@ Test(store, a_failed_transaction_undoes_all_of_its_changes) {
     resource_id found;
     cr_expect_eq(store_resolve(store, KIND_FIT, undone.id.text, &found, &err), BNND_NOT_FOUND);
     expect_holder(add_fit(30, false));
+}
+
+/* ---- Migrations ---- */
+
+static const char *const steps[] = {
+    "CREATE TABLE t (n); INSERT INTO t VALUES (1)",
+    "ALTER TABLE t ADD COLUMN m; UPDATE t SET n = n + 10",
+    "UPDATE t SET n = n * 2",
+    "UPDATE t SET n = 0; UPDATE absent SET n = 0",
+};
+
+static int64_t ask(sql_connection *database, const char *sql) {
+    int64_t answer = -1;
+    cr_assert_eq(sql_query(database, sql, NULL, sql_read_integer, &answer, &err), BNND_OK);
+    return answer;
+}
+
+/* As a release that knows the first `count` steps would. */
+static void expect_upgrade(int count, bnnd_status status, int64_t format, int64_t n) {
+    sql_connection database;
+    cr_assert_eq(sql_open(path_join(folder, "other").text, &database, &err), BNND_OK);
+    const int found = (int)ask(&database, "PRAGMA user_version");
+    cr_expect_eq(sql_migrate(&database, steps, found, count, &err), status);
+    cr_expect_eq(ask(&database, "PRAGMA user_version"), format);
+    cr_expect_eq(ask(&database, "SELECT n FROM t"), n);
+    sql_close(&database);
+}
+
+Test(store, migrations_run_once_in_order_and_all_or_none) {
+    expect_upgrade(1, BNND_OK, 1, 1);
+    expect_upgrade(4, BNND_INTERNAL, 1, 1);
+    expect_upgrade(3, BNND_OK, 3, 22);
+    expect_upgrade(3, BNND_OK, 3, 22);
 }
