@@ -1,0 +1,84 @@
+"""A fit's draws as ArviZ holds them, with named dimensions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import arviz
+import numpy as np
+import numpy.typing as npt
+import xarray as xr
+
+from bnnd._errors import ConflictError, warn
+
+if TYPE_CHECKING:
+    from bnnd._fits import Fit
+
+_ROW_GROUPS = ("log_likelihood", "posterior_predictive", "observed_data")
+_MOST_VALUES = 100_000_000  # in a group that was not asked for by name: 800 MB
+
+
+def convert(fit: Fit, groups: Sequence[str] | None, seed: int | None) -> Any:
+    arrays = _default_arrays(fit, seed) if groups is None else fit.to_numpy(groups, seed=seed)
+    variables: dict[str, dict[str, xr.DataArray]] = {}
+    for key, values in arrays.items():
+        group, _, name = key.partition("/")
+        if group in _ROW_GROUPS:
+            variable = _of_rows(fit, group, values)
+            # xarray reserves slashes, and the names of dimensions.
+            name = name.replace("/", "_") + "_" * (name in ("chain", "draw", "row"))
+        else:
+            variable = _labelled(values, ["chain", "draw", *_parameter_dims(name, values.ndim)])
+        variables.setdefault(group, {})[name] = variable
+
+    attrs = {"inference_library": "bnnd", "fit": fit.id, "method": fit.method}
+    datasets = {group: xr.Dataset(members, attrs=attrs) for group, members in variables.items()}
+    labels = {
+        "input": [column["name"] for column in fit.encoding["inputs"]],
+        "target": fit.targets,
+    }
+    posterior = datasets["posterior"]
+    datasets["posterior"] = posterior.assign_coords(
+        {dim: names for dim, names in labels.items() if posterior.sizes.get(dim) == len(names)}
+    )
+    if arviz.__version__.startswith("0."):
+        return arviz.InferenceData(**datasets)
+    return xr.DataTree.from_dict(datasets)
+
+
+def _default_arrays(fit: Fit, seed: int | None) -> dict[str, npt.NDArray[Any]]:
+    values = fit.chains * fit.draws * fit.rows * len(fit.targets)
+    reason = f"each would hold {values:,} numbers. To have them all the same, name them in groups="
+    if values <= _MOST_VALUES:
+        try:
+            return fit.to_numpy(_ROW_GROUPS, seed=seed)
+        except ConflictError as error:
+            if error.code != "dataset_gone":
+                raise
+            reason = "the daemon does not hold the dataset that was fitted"
+    warn("groups_left_out", f"The groups for LOO and predictive checks are left out: {reason}.")
+    return fit.to_numpy()
+
+
+def _labelled(values: npt.NDArray[Any], dims: Sequence[str]) -> xr.DataArray:
+    coords = {dim: np.arange(size) for dim, size in zip(dims, values.shape, strict=True)}
+    return xr.DataArray(values, coords, dims)
+
+
+def _parameter_dims(name: str, rank: int) -> list[str]:
+    layer, _, part = name.partition(".")
+    if part == "bias":
+        return [f"{layer}_unit"]
+    if part == "weight":
+        before = int(layer.removeprefix("layer")) - 1
+        return [f"{layer}_unit", "input" if before < 0 else f"layer{before}_unit"]
+    return ["target"] if name == "sigma" else [f"{name}_dim_{i}" for i in range(rank - 2)]
+
+
+def _of_rows(fit: Fit, group: str, values: npt.NDArray[Any]) -> xr.DataArray:
+    """ArviZ draws integers as a histogram, which suits classes and counts."""
+    is_discrete = fit.model["likelihood"]["dist"] not in ("normal", "student_t", "lognormal")
+    if is_discrete and group != "log_likelihood" and (np.abs(values) < 2.0**63).all():
+        values = values.astype(np.int64)
+    return _labelled(values, ["chain", "draw", "row"][-values.ndim :])

@@ -1,0 +1,227 @@
+"""The connection to a daemon, and everything that makes a new resource on it."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import pandas as pd
+
+from bnnd import _tables
+from bnnd._errors import BnndError, pass_on
+from bnnd._fits import Fit
+from bnnd._jobs import Job
+from bnnd._resources import Collection, Dataset, Model, id_of
+from bnnd._transport import Document, Request, Transport, as_json
+
+if TYPE_CHECKING:
+    import numpy.typing as npt
+    from typing_extensions import Self, Unpack
+
+    from bnnd._fields import JobFields, ModelFields, ReaderOptions
+    from bnnd._tables import Table
+
+Target: TypeAlias = "str | int | list[str] | pd.Series[Any] | npt.NDArray[Any] | None"
+
+DEFAULT_URL = "http://127.0.0.1:8750"
+_GREETING_SECONDS = 2  # for a daemon that was started a moment ago
+
+
+def connect(
+    url: str | None = None,
+    *,
+    token: str | None = None,
+    verify: bool | str | os.PathLike[str] = True,
+    retry_seconds: float = 60,
+) -> Client:
+    """Connects to a running daemon, and raises UnreachableError if there is none.
+
+    url: by default $BNND_URL, or else http://127.0.0.1:8750.
+    token: by default $BNND_TOKEN, or else what the file $BNND_TOKEN_FILE holds.
+    verify: for https, the file of a certificate to trust in place of the usual authorities.
+    retry_seconds: how long each later request is repeated while the daemon is away or busy.
+    """
+    client = _unchecked(url, verify, retry_seconds, token)
+    client._transport.send(Request("GET", "/v1/limits"), min(retry_seconds, _GREETING_SECONDS))
+    return client
+
+
+def _unchecked(
+    url: str | None,
+    verify: bool | str | os.PathLike[str],
+    retry_seconds: float,
+    token: str | None = None,
+) -> Client:
+    url = url or os.environ.get("BNND_URL") or DEFAULT_URL
+    url = (url if "://" in url else f"http://{url}").rstrip("/")
+    token = token or os.environ.get("BNND_TOKEN")
+    if not token and (token_file := os.environ.get("BNND_TOKEN_FILE")):
+        token = Path(token_file).read_text()
+    trusted = verify if isinstance(verify, bool) else os.fspath(verify)
+    return Client(Transport(url, token and token.strip(), trusted, retry_seconds))
+
+
+class Client:
+    """A daemon, as `connect` and `local` give it. Threads may share one."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self.datasets = Collection(self, Dataset)
+        self.models = Collection(self, Model)
+        self.jobs = Collection(self, Job)
+        self.fits = Collection(self, Fit)
+
+    @property
+    def url(self) -> str:
+        return self._transport.url
+
+    # ---- Fitting ----
+
+    def fit(
+        self,
+        data: Table | Dataset,
+        target: Target = None,
+        *,
+        progress: bool | None = None,
+        **fields: Unpack[JobFields],
+    ) -> Fit:
+        """Fits `data`, waits, and returns the fit. Ctrl-C cancels the job.
+
+        target: a column's name, a list of names, or an array or Series of the values themselves.
+        progress: whether to show a bar; by default, in a terminal or a notebook.
+        fields: those of a job, such as model={"hidden": [20]}, method="nuts" or seed=1.
+        """
+        job = self.submit(data, target, **fields).wait(progress=progress)
+        fit = self.fits[job.document["fit"]]
+        pass_on(job.warnings)
+        if fit.verdict != "ok":
+            pass_on(fit.diagnostics["reasons"])
+        return fit
+
+    def submit(
+        self, data: Table | Dataset, target: Target = None, **fields: Unpack[JobFields]
+    ) -> Job:
+        """Starts what `fit` does, and returns at once."""
+        if not isinstance(data, Dataset):
+            data = _tables.load(data)
+        if hasattr(target, "shape") and pd.api.types.is_list_like(target):
+            if not isinstance(data, pd.DataFrame):
+                raise TypeError("For a file or a Dataset, give the target by its column's name.")
+            data, target = _tables.with_columns(data, target, "y")
+        columns = {"target": target} | {key: fields.get(key) for key in _COLUMN_FIELDS}
+        named = {key: _column_names(value) for key, value in columns.items()}
+        return self._submit(data, {**fields, **named})
+
+    def _submit(
+        self, data: Table | Dataset, fields: Mapping[str, Any], reading: Mapping[str, Any] = {}
+    ) -> Job:
+        dataset = data if isinstance(data, Dataset) else self.upload(data, **reading)
+        given = {key: id_of(value) for key, value in fields.items() if value is not None}
+        request = _creation("/v1/jobs", as_json(given | {"dataset": dataset.id}))
+        try:
+            return Job(self, self._transport.json(request))
+        except KeyboardInterrupt:
+            # The job may exist already, and only its key can find it.
+            with suppress(BnndError):
+                Job(self, self._transport.send(request, retry_seconds=0).json())._abandon()
+            raise
+        except BnndError as error:
+            if dataset is not data and error.status:
+                dataset.delete()
+            raise
+
+    # ---- Other things to make ----
+
+    def upload(
+        self, data: Table, *, name: str | None = None, **options: Unpack[ReaderOptions]
+    ) -> Dataset:
+        """Stores a table, to fit it several times, or to say how it should be read."""
+        table = _tables.load(data)
+        if isinstance(table, pd.DataFrame) and "columns" in options:
+            table = table.set_axis(list(options.pop("columns")), axis=1)
+        upload = _tables.pack(table, with_types=True)
+        query = {**upload.options, **options, "name": name}
+        dataset = Dataset(self, self._transport.json(_creation("/v1/datasets", upload.body, query)))
+        pass_on(dataset.warnings)
+        return dataset
+
+    def create_model(self, **fields: Unpack[ModelFields]) -> Model:
+        """Stores a definition, and puts its priors on its device."""
+        return Model(self, self._transport.json(_creation("/v1/models", as_json(fields))))
+
+    def import_fit(self, source: str | os.PathLike[str] | bytes, *, name: str | None = None) -> Fit:
+        """Adds a fit from what `Fit.export`, `Fit.to_bytes` or `bnnd fit` gave."""
+        body = source if isinstance(source, bytes) else Path(source).expanduser()
+        fit = Fit(self, self._transport.json(_creation("/v1/fits/import", body, {"name": name})))
+        pass_on(note for note in fit.warnings if note["code"] == "name_kept")
+        return fit
+
+    # ---- The daemon itself ----
+
+    def health(self) -> Document:
+        """Its status, version and default device. Raises ServerError if it is unhealthy."""
+        return dict(self.request("GET", "/v1/health"))
+
+    def devices(self) -> list[Document]:
+        """Every device, with the reason why any is unusable."""
+        return list(self.request("GET", "/v1/devices")["items"])
+
+    def limits(self) -> dict[str, int]:
+        return dict(self.request("GET", "/v1/limits"))
+
+    def openapi(self) -> Document:
+        return dict(self.request("GET", "/v1/openapi.json"))
+
+    def metrics(self) -> str:
+        """In Prometheus's text format."""
+        return str(self.request("GET", "/metrics"))
+
+    def request(self, method: str, path: str, json: Any = None, **options: Any) -> Any:
+        """Calls any route, such as those under /v2, with the token, retries and typed errors.
+
+        Returns the reply's JSON, or else its text, or else its bytes.
+        """
+        body = None if json is None else as_json(json)
+        key = uuid.uuid4().hex if method == "POST" else None
+        reply = self._transport.send(Request(method, path, options, body, key))
+        media_type = reply.headers.get("Content-Type", "")
+        if media_type.startswith("application/json"):
+            return reply.json()
+        return reply.content.decode() if media_type.startswith("text/") else reply.content
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.url}>"
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles get passed around, so the token stays out: it is read from the environment."""
+        return _unchecked, (self.url, self._transport.verify, self._transport.retry_seconds)
+
+
+_COLUMN_FIELDS = ("features", "weights", "offset")
+
+
+def _column_names(names: Any) -> str | list[str] | None:
+    """A frame's columns may be labelled by anything, and the daemon knows them by their str."""
+    if names is None:
+        return None
+    return [str(name) for name in names] if pd.api.types.is_list_like(names) else str(names)
+
+
+def _creation(path: str, body: bytes | Path, options: Mapping[str, Any] | None = None) -> Request:
+    return Request("POST", path, options or {}, body, key=uuid.uuid4().hex)

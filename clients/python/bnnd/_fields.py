@@ -1,0 +1,76 @@
+"""The keyword arguments that are passed on to the daemon, for editors and type checkers.
+
+The daemon checks them, and one that it has gained since works without being listed here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypedDict
+
+if TYPE_CHECKING:
+    from bnnd._fits import Fit
+    from bnnd._resources import Model
+
+Distribution = str | Mapping[str, Any]
+
+
+class ReaderOptions(TypedDict, total=False):
+    """How to read a table, where what the daemon detects is wrong."""
+
+    delimiter: str
+    decimal: str
+    header: bool | int
+    date_order: str
+    missing: Sequence[str]
+    categorical: Sequence[str]
+    numeric: Sequence[str]
+    datetime: Sequence[str]
+    columns: Sequence[str]
+    letter_case: str
+
+
+class ModelFields(TypedDict, total=False):
+    name: str
+    device: str
+    hidden: Sequence[int] | str
+    activation: str
+    bias: bool
+    likelihood: Distribution
+    prior: Distribution
+    priors: Mapping[str, Distribution]
+    noise: Distribution
+    standardize: bool
+
+
+class ColumnFields(TypedDict, total=False):
+    features: Sequence[str]
+    weights: str
+    offset: str
+
+
+class JobFields(ColumnFields, total=False):
+    model: Model | str | Mapping[str, Any]
+    name: str
+    device: str
+    method: str
+    chains: int
+    warmup: int
+    draws: int
+    options: Mapping[str, Any]
+    seed: int
+    max_seconds: float
+    validate: bool | Mapping[str, Any]
+    from_fit: Fit | str
+
+
+class EvaluateOptions(ReaderOptions, total=False):
+    level: float
+    conformal: bool
+    device: str
+
+
+class PredictOptions(EvaluateOptions, total=False):
+    quantiles: Sequence[float]
+    samples: int
+    seed: int

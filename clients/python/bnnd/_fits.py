@@ -1,0 +1,238 @@
+"""A posterior on the daemon: predicting with it, looking into it, and taking it elsewhere."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bnnd import _predictions, _tables
+from bnnd._display import Card
+from bnnd._errors import needing_extra, pass_on
+from bnnd._resources import Resource
+from bnnd._transport import Document, Request
+
+if TYPE_CHECKING:
+    import numpy.typing as npt
+    from matplotlib.axes import Axes
+    from typing_extensions import Self, Unpack
+
+    from bnnd._client import Client
+    from bnnd._fields import EvaluateOptions, PredictOptions
+    from bnnd._tables import Loaded, Table
+
+_NAMES_SHOWN = 10
+
+
+class Fit(Resource):
+    """Draws from a posterior, with all that is needed to predict from them."""
+
+    _collection = "fits"
+    _headline = ("targets", "method", "rows")
+
+    features: list[str]
+    targets: list[str]
+    rows: int
+    model: Document
+    encoding: Document
+    method: str
+    chains: int
+    draws: int
+    seed: int
+    device: str
+    partial: bool
+    diagnostics: Document
+    validation: Document | None
+
+    @property
+    def verdict(self) -> str:
+        """ "ok", "warning" or "unreliable". `diagnostics["reasons"]` says why."""
+        return str(self.diagnostics["verdict"])
+
+    # ---- Predicting ----
+
+    def predict(self, data: Table, **options: Unpack[PredictOptions]) -> pd.DataFrame:
+        """A row for each of `data`, under its index.
+
+        For a number y: y_mean, y_sd, y_sd_epistemic, y_sd_aleatoric, and y_lower and y_upper at
+        `level` (0.9). For a class: y_label, y_probability_CLASS, y_entropy and
+        y_mutual_information. Where `data` holds y, also y_log_density.
+        """
+        table = self._load(data)
+        reply = self._consult("/predict", table, options)
+        frame = _predictions.frame_of(reply, options.get("quantiles", ()))
+        if isinstance(table, pd.DataFrame):
+            frame.index = table.index
+        return frame
+
+    def evaluate(self, data: Table, **options: Unpack[EvaluateOptions]) -> dict[str, Document]:
+        """Each target's scores, on a table that holds it."""
+        return dict(self._consult("/evaluate", self._load(data), options)["targets"])
+
+    def _load(self, data: Table) -> Loaded:
+        """Columns that the fit does not read stay at home."""
+        table = _tables.load(data, self.features)
+        if not isinstance(table, pd.DataFrame) or not set(self.features) <= set(table.columns):
+            return table
+        read = [*self.features, *self.targets, self.document["weights"], self.document["offset"]]
+        return table.loc[:, table.columns.isin(read)]
+
+    def _consult(self, route: str, table: Loaded, options: Mapping[str, Any]) -> Document:
+        upload = _tables.pack(table, with_types=False)
+        request = Request("POST", self._path + route, {**upload.options, **options}, upload.body)
+        reply: Document = self.client._transport.json(request)
+        pass_on(reply["warnings"])
+        return reply
+
+    # ---- Looking into it ----
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each scalar parameter: mean, sd, q05, q95, rhat, ess_bulk and ess_tail."""
+        frames = []
+        for name, statistics in self._call("GET", "/summary")["parameters"].items():
+            arrays = {key: np.array(values, float) for key, values in statistics.items()}
+            index = [f"{name}{list(at)}" for at in np.ndindex(arrays["mean"].shape)]
+            frames.append(pd.DataFrame({key: a.ravel() for key, a in arrays.items()}, index))
+        return pd.concat(frames)
+
+    def trace(self) -> pd.DataFrame:
+        """By step: each chain's log density as lp_0, lp_1 and so on, or SVI's elbo."""
+        reply = self._call("GET", "/trace")
+        columns = {f"lp_{chain}": lp for chain, lp in enumerate(reply.get("lp", ()))}
+        steps = pd.Index(reply["step"], name="step")
+        return pd.DataFrame(columns or {"elbo": reply["elbo"]}, steps, dtype=float)
+
+    def held_out(self) -> pd.DataFrame:
+        """The validation's predictions of rows that it never saw, by their place in the table."""
+        reply = self._call("GET", "/validation")
+        columns = {
+            f"{target}_{name}": values
+            for target, answer in reply["targets"].items()
+            for name, values in answer.items()
+        }
+        frame = pd.DataFrame(columns, pd.Index(reply["index"], name="row"))
+        frame.attrs = {"fit": self.id, "level": reply["level"]}
+        return frame
+
+    def to_numpy(
+        self, groups: Sequence[str] = (), *, seed: int | None = None, device: str | None = None
+    ) -> dict[str, npt.NDArray[Any]]:
+        """The draws, as posterior/NAME and sample_stats/NAME, each [chain, draw, ...].
+
+        `groups` may add log_likelihood, posterior_predictive and observed_data, while the daemon
+        holds the dataset.
+        """
+        options = {"groups": groups or None, "seed": seed, "device": device}
+        content = self.client._transport.send(Request("GET", f"{self._path}/draws", options)).content
+        with np.load(io.BytesIO(content)) as arrays:
+            return dict(arrays)
+
+    def to_arviz(self, groups: Sequence[str] | None = None, *, seed: int | None = None) -> Any:
+        """An InferenceData under ArviZ 0.x, and a DataTree under 1.x.
+
+        By default it has all the `groups` of `to_numpy`, unless the dataset is gone or they would
+        be very large.
+        """
+        with needing_extra("arviz"):
+            from bnnd._arviz import convert
+        return convert(self, groups, seed)
+
+    def plot_intervals(
+        self,
+        data: Table | None = None,
+        *,
+        along: str | None = None,
+        target: str | None = None,
+        level: float | None = None,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Predictions with their intervals, against what was observed or `along` a column.
+
+        Without `data` it shows the validation's held-out rows.
+        """
+        with needing_extra("plot"):
+            from bnnd._plots import intervals
+        return intervals(self, data, along, target, level, ax)
+
+    def plot_calibration(
+        self, data: Table | None = None, *, target: str | None = None, ax: Axes | None = None
+    ) -> Axes:
+        """How often intervals hold the truth, or labels are right, against how often they should.
+
+        Without `data` it shows the validation's held-out rows.
+        """
+        with needing_extra("plot"):
+            from bnnd._plots import calibration
+        return calibration(self, data, target, ax)
+
+    # ---- Keeping it ----
+
+    def rename(self, name: str | None) -> Self:
+        """Gives it a name, whichever fit has that now."""
+        self.document = self._call("PATCH", fields={"name": name})
+        return self
+
+    def to_bytes(self) -> bytes:
+        """The whole fit, for `Client.import_fit`."""
+        return self.client._transport.send(Request("GET", f"{self._path}/export")).content
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Writes it as one file, for `Client.import_fit` or `bnnd predict`."""
+        Path(path).expanduser().write_bytes(self.to_bytes())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.client, self.id, self.to_bytes())
+
+    # ---- Showing it ----
+
+    def _facts(self) -> Document:
+        return super()._facts() | {"verdict": self.verdict}
+
+    def _card(self) -> Card:
+        model, hidden = self.model, self.model["hidden"]
+        network = f"hidden layers {hidden}, {model['activation']}" if hidden else "linear"
+        draws = f"{self.chains} × {self.draws:,} by {self.method} on {self.device}"
+        facts = {
+            "targets": f"{_listed(self.targets)} ({self.rows:,} rows)",
+            "features": _listed(self.features),
+            "model": f"{network}, {model['likelihood']['dist']} likelihood",
+            "draws": draws + (" (partial)" if self.partial else ""),
+        }
+        title = f"Fit {self.id}" + (f" ({self.name})" if self.name else "")
+        notes = [*self.diagnostics["reasons"], *self.warnings]
+        return Card(title, facts, notes, self.verdict, _validation_tables(self.validation))
+
+
+def _restore(client: Client, fit_id: str, content: bytes) -> Fit:
+    return client.fits.get(fit_id) or client.import_fit(content)
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _validation_tables(validation: Document | None) -> dict[str, pd.DataFrame]:
+    if not validation:
+        return {}
+    tables = {}
+    for target, own in validation["scores"].items():
+        rows = {"this fit": _flat_scores(own)}
+        for name, baseline in validation["baselines"].items():
+            rows[f"{name} baseline"] = _flat_scores(baseline[target])
+        tables[f"{target} on {own['rows']:,} held-out rows"] = pd.DataFrame(rows, dtype=float).T
+    relevance = pd.Series(validation["relevance"], dtype=float).nlargest(_NAMES_SHOWN)
+    return tables | {"Features that matter most": relevance.to_frame("relevance")}
+
+
+def _flat_scores(scores: Document) -> Document:
+    flat = {name: value for name, value in scores.items() if name not in ("rows", "intervals")}
+    for interval in scores.get("intervals", ()):
+        if interval["level"] == 0.9:
+            flat |= {"90% coverage": interval["coverage"], "90% width": interval["width"]}
+    return flat

@@ -1,0 +1,126 @@
+"""A job on the daemon: following it, stopping it, and collecting what it made."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from bnnd._display import Card, progress_bar
+from bnnd._errors import BnndError, ConflictError, JobCancelledError, JobError, JobFailedError
+from bnnd._resources import Resource
+from bnnd._transport import Document, Request
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+    from bnnd._fits import Fit
+
+_SILENCE_SECONDS = 60  # four of the daemon's heartbeats
+_RECONNECT_SECONDS = 0.1
+_POLL_SECONDS = 0.5
+
+
+class Job(Resource):
+    """Work that the daemon does, whether or not this process lives to see it end."""
+
+    _collection = "jobs"
+    _headline = ("kind", "state", "device")
+
+    kind: str
+    state: str
+    device: str
+    seed: int
+    progress: Document
+    stats: Document
+    error: Document | None
+
+    @property
+    def done(self) -> bool:
+        """Whether it had ended when it was last read."""
+        return self.state not in ("queued", "running")
+
+    @property
+    def fit(self) -> Fit | None:
+        """Its fit, once there is one."""
+        fit_id = self.document["fit"]
+        return self.client.fits[fit_id] if fit_id else None
+
+    def events(self) -> Iterator[Self]:
+        """Yields this job, brought up to date, whenever it changes, until it has ended."""
+        while True:
+            for self.document in self.client._transport.events(
+                f"{self._path}/events", _SILENCE_SECONDS
+            ):
+                yield self
+                if self.done:
+                    return
+            time.sleep(_RECONNECT_SECONDS)
+
+    def wait(
+        self,
+        timeout: float | None = None,
+        *,
+        progress: bool | None = None,
+        cancel_on_interrupt: bool = True,
+    ) -> Self:
+        """Returns when the job has succeeded, or raises JobFailedError or JobCancelledError.
+
+        After `timeout` seconds it raises TimeoutError, and the job goes on. Ctrl-C cancels the
+        job. A bar shows the progress in a terminal or a notebook, unless `progress` says otherwise.
+        """
+        try:
+            with progress_bar(progress) as show:
+                for _ in self.events() if timeout is None else self._polls(timeout):
+                    show(self.progress)
+        except KeyboardInterrupt:
+            if cancel_on_interrupt:
+                self._abandon()
+            raise
+        if self.state != "succeeded":
+            raise self._failure()
+        return self
+
+    def cancel(self) -> Self:
+        """Stops it. Its draws so far are kept, as a fit marked `partial`."""
+        self.document = self._call("POST", "/cancel")
+        return self
+
+    def resume(self) -> Self:
+        """Continues it after it was cancelled or failed."""
+        self.client._transport.send(Request("POST", f"{self._path}/resume", done_already=409))
+        return self.refresh()
+
+    def _polls(self, timeout: float) -> Iterator[Self]:
+        deadline = time.monotonic() + timeout
+        while True:
+            left = max(deadline - time.monotonic(), 0)
+            request = Request("GET", self._path, {"wait": f"{min(left, _POLL_SECONDS):.3f}"})
+            self.document = self.client._transport.json(request)
+            yield self
+            if self.done:
+                return
+            if left == 0:
+                raise TimeoutError(f"Job {self.id} is still {self.state} after {timeout:g} s.")
+
+    def _abandon(self) -> None:
+        """Cancels it for someone who wants the prompt back, and not to wait for a lost daemon."""
+        with suppress(BnndError):
+            request = Request("POST", f"{self._path}/cancel")
+            self.document = self.client._transport.send(request, retry_seconds=2).json()
+
+    def _failure(self) -> JobError:
+        failure: JobError
+        if self.error:
+            failure = JobFailedError(self.error["message"], self.error)
+        else:
+            message = f"Job {self.id} was cancelled. Its resume() continues it."
+            failure = JobCancelledError(message, {"code": "job_cancelled"})
+        failure.job = self
+        return failure
+
+    def _card(self) -> Card:
+        progress = f"{self.progress['fraction']:.0%} ({self.progress['phase']})"
+        notes = [*([self.error] if self.error else []), *self.warnings]
+        return Card(f"Job {self.id}", self._facts() | {"progress": progress}, notes)

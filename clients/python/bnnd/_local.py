@@ -1,0 +1,217 @@
+"""A private daemon, run as a child process.
+
+It has a session of its own, so Ctrl-C reaches only Python. It never outlives this process: a
+watchdog waits on a pipe that closes however Python ends.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+import weakref
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import requests
+
+from bnnd._client import Client
+from bnnd._errors import UnreachableError, warn
+from bnnd._transport import Patience, Request, Transport
+
+BUNDLED = Path(__file__).with_name("daemon") / "bnnd"  # only the platform wheel has it
+
+_WATCHDOG = 'read -r _; kill "$1" && sleep 2; rm -rf "$2"'
+_INHERITED_SETTINGS = ("BNND_DEVICE", "BNND_THREADS", "BNND_SIMD")
+_STOP_SECONDS = 30
+_MOST_ATTEMPTS = 5  # at one request, lest it be what crashes the daemon
+
+
+@dataclass(frozen=True)
+class Settings:
+    device: str | None = None
+    threads: int | None = None
+    data_dir: str | os.PathLike[str] | None = None
+    binary: str | os.PathLike[str] | None = None
+
+
+def local(
+    *,
+    device: str | None = None,
+    threads: int | None = None,
+    data_dir: str | os.PathLike[str] | None = None,
+    binary: str | os.PathLike[str] | None = None,
+) -> LocalClient:
+    """Starts a private daemon, which runs until the client is closed or Python ends.
+
+    device, threads: as for `bnnd serve`.
+    data_dir: keeps datasets and fits for another time; by default they go with the daemon.
+    binary: by default $BNND_BINARY, or else the one in this package, or else bnnd on the PATH.
+    """
+    return LocalClient(Settings(device, threads, data_dir, binary))
+
+
+class LocalClient(Client):
+    """The client of a private daemon. If that crashes it is started again, and its jobs go on."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._daemon = _Daemon(settings)
+        super().__init__(_LocalTransport(self._daemon))
+        self._stop = weakref.finalize(self, self._daemon.close)
+
+    @property
+    def pid(self) -> int:
+        """The daemon's process id."""
+        return self._daemon.process.pid
+
+    @property
+    def log(self) -> str:
+        """All that the daemon has logged."""
+        return self._daemon.log()
+
+    def close(self) -> None:
+        """Stops the daemon."""
+        super().close()
+        self._stop()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """This daemon may be gone when the pickle is loaded, so one like it stands in."""
+        return shared, (replace(self._daemon.settings, data_dir=None, binary=None),)
+
+
+def shared(settings: Settings) -> LocalClient:
+    """This process's one private daemon with these settings, started when it is first wanted."""
+    return _shared(settings, os.getpid())
+
+
+@functools.cache
+def _shared(settings: Settings, process: int) -> LocalClient:
+    return LocalClient(settings)
+
+
+def _find_binary(wanted: str | os.PathLike[str] | None) -> str:
+    wanted = wanted or os.environ.get("BNND_BINARY") or (BUNDLED if BUNDLED.exists() else "bnnd")
+    if found := shutil.which(Path(wanted).expanduser()):
+        return os.path.abspath(found)
+    raise UnreachableError(
+        f'There is no program "{wanted}". Install the daemon (the platform wheel holds it), or '
+        "give its path as binary= or in BNND_BINARY.",
+        {"code": "no_binary"},
+    )
+
+
+class _Daemon:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.token = secrets.token_hex(32)  # keeps this machine's other users out
+        self.closed = False
+        self._binary = _find_binary(settings.binary)
+        self._owner = os.getpid()
+        self._lock = threading.Lock()
+        self._folder = Path(tempfile.mkdtemp(prefix="bnnd-"))
+        self._data_dir = Path(settings.data_dir or self._folder / "data").expanduser().absolute()
+        (self._folder / "token").write_text(self.token)
+        try:
+            self._start()
+        except BaseException:
+            self.close()
+            raise
+
+    def log(self) -> str:
+        return (self._folder / "log").read_text(errors="replace")
+
+    def revive(self) -> None:
+        """Starts it again if it has died."""
+        with self._lock:
+            if self.closed or os.getpid() != self._owner or self.process.poll() is None:
+                return
+            status = self.process.returncode
+            self._stop()
+            self._start()
+        cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        warn("daemon_restarted", f"The private daemon died ({cause}), and was started again.")
+
+    def close(self) -> None:
+        if os.getpid() != self._owner:
+            return
+        self.closed = True
+        if hasattr(self, "_watchdog"):
+            self._stop()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _command(self) -> list[str]:
+        flags = {
+            "port": 0,
+            "data-dir": self._data_dir,
+            "token-file": self._folder / "token",
+            "device": self.settings.device,
+            "threads": self.settings.threads,
+        }
+        given = (f"--{flag}={value}" for flag, value in flags.items() if value is not None)
+        return [self._binary, "serve", *given]
+
+    def _start(self) -> None:
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if name in _INHERITED_SETTINGS or not name.startswith("BNND_")
+        }
+        with (self._folder / "log").open("ab") as log:
+            self.process = subprocess.Popen(
+                self._command(),
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                start_new_session=True,
+            )
+            self._watchdog = subprocess.Popen(
+                ["/bin/sh", "-c", _WATCHDOG, "watchdog", str(self.process.pid), self._folder],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        assert self.process.stdout
+        ready, _, self.url = self.process.stdout.readline().decode().strip().rpartition(" ")
+        if ready != "listening on":
+            last_words = self.log().strip().rpartition("\n")[2]
+            message = f"The private daemon did not start. {last_words}"
+            raise UnreachableError(message, {"code": "not_started"})
+
+    def _stop(self) -> None:
+        with self._watchdog, self.process:
+            self._watchdog.kill()
+            self.process.terminate()
+            try:
+                self.process.wait(_STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                self.process.kill()
+
+
+class _LocalTransport(Transport):
+    def __init__(self, daemon: _Daemon) -> None:
+        super().__init__(daemon.url, daemon.token, verify=True, retry_seconds=60)
+        self._daemon = daemon
+
+    def await_daemon(self, patience: Patience, cause: Exception) -> None:
+        if not patience.pause() or patience.failures >= _MOST_ATTEMPTS:
+            raise self.unreachable(cause, "The client's `log` may say why.") from None
+
+    def _attempt(self, request: Request) -> requests.Response:
+        # Checked first, as the port of a dead daemon may be another program's by now.
+        if self._daemon.closed:
+            raise UnreachableError(
+                "This private daemon has been stopped. Use it inside its `with` block, or give "
+                "bnnd.local() a data_dir, and find your fits there again.",
+                {"code": "closed"},
+            )
+        self._daemon.revive()
+        self.url = self._daemon.url
+        return super()._attempt(request)

@@ -1,0 +1,176 @@
+"""What datasets, models, jobs and fits have in common, and the two simplest of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from urllib.parse import quote
+
+import numpy as np
+import pandas as pd
+
+from bnnd._display import Card
+from bnnd._errors import NotFoundError, pass_on
+from bnnd._transport import Document, Request, as_json
+
+if TYPE_CHECKING:
+    import numpy.typing as npt
+    from typing_extensions import Self, Unpack
+
+    from bnnd._client import Client
+    from bnnd._fields import ColumnFields
+
+
+class Resource:
+    """Something that the daemon keeps. Each field of its `document` is also an attribute."""
+
+    _collection: ClassVar[str]
+    _headline: ClassVar[tuple[str, ...]]  # the fields that repr shows
+
+    id: str
+    name: str | None
+    created: str
+    warnings: list[dict[str, str]]
+
+    def __init__(self, client: Client, document: Document) -> None:
+        self.client = client
+        self.document = document
+
+    def refresh(self) -> Self:
+        """Reads it again from the daemon."""
+        self.document = self._call("GET")
+        return self
+
+    def delete(self) -> None:
+        self.client._transport.send(Request("DELETE", self._path, done_already=404))
+
+    @property
+    def _path(self) -> str:
+        return f"/v1/{self._collection}/{self.id}"
+
+    def _call(self, method: str, route: str = "", fields: Mapping[str, Any] | None = None) -> Any:
+        body = None if fields is None else as_json(fields)
+        return self.client._transport.json(Request(method, self._path + route, body=body))
+
+    def _facts(self) -> Document:
+        shown = {key: self.document.get(key) for key in ("name", *self._headline)}
+        return {key: value for key, value in shown.items() if value is not None}
+
+    def _card(self) -> Card:
+        return Card(f"{type(self).__name__} {self.id}", self._facts(), self.warnings)
+
+    def _repr_html_(self) -> str:
+        return self._card().html()
+
+    def __str__(self) -> str:
+        return self._card().text()
+
+    def __repr__(self) -> str:
+        facts = "".join(f" {key}={value!r}" for key, value in self._facts().items())
+        return f"<{type(self).__name__} {self.id}{facts}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Resource) and self.id == other.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *self.document})
+
+    if not TYPE_CHECKING:  # so that a type checker knows only the declared fields
+
+        def __getattr__(self, name):
+            try:
+                return self.__dict__["document"][name]
+            except KeyError:
+                raise AttributeError(f"This {type(self).__name__} has no {name!r}") from None
+
+
+AnyResource = TypeVar("AnyResource", bound=Resource)
+
+
+class Collection(Generic[AnyResource]):
+    """The daemon's resources of one kind: iterate, newest first, or index by an id or a name."""
+
+    def __init__(self, client: Client, kind: type[AnyResource]) -> None:
+        self._client = client
+        self._kind = kind
+        self._path = f"/v1/{kind._collection}"
+
+    def __getitem__(self, id_or_name: str) -> AnyResource:
+        # With its dots escaped, no name is taken for a step up the path.
+        step = quote(id_or_name, safe="").replace(".", "%2E")
+        request = Request("GET", f"{self._path}/{step}")
+        return self._kind(self._client, self._client._transport.json(request))
+
+    def __delitem__(self, id_or_name: str) -> None:
+        self[id_or_name].delete()
+
+    def __contains__(self, id_or_name: str) -> bool:
+        return self.get(id_or_name) is not None
+
+    def get(self, id_or_name: str) -> AnyResource | None:
+        try:
+            return self[id_or_name]
+        except NotFoundError:
+            return None
+
+    def __iter__(self) -> Iterator[AnyResource]:
+        after = None
+        while True:
+            page = self._client._transport.json(Request("GET", self._path, {"after": after}))
+            yield from (self._kind(self._client, document) for document in page["items"])
+            if (after := page["next"]) is None:
+                return
+
+    def __repr__(self) -> str:
+        return "[" + ",\n ".join(map(repr, self)) + "]"
+
+
+class Dataset(Resource):
+    """A table that the daemon has read. Many fits can share it."""
+
+    _collection = "datasets"
+    _headline = ("rows",)
+
+    rows: int
+    columns: list[Document]
+
+    def _card(self) -> Card:
+        columns = pd.DataFrame(self.columns).set_index("name").rename_axis(None)
+        counts = [len(column["levels"] or ()) or "" for column in self.columns]
+        return super()._card().with_tables({"Columns": columns.assign(levels=counts)})
+
+
+class Model(Resource):
+    """A network with its priors and its likelihood."""
+
+    _collection = "models"
+    _headline = ("hidden", "activation", "device")
+
+    device: str
+    device_bytes: int
+
+    def to(self, device: str) -> Self:
+        """Moves it to another device."""
+        self.document = self._call("PATCH", fields={"device": device})
+        return self
+
+    def log_prob(
+        self,
+        dataset: Dataset | str,
+        target: str | list[str],
+        params: Mapping[str, npt.ArrayLike],
+        **columns: Unpack[ColumnFields],
+    ) -> tuple[float, dict[str, npt.NDArray[np.float64]]]:
+        """The log joint at `params`, with all its constants, and its gradient by name."""
+        fields = {"dataset": id_of(dataset), "target": target, "params": params, **columns}
+        reply = self._call("POST", "/log_prob", fields)
+        pass_on(reply["warnings"])
+        gradient = {name: np.array(value, float) for name, value in reply["grad"].items()}
+        return -np.inf if reply["log_prob"] is None else reply["log_prob"], gradient
+
+
+def id_of(value: Any) -> Any:
+    return value.id if isinstance(value, Resource) else value

@@ -1,0 +1,161 @@
+"""Turns whatever holds a table into the body of a request.
+
+A frame travels as JSON columns: unlike CSV, they keep 1, "1" and true apart, and so leave the
+daemon nothing to guess.
+"""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any, Protocol, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import orjson
+import pandas as pd
+
+
+class _OtherFrame(Protocol):
+    """Such as a frame of Polars, or a table of Arrow."""
+
+    def to_pandas(self) -> pd.DataFrame: ...
+
+
+Table: TypeAlias = (
+    "pd.DataFrame | _OtherFrame | npt.NDArray[Any] | Mapping[Any, Any] | Sequence[Any]"
+    " | str | os.PathLike[str] | bytes | IO[bytes] | IO[str]"
+)
+# A frame, or a file or its bytes, which only the daemon reads.
+Loaded: TypeAlias = pd.DataFrame | Path | bytes
+
+# The daemon takes these for missing unless told otherwise. In a frame they are labels.
+_MISSING_WORDS = r"NA na N/A n/a NaN nan NAN null NULL Null ? #N/A <NA> NaT \N".split()
+
+
+@dataclass(frozen=True)
+class Upload:
+    body: bytes | Path
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+def load(table: Table, names: Sequence[str] = ()) -> Loaded:
+    """A frame keeps its index, and gets strings for names. `names` may serve a bare array."""
+    if isinstance(table, bytes):
+        return table
+    if isinstance(table, io.IOBase):
+        content = table.read()
+        return content.encode() if isinstance(content, str) else bytes(content)
+    if isinstance(table, str | os.PathLike):
+        path = Path(table).expanduser()
+        if path.suffix == ".parquet":
+            return load(pd.read_parquet(path))
+        return path if path.is_file() else path.read_bytes()  # a pipe can be read only once
+    frame = _as_frame(table, names).copy(deep=False)
+    frame.columns = pd.Index([str(name) for name in frame.columns])
+    return frame
+
+
+def pack(table: Loaded, *, with_types: bool) -> Upload:
+    """A fit knows the types of its columns already, and a new dataset must be told them."""
+    if not isinstance(table, pd.DataFrame):
+        return Upload(table)
+    parts, categories = [b'{"columns":{'], []
+    options: dict[str, Any] = {"letter_case": "keep"}
+    for position, (name, column) in enumerate(table.items()):
+        parts += [b"," if position else b"", orjson.dumps(name), b":", _column_json(column)]
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            categories.append(name)
+        if column.dtype.kind in "OU" and column.isin(_MISSING_WORDS).any():
+            options["missing"] = ""
+    if with_types and categories:
+        options["categorical"] = categories
+    return Upload(b"".join([*parts, b"}}"]), options)
+
+
+def with_columns(frame: pd.DataFrame, values: Any, stem: str) -> tuple[pd.DataFrame, list[str]]:
+    """The frame with a vector or a matrix beside it, row by row, and the new columns' names."""
+    added = _as_frame(values, ())
+    if len(added) != len(frame):
+        raise ValueError(f"The table has {len(frame)} rows, but {stem} has {len(added)}.")
+    names = [str(name) for name in added.columns]
+    if names == _numbered(len(names)):
+        names = [stem] if len(names) == 1 else [f"{stem}{i}" for i in range(len(names))]
+    while not set(names).isdisjoint(frame.columns):
+        names = [name + "_" for name in names]
+    added = added.set_axis(names, axis=1).reset_index(drop=True)
+    return pd.concat([frame.reset_index(drop=True), added], axis=1), names
+
+
+def _numbered(count: int) -> list[str]:
+    """What the daemon calls the columns of a file that has no header."""
+    return [f"column_{i + 1}" for i in range(count)]
+
+
+def _as_frame(table: Any, names: Sequence[str]) -> pd.DataFrame:
+    polars = sys.modules.get("polars")
+    if isinstance(table, pd.DataFrame):
+        return table
+    if isinstance(table, pd.Series):
+        return table.to_frame(*(_numbered(1) if table.name is None else ()))
+    if polars and isinstance(table, polars.DataFrame | polars.LazyFrame | polars.Series):
+        return _of_polars(polars.DataFrame(table) if isinstance(table, polars.Series) else table)
+    if hasattr(table, "to_pandas"):
+        return _as_frame(table.to_pandas(), names)
+    if isinstance(table, Mapping):
+        is_one_row = not any(map(pd.api.types.is_list_like, table.values()))
+        return pd.DataFrame([table] if is_one_row else dict(table))
+    if not pd.api.types.is_list_like(table):
+        raise TypeError(
+            f"{type(table).__name__} is not a table. Give a frame of pandas or Polars, an array, "
+            "a dict of columns, a list of rows, or a file's path."
+        )
+    frame = pd.DataFrame(table)
+    if isinstance(frame.columns, pd.RangeIndex):
+        numbered = _numbered(frame.shape[1])
+        by_names = len(names) == len(numbered) and not set(names) <= set(numbered)
+        frame.columns = pd.Index(names if by_names else numbered)
+    return frame
+
+
+def _of_polars(frame: Any) -> pd.DataFrame:
+    """Polars' own to_pandas would need Arrow."""
+    polars = sys.modules["polars"]
+    columns = {}
+    for column in frame.lazy().collect():
+        values = column.to_numpy()
+        is_category = column.dtype in (polars.Categorical, polars.Enum)
+        columns[column.name or "column_1"] = pd.Categorical(values) if is_category else values
+    return pd.DataFrame(columns, copy=False)
+
+
+def _column_json(column: pd.Series[Any]) -> bytes:
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
+    if column.dtype.kind == "c":
+        raise TypeError(f'Column "{column.name}" is complex. Give its parts a column each.')
+    if column.dtype.kind == "M":
+        return _dates_json(column)
+    if column.dtype.kind in "fiu":
+        return _numbers_json(column)
+    cells = column.astype(object).to_numpy(na_value=None, copy=True).tolist()
+    return orjson.dumps(cells, default=str, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _numbers_json(column: pd.Series[Any]) -> bytes:
+    values = np.ascontiguousarray(column.to_numpy(np.float64, na_value=np.nan))
+    if np.isinf(values).any():  # orjson would pass it off as missing
+        return json.dumps(values.tolist()).encode()
+    return orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _dates_json(column: pd.Series[Any]) -> bytes:
+    moments = pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
+    return orjson.dumps(moments.tolist())
