@@ -13,11 +13,12 @@
 
 static bnnd_status check_listed_name(const table_draft *draft, const comma_list *list,
                                      const char *name, const char *option, bnnd_error *err) {
+    int (*compare)(const char *, const char *) =
+        draft->settings->keep_case ? strcmp : bnnd_words_compare;
     bnnd_nearest nearest = {.wanted = name};
     for (int c = 0; c < draft->column_count; c++) {
         const char *known = draft->columns[c].name;
-        if (bnnd_words_compare(known, name) == 0 || bnnd_words_compare(known, list->whole) == 0)
-            return BNND_OK;
+        if (compare(known, name) == 0 || compare(known, list->whole) == 0) return BNND_OK;
     }
     for (int c = 0; c < draft->column_count; c++)
         bnnd_nearest_offer(&nearest, draft->columns[c].name);

@@ -294,6 +294,7 @@ const named_shape named_shapes[] = {
         ALL_OF("Answer"),
         HAS("level", "number", "Of `lower` and `upper`."),
         MAY_HAVE("seed", "integer", "Of the samples."),
+        MAY_HAVE("quantile_levels", "number[]", "Of each target's `quantiles`."),
         HAS("out_of_range", "boolean[]", "The row lies outside what was fitted."),
         HAS("targets", "TargetPrediction{}", "By name."))},
     {"ResultPage", "Some rows of a predict job's result.", MEMBERS(

@@ -144,6 +144,11 @@ static void json_target(const table_answer *answer, int t, text_buffer *text) {
 }
 
 void answer_write_json(const table_answer *answer, text_buffer *text) {
+    for (int i = 0; i < answer->request.quantile_count; i++) {
+        if (i == 0) text_add(text, "\"quantile_levels\":[");
+        text_double(text, answer->request.quantiles[i]);
+        text_add(text, i + 1 < answer->request.quantile_count ? "," : "],");
+    }
     text_add(text, "\"out_of_range\":[");
     for (int64_t row = 0; row < answer->prediction.rows; row++) {
         if (row > 0) text_add(text, ",");

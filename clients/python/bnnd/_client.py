@@ -217,10 +217,9 @@ _COLUMN_FIELDS = ("features", "weights", "offset")
 
 
 def _column_names(names: Any) -> str | list[str] | None:
-    """A frame's columns may be labelled by anything, and the daemon knows them by their str."""
-    if names is None:
-        return None
-    return [str(name) for name in names] if pd.api.types.is_list_like(names) else str(names)
+    if pd.api.types.is_list_like(names):
+        return [_tables.column_name(name) for name in names]
+    return None if names is None else _tables.column_name(names)
 
 
 def _creation(path: str, body: bytes | Path, options: Mapping[str, Any] | None = None) -> Request:

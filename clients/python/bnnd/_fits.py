@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +14,9 @@ import pandas as pd
 
 from bnnd import _predictions, _tables
 from bnnd._display import Card
-from bnnd._errors import needing_extra, pass_on
-from bnnd._resources import Resource
+from bnnd._errors import BnndError, TooLargeError, needing_extra, pass_on
+from bnnd._fields import EvaluateOptions, PredictOptions, ReaderOptions
+from bnnd._resources import Dataset, Resource
 from bnnd._transport import Document, Request
 
 if TYPE_CHECKING:
@@ -23,10 +25,11 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
     from bnnd._client import Client
-    from bnnd._fields import EvaluateOptions, PredictOptions
+    from bnnd._jobs import Job
     from bnnd._tables import Loaded, Table
 
 _NAMES_SHOWN = 10
+_READER_OPTIONS = ReaderOptions.__optional_keys__
 
 
 class Fit(Resource):
@@ -51,8 +54,14 @@ class Fit(Resource):
 
     @property
     def verdict(self) -> str:
-        """ "ok", "warning" or "unreliable". `diagnostics["reasons"]` says why."""
+        """One of ok, warning and unreliable. `diagnostics["reasons"]` says why."""
         return str(self.diagnostics["verdict"])
+
+    @property
+    def likelihood(self) -> str:
+        """Its name, such as student_t."""
+        likelihood = self.model["likelihood"]
+        return str(likelihood if isinstance(likelihood, str) else likelihood["dist"])
 
     # ---- Predicting ----
 
@@ -64,15 +73,35 @@ class Fit(Resource):
         y_mutual_information. Where `data` holds y, also y_log_density.
         """
         table = self._load(data)
-        reply = self._consult("/predict", table, options)
-        frame = _predictions.frame_of(reply, options.get("quantiles", ()))
+        try:
+            frame = _predictions.frame_of(self._consult("/predict", table, options))
+        except TooLargeError as error:
+            if error.code != "reply_too_large":
+                raise
+            frame = self._predict_by_job(table, options)
         if isinstance(table, pd.DataFrame):
             frame.index = table.index
         return frame
 
+    def submit(self, data: Table | Dataset, **options: Unpack[PredictOptions]) -> Job:
+        """Starts predicting as a job, and returns at once. Its `result()` has the predictions."""
+        reading = {key: value for key, value in options.items() if key in _READER_OPTIONS}
+        asked = {key: value for key, value in options.items() if key not in reading}
+        table = data if isinstance(data, Dataset) else self._load(data)
+        return self.client._submit(table, {"kind": "predict", "fit": self, "options": asked}, reading)
+
     def evaluate(self, data: Table, **options: Unpack[EvaluateOptions]) -> dict[str, Document]:
         """Each target's scores, on a table that holds it."""
         return dict(self._consult("/evaluate", self._load(data), options)["targets"])
+
+    def _predict_by_job(self, table: Loaded, options: PredictOptions) -> pd.DataFrame:
+        job = self.submit(table, **options)
+        try:
+            return job.wait().result()
+        finally:
+            with suppress(BnndError):
+                job.delete()
+                del self.client.datasets[job.document["dataset"]]
 
     def _load(self, data: Table) -> Loaded:
         """Columns that the fit does not read stay at home."""
@@ -200,7 +229,7 @@ class Fit(Resource):
         facts = {
             "targets": f"{_listed(self.targets)} ({self.rows:,} rows)",
             "features": _listed(self.features),
-            "model": f"{network}, {model['likelihood']['dist']} likelihood",
+            "model": f"{network}, {self.likelihood} likelihood",
             "draws": draws + (" (partial)" if self.partial else ""),
         }
         title = f"Fit {self.id}" + (f" ({self.name})" if self.name else "")

@@ -7,8 +7,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from bnnd._display import Card, progress_bar
-from bnnd._errors import BnndError, ConflictError, JobCancelledError, JobError, JobFailedError
+from bnnd._errors import BnndError, JobCancelledError, JobError, JobFailedError, pass_on
+from bnnd._predictions import frame_of
 from bnnd._resources import Resource
 from bnnd._transport import Document, Request
 
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 _SILENCE_SECONDS = 60  # four of the daemon's heartbeats
 _RECONNECT_SECONDS = 0.1
 _POLL_SECONDS = 0.5
+_PAGE_VALUES = 2_000_000
 
 
 class Job(Resource):
@@ -91,6 +95,17 @@ class Job(Resource):
         """Continues it after it was cancelled or failed."""
         self.client._transport.send(Request("POST", f"{self._path}/resume", done_already=409))
         return self.refresh()
+
+    def result(self) -> pd.DataFrame:
+        """The predictions of a job from `Fit.submit`, once it has succeeded."""
+        pages, offset, limit = [], 0, None
+        while offset is not None:
+            request = Request("GET", f"{self._path}/result", {"offset": offset, "limit": limit})
+            reply = self.client._transport.json(request)
+            pages.append(frame_of(reply))
+            offset, limit = reply["next"], max(_PAGE_VALUES // pages[0].shape[1], 1)
+        pass_on(reply["warnings"])
+        return pd.concat(pages, ignore_index=True)
 
     def _polls(self, timeout: float) -> Iterator[Self]:
         deadline = time.monotonic() + timeout

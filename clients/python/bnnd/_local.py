@@ -1,7 +1,7 @@
 """A private daemon, run as a child process.
 
-It has a session of its own, so Ctrl-C reaches only Python. It never outlives this process: a
-watchdog waits on a pipe that closes however Python ends.
+It has a session of its own, so Ctrl-C reaches only Python. It never outlives this process: it
+stops when its standard input ends, and that pipe closes however Python does.
 """
 
 from __future__ import annotations
@@ -27,7 +27,8 @@ from bnnd._transport import Patience, Request, Transport
 
 BUNDLED = Path(__file__).with_name("daemon") / "bnnd"  # only the platform wheel has it
 
-_WATCHDOG = 'read -r _; kill "$1" && sleep 2; rm -rf "$2"'
+# Removes the daemon's folder if Python is killed, and so cannot.
+_JANITOR = 'read -r _; sleep 3; rm -rf "$1"'
 _INHERITED_SETTINGS = ("BNND_DEVICE", "BNND_THREADS", "BNND_SIMD")
 _STOP_SECONDS = 30
 _MOST_ATTEMPTS = 5  # at one request, lest it be what crashes the daemon
@@ -117,6 +118,13 @@ class _Daemon:
         self._folder = Path(tempfile.mkdtemp(prefix="bnnd-"))
         self._data_dir = Path(settings.data_dir or self._folder / "data").expanduser().absolute()
         (self._folder / "token").write_text(self.token)
+        self._janitor = subprocess.Popen(
+            ["/bin/sh", "-c", _JANITOR, "janitor", self._folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
         try:
             self._start()
         except BaseException:
@@ -141,8 +149,10 @@ class _Daemon:
         if os.getpid() != self._owner:
             return
         self.closed = True
-        if hasattr(self, "_watchdog"):
+        if hasattr(self, "process"):
             self._stop()
+        with self._janitor:
+            self._janitor.kill()
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _command(self) -> list[str]:
@@ -154,7 +164,7 @@ class _Daemon:
             "threads": self.settings.threads,
         }
         given = (f"--{flag}={value}" for flag, value in flags.items() if value is not None)
-        return [self._binary, "serve", *given]
+        return [self._binary, "serve", "--stop-on-eof", *given]
 
     def _start(self) -> None:
         environment = {
@@ -166,15 +176,8 @@ class _Daemon:
             self.process = subprocess.Popen(
                 self._command(),
                 env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                start_new_session=True,
-            )
-            self._watchdog = subprocess.Popen(
-                ["/bin/sh", "-c", _WATCHDOG, "watchdog", str(self.process.pid), self._folder],
                 stdin=subprocess.PIPE,
-                stdout=log,
+                stdout=subprocess.PIPE,
                 stderr=log,
                 start_new_session=True,
             )
@@ -186,8 +189,7 @@ class _Daemon:
             raise UnreachableError(message, {"code": "not_started"})
 
     def _stop(self) -> None:
-        with self._watchdog, self.process:
-            self._watchdog.kill()
+        with self.process:
             self.process.terminate()
             try:
                 self.process.wait(_STOP_SECONDS)

@@ -14,10 +14,10 @@ _SINGULAR = {"quantiles": "quantile", "samples": "sample", "mean_samples": "mean
 _SAMPLED = ("samples", "mean_samples")  # [sample][row], where the others are [row]
 
 
-def frame_of(reply: Document, quantiles: Sequence[float]) -> pd.DataFrame:
+def frame_of(reply: Document) -> pd.DataFrame:
     columns: dict[str, Any] = {}
     for target, answer in reply["targets"].items():
-        for name, values in _columns(answer, quantiles):
+        for name, values in _columns(answer, reply.get("quantile_levels", ())):
             columns[f"{target}_{name}"] = values
     columns["out_of_range"] = np.array(reply["out_of_range"], bool)
     frame = pd.DataFrame(columns, copy=False)
@@ -27,6 +27,8 @@ def frame_of(reply: Document, quantiles: Sequence[float]) -> pd.DataFrame:
 
 def spelled(label: Any) -> str:
     """A class or a quantile, as it stands in a column's name."""
+    if isinstance(label, float):
+        return np.format_float_positional(label, trim="-")
     return str(label).lower() if isinstance(label, bool) else str(label)
 
 

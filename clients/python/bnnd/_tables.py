@@ -9,6 +9,7 @@ from __future__ import annotations
 import io
 import json
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -57,8 +58,13 @@ def load(table: Table, names: Sequence[str] = ()) -> Loaded:
             return load(pd.read_parquet(path))
         return path if path.is_file() else path.read_bytes()  # a pipe can be read only once
     frame = _as_frame(table, names).copy(deep=False)
-    frame.columns = pd.Index([str(name) for name in frame.columns])
+    frame.columns = pd.Index([column_name(label) for label in frame.columns])
     return frame
+
+
+def column_name(label: Any) -> str:
+    """What the daemon calls a frame's column: it trims a name, and puts it on one line."""
+    return re.sub(r"[\x00-\x1f]+", " ", str(label)).strip(" ")
 
 
 def pack(table: Loaded, *, with_types: bool) -> Upload:
@@ -83,7 +89,7 @@ def with_columns(frame: pd.DataFrame, values: Any, stem: str) -> tuple[pd.DataFr
     added = _as_frame(values, ())
     if len(added) != len(frame):
         raise ValueError(f"The table has {len(frame)} rows, but {stem} has {len(added)}.")
-    names = [str(name) for name in added.columns]
+    names = [column_name(label) for label in added.columns]
     if names == _numbered(len(names)):
         names = [stem] if len(names) == 1 else [f"{stem}{i}" for i in range(len(names))]
     while not set(names).isdisjoint(frame.columns):

@@ -50,7 +50,7 @@ static bnnd_status assign_type(const table_settings *settings, column_draft *col
     column->ignored = settings->fit && !take_fit_role(settings->fit, column->name, column);
     const char *claimed = NULL;
     for (int type = 0; type < BNND_COLUMN_TEXT; type++) {
-        if (!comma_list_has(&settings->typed[type], column->name)) continue;
+        if (!settings_declares(settings, type, column->name)) continue;
         const char *option = option_for_type(type);
         if (claimed)
             return FAIL_FIELD(err, option,

@@ -106,7 +106,7 @@ static bool is_total(const record_reader *record, const table_draft *draft, int6
     if (record->numbers[0].size > 0 || !is_labelled_total(record)) return false;
     return ++*labelled == 1 && row > 1 && record->used > 1 && is_last(record) &&
            !draft->settings->fit &&
-           !comma_list_has(&draft->settings->typed[BNND_COLUMN_CATEGORY], draft->columns[0].name);
+           !settings_declares(draft->settings, BNND_COLUMN_CATEGORY, draft->columns[0].name);
 }
 
 static bnnd_status put_row(const record_reader *record, table_draft *draft, int64_t row,

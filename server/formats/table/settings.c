@@ -26,7 +26,7 @@ static const field_spec option_rows[TABLE_OPTIONS] = {
     OPTION(TABLE_COLUMNS, "columns",
            "The names of the columns of a .npy file or of delimited text."),
     OPTION(TABLE_LETTER_CASE, "letter_case",
-           "keep, to tell levels such as Aa and AA apart, or merge."),
+           "keep, to tell levels and listed names such as Aa and AA apart, or merge."),
 };
 
 const field_table table_option_fields = {option_rows, TABLE_OPTIONS};
@@ -120,13 +120,26 @@ static bool parse_scalar(table_option option, const char *text, table_settings *
     }
 }
 
+/* As strsep at a comma, but "\," is a comma within an item. */
+static char *take_item(char **rest) {
+    char *item = *rest, *from = item, *to = item;
+    if (!item) return NULL;
+    for (; *from && *from != ','; from++) {
+        from += from[0] == '\\' && from[1] == ',';
+        *to++ = *from;
+    }
+    *rest = *from ? from + 1 : NULL;
+    *to = '\0';
+    return item;
+}
+
 static bnnd_status split_list(const char *text, comma_list *list, bnnd_error *err) {
     if (!text) return BNND_OK;
     size_t most = 1;
     for (const char *at = text; *at; at++) most += *at == ',';
     *list = (comma_list){text, strdup(text), calloc(most, sizeof *list->items), 0};
     if (!list->letters || !list->items) return FAIL_MEMORY(err);
-    for (char *rest = list->letters, *item; (item = strsep(&rest, ","));) {
+    for (char *rest = list->letters, *item; (item = take_item(&rest));) {
         const span trimmed = span_trim(span_of(item));
         item[trimmed.end - item] = '\0';
         if (span_size(trimmed) > 0) list->items[list->count++] = trimmed.at;
@@ -134,11 +147,13 @@ static bnnd_status split_list(const char *text, comma_list *list, bnnd_error *er
     return BNND_OK;
 }
 
-bool comma_list_has(const comma_list *list, const char *name) {
+bool settings_declares(const table_settings *settings, bnnd_column_type type, const char *name) {
+    const comma_list *list = &settings->typed[type];
+    int (*compare)(const char *, const char *) = settings->keep_case ? strcmp : bnnd_words_compare;
     for (int i = 0; i < list->count; i++)
-        if (bnnd_words_compare(list->items[i], name) == 0) return true;
+        if (compare(list->items[i], name) == 0) return true;
     /* A name may have commas of its own. */
-    return list->whole && bnnd_words_compare(list->whole, name) == 0;
+    return list->whole && compare(list->whole, name) == 0;
 }
 
 bnnd_status settings_parse(const table_options *options, table_settings *out, bnnd_error *err) {

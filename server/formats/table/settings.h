@@ -28,7 +28,8 @@ typedef struct {
     const bnnd_encoding *fit;
 } table_settings;
 
-bool comma_list_has(const comma_list *list, const char *name);
+/* Whether an option gives the column of that name this type. */
+bool settings_declares(const table_settings *settings, bnnd_column_type type, const char *name);
 
 /* The option that lists the columns of a type. */
 const char *option_for_type(bnnd_column_type type);
