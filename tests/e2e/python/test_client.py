@@ -22,7 +22,7 @@ def test_the_daemon_describes_itself(client):
     assert client.limits()["max_rows"] > 0
     assert "/v1/fits" in client.openapi()["paths"]
     assert "# TYPE" in client.metrics()
-    assert "LATEST JOBS" in client.request("GET", "/")
+    assert "DEVICE" in client.request("GET", "/")
 
 
 def test_the_address_may_come_from_the_environment(daemon, monkeypatch):
