@@ -12,7 +12,7 @@ SHELL_SCRIPTS = $(shell grep -lE '^.!/(usr/)?bin/(env )?(ba)?sh' $(call project_
 .PHONY: lint lint-format lint-tidy lint-python lint-shell lint-layers format
 
 lint: setup-lint
-	@$(MAKE) $(IN_PARALLEL) --keep-going lint-format lint-python lint-shell lint-layers lint-tidy
+	@$(MAKE) $(IN_PARALLEL) --keep-going lint-format lint-python lint-shell lint-layers lint-deploy lint-tidy
 
 lint-format:
 	@$(CLANG_FORMAT) --dry-run --Werror $(C_FILES)

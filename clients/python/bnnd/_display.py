@@ -47,7 +47,11 @@ class Card:
         cell = '<{0} style="text-align:left">{1}</{0}>'.format
         for name, value in self.facts.items():
             parts += ["<tr>", cell("th", escape(name)), cell("td", escape(str(value))), "</tr>"]
-        parts += ["</table><ul>", *(f"<li>{escape(n['message'])}</li>" for n in self.notes), "</ul>"]
+        parts += [
+            "</table><ul>",
+            *(f"<li>{escape(n['message'])}</li>" for n in self.notes),
+            "</ul>",
+        ]
         for title, table in self.tables.items():
             parts.append(f"<p><strong>{escape(title)}</strong></p>")
             parts.append(table.to_html(float_format=_DIGITS, na_rep="", border=0))

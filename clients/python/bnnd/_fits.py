@@ -88,7 +88,9 @@ class Fit(Resource):
         reading = {key: value for key, value in options.items() if key in _READER_OPTIONS}
         asked = {key: value for key, value in options.items() if key not in reading}
         table = data if isinstance(data, Dataset) else self._load(data)
-        return self.client._submit(table, {"kind": "predict", "fit": self, "options": asked}, reading)
+        return self.client._submit(
+            table, {"kind": "predict", "fit": self, "options": asked}, reading
+        )
 
     def evaluate(self, data: Table, **options: Unpack[EvaluateOptions]) -> dict[str, Document]:
         """Each target's scores, on a table that holds it."""
@@ -157,7 +159,9 @@ class Fit(Resource):
         holds the dataset.
         """
         options = {"groups": groups or None, "seed": seed, "device": device}
-        content = self.client._transport.send(Request("GET", f"{self._path}/draws", options)).content
+        content = self.client._transport.send(
+            Request("GET", f"{self._path}/draws", options)
+        ).content
         with np.load(io.BytesIO(content)) as arrays:
             return dict(arrays)
 

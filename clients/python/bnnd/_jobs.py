@@ -54,9 +54,8 @@ class Job(Resource):
     def events(self) -> Iterator[Self]:
         """Yields this job, brought up to date, whenever it changes, until it has ended."""
         while True:
-            for self.document in self.client._transport.events(
-                f"{self._path}/events", _SILENCE_SECONDS
-            ):
+            for document in self.client._transport.events(f"{self._path}/events", _SILENCE_SECONDS):
+                self.document = document
                 yield self
                 if self.done:
                     return

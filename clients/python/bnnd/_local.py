@@ -12,6 +12,7 @@ import secrets
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import weakref
@@ -25,7 +26,7 @@ from bnnd._client import Client
 from bnnd._errors import UnreachableError, warn
 from bnnd._transport import Patience, Request, Transport
 
-BUNDLED = Path(__file__).with_name("daemon") / "bnnd"  # only the platform wheel has it
+_BUNDLED = Path(__file__).with_name("daemon") / "bnnd"  # only the platform wheel has it
 
 # Removes the daemon's folder if Python is killed, and so cannot.
 _JANITOR = 'read -r _; sleep 3; rm -rf "$1"'
@@ -96,8 +97,13 @@ def _shared(settings: Settings, process: int) -> LocalClient:
     return LocalClient(settings)
 
 
+def run_bundled() -> None:
+    """The platform wheel's command `bnnd`."""
+    os.execv(_BUNDLED, ["bnnd", *sys.argv[1:]])
+
+
 def _find_binary(wanted: str | os.PathLike[str] | None) -> str:
-    wanted = wanted or os.environ.get("BNND_BINARY") or (BUNDLED if BUNDLED.exists() else "bnnd")
+    wanted = wanted or os.environ.get("BNND_BINARY") or (_BUNDLED if _BUNDLED.exists() else "bnnd")
     if found := shutil.which(Path(wanted).expanduser()):
         return os.path.abspath(found)
     raise UnreachableError(

@@ -35,7 +35,9 @@ def intervals(
 ) -> Axes:
     target, has_classes = _choose_target(fit, target)
     if has_classes:
-        raise ValueError(f'"{target}" holds classes, which have no intervals. Plot its calibration.')
+        raise ValueError(
+            f'"{target}" holds classes, which have no intervals. Plot its calibration.'
+        )
     if data is None:
         if along is not None or level is not None:
             raise ValueError("along= and level= need a table to predict: give it as data.")
@@ -130,7 +132,7 @@ def _accuracy_by_confidence(
     bins = (rows["confidence"] * _CONFIDENCE_BINS).astype(int).clip(upper=_CONFIDENCE_BINS - 1)
     groups = rows.assign(right=rows["label"] == rows["observed"]).groupby(bins.to_numpy())
     means = groups[["confidence", "right"]].mean().to_numpy(float)
-    return means[:, 0], means[:, 1], groups.size().to_numpy(float)
+    return means[:, 0], means[:, 1], np.array(groups.size(), float)
 
 
 def _choose_target(fit: Fit, target: str | None) -> tuple[str, bool]:

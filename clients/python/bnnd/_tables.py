@@ -36,7 +36,7 @@ Table: TypeAlias = (
 Loaded: TypeAlias = pd.DataFrame | Path | bytes
 
 # The daemon takes these for missing unless told otherwise. In a frame they are labels.
-_MISSING_WORDS = r"NA na N/A n/a NaN nan NAN null NULL Null ? #N/A <NA> NaT \N".split()
+_MISSING_WORDS = r"NA na N/A n/a NaN nan NAN null NULL Null ? #N/A <NA> NaT \N".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ def _column_json(column: pd.Series[Any]) -> bytes:
         return _dates_json(column)
     if column.dtype.kind in "fiu":
         return _numbers_json(column)
-    cells = column.astype(object).to_numpy(na_value=None, copy=True).tolist()
+    cells = np.where(column.isna(), np.array(None), column.astype(object)).tolist()
     return orjson.dumps(cells, default=str, option=orjson.OPT_SERIALIZE_NUMPY)
 
 

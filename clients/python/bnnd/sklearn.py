@@ -133,7 +133,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if sample_weight is not None:
             weights = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
             if weights.ndim != 1 or not weights.any():
-                raise ValueError("sample_weight must be a vector, with some weight that is not zero.")
+                raise ValueError(
+                    "sample_weight must be a vector, with some weight that is not zero."
+                )
             frame, (fields["weights"],) = _tables.with_columns(frame, weights, "sample_weight")
         for name in ("method", "chains", "warmup", "draws", "options", "max_seconds", "validate"):
             fields[name] = getattr(self, name)
@@ -233,8 +235,8 @@ class BNNClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         answer = self._predict(X)
         names = [f"{self.fit_.targets[0]}_probability_{i}" for i in range(len(self.classes_))]
         # A class whose rows all had weight 0 is unknown to the fit.
-        probability: Floats = answer.reindex(columns=names, fill_value=0.0).to_numpy(np.float64)
-        return probability / probability.sum(axis=1, keepdims=True)
+        probability = answer.reindex(columns=names, fill_value=0.0)
+        return probability.div(probability.sum(axis=1), axis=0).to_numpy(np.float64, copy=True)
 
     def predict(self, X: Any) -> npt.NDArray[Any]:
         likeliest = self.predict_proba(X).argmax(axis=1)

@@ -2,11 +2,10 @@
 
 import os
 
+import bnnd
 import pytest
 from daemon import BINARY, DEVICE
 from frames import QUICK, graded, line
-
-import bnnd
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -6,14 +6,13 @@ import socket
 import subprocess
 import threading
 
+import bnnd
 import numpy as np
 import pytest
 from daemon import run_bnnd
 from fitting import files_limited
 from frames import ENDLESS, QUICK, eventually, line
 from pandas.testing import assert_frame_equal
-
-import bnnd
 
 
 def test_the_daemon_describes_itself(client):
@@ -115,7 +114,7 @@ def test_a_fit_opens_up(fit, client):
     assert summary.loc["layer0.weight[0, 1]", "mean"] == pytest.approx(
         draws["posterior/layer0.weight"][..., 0, 1].mean(), abs=1e-5
     )
-    assert (fit.trace()[["lp_0", "lp_1"]].to_numpy().T == draws["sample_stats/lp"]).all()
+    assert (draws["sample_stats/lp"] == fit.trace()[["lp_0", "lp_1"]].to_numpy().T).all()
     held_out = fit.held_out()
     assert np.allclose(held_out["y_observed"], line(200)["y"].iloc[held_out.index])
     new = line(30, seed=1)
@@ -170,7 +169,9 @@ def test_a_job_is_waited_for_cancelled_and_resumed(client):
 def test_a_failed_job_raises_its_error(start_daemon):
     daemon = start_daemon()
     with files_limited(daemon, 1_000_000), pytest.raises(bnnd.JobFailedError) as caught:
-        bnnd.connect(daemon.url).fit(line(20), "y", **QUICK | {"method": "prior", "warmup": 0, "draws": 50_000})
+        bnnd.connect(daemon.url).fit(
+            line(20), "y", **QUICK | {"method": "prior", "warmup": 0, "draws": 50_000}
+        )
     assert caught.value.code == "no_disk"
     assert caught.value.message == caught.value.job.error["message"]
 

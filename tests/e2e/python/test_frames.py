@@ -5,13 +5,12 @@ import decimal
 import io
 import time
 
+import bnnd
 import numpy as np
 import pandas as pd
 import pytest
 from frames import NOISE, QUICK, graded, line
 from pandas.testing import assert_frame_equal
-
-import bnnd
 
 
 def described(dataset):

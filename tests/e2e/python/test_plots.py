@@ -1,10 +1,9 @@
 """A fit in ArviZ, of whichever version is installed, and its own plots."""
 
+import bnnd
 import numpy as np
 import pytest
 from frames import QUICK, graded, line
-
-import bnnd
 
 
 @pytest.fixture(autouse=True)
@@ -66,7 +65,9 @@ def test_arviz_does_without_the_dataset(client):
 
 def test_intervals_are_drawn_where_they_were_predicted(fit):
     held_out = fit.held_out()
-    drawn = np.concatenate([np.reshape(c.get_segments(), (-1, 2, 2)) for c in fit.plot_intervals().collections])
+    drawn = np.concatenate(
+        [np.reshape(c.get_segments(), (-1, 2, 2)) for c in fit.plot_intervals().collections]
+    )
     assert np.allclose(sorted(drawn[:, 0, 1]), sorted(held_out["y_lower"]))
     assert np.allclose(sorted(drawn[:, 1, 1]), sorted(held_out["y_upper"]))
 

@@ -2,24 +2,23 @@
 
 import fcntl
 import os
-import select
-import struct
-import termios
 import pty
+import select
 import signal
+import struct
 import subprocess
+import termios
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import bnnd
 import pytest
 import requests
 from daemon import PATIENCE
 from frames import ENDLESS, QUICK, eventually, line, start_python
 from pandas.testing import assert_frame_equal
-
-import bnnd
 
 
 class Relay(BaseHTTPRequestHandler):

@@ -4,11 +4,10 @@ import gc
 import pickle
 import subprocess
 
+import bnnd
 import numpy as np
 import pytest
 from frames import NOISE, graded, line, start_python
-
-import bnnd
 
 pytestmark = pytest.mark.filterwarnings("ignore::bnnd.BnndWarning")
 

@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# Gathers the licence notices of the code that is compiled into a binary, and of any further files.
+# Usage: notices.sh BINARY FOLDER [FILE...]
+set -euo pipefail
+binary=$1 folder=$2
+shift 2
+
+compiled_in=(/usr/include/Random123/philox.h /usr/include/xxhash.h)
+
+# dpkg knows a file by its path either before or after /lib was merged into /usr/lib.
+package_of() {
+    local file
+    file=$(readlink -f "$1")
+    { dpkg -S "$file" 2>/dev/null || dpkg -S "${file#/usr}"; } | cut -d: -f1
+}
+
+# A binary that was built with CUDA holds PTX, and in that cuRAND's generator.
+copy_cuda_notice() {
+    local toolkit licence
+    toolkit=$(dirname "$(readlink -f "$(command -v nvcc || echo /usr/local/cuda/bin/nvcc)")")/..
+    for licence in "$toolkit"/{EULA.txt,LICENSE} /usr/share/doc/{libcurand,nvidia-cuda}-dev*/copyright; do
+        [ -f "$licence" ] && cp "$licence" "$folder/cuda-toolkit" && return
+    done
+    echo "The CUDA toolkit's licence was not found. Put its EULA.txt in $toolkit." >&2
+    return 1
+}
+
+mkdir -p "$folder"
+cat >"$folder/README" <<'END'
+Each file here is the notice of the Debian package that it is named after. Code of that package is
+compiled into bnnd, or lies beside it as a library, unchanged but for its search path.
+`apt-get source NAME` fetches its source. cuda-toolkit, if it is here, is Nvidia's licence for the
+Philox generator of cuRAND, which the CUDA kernels contain.
+END
+for file in "${compiled_in[@]}" "$@"; do
+    package=$(package_of "$file")
+    cp "/usr/share/doc/$package/copyright" "$folder/$package"
+done
+if grep -qa libcuda.so.1 "$binary" && ! "$binary" devices | grep -q 'without nvcc'; then
+    copy_cuda_notice
+fi

@@ -1,0 +1,22 @@
+# The checks of the Python client and the docs that are too slow for `make test`.
+
+.PHONY: test-interop test-latest
+
+# scikit-learn's estimator checks, and the examples of every page.
+test-interop: setup-test
+	@$(MAKE) $(IN_PARALLEL) --silent all
+	@$(PYTEST) --dist load -m interop
+
+# The client under the newest Python packages, ArviZ 1.x among them, and the docs' Pyro example.
+# conda-forge has a PyTorch without the gigabytes of CUDA that PyPI's brings.
+LATEST ?= $(SHARED_BUILD)/latest
+$(LATEST)/installed: tests/requirements.txt
+	micromamba create -q -y -p $(abspath $(@D)) -c conda-forge python=3.12 pip pytorch-cpu pyro-ppl
+	$(@D)/bin/pip install -q -r $<
+	@touch $@
+
+test-latest: all $(LATEST)/installed
+	@$(TEST_ENV) $(LATEST)/bin/python -m pytest -q -m 'not long' -k 'not test_docs or pyro' \
+	  tests/e2e/python tests/e2e/test_docs.py
+
+test-long: $(if $(shell command -v micromamba),test-latest)
