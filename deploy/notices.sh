@@ -14,11 +14,12 @@ package_of() {
     { dpkg -S "$file" 2>/dev/null || dpkg -S "${file#/usr}"; } | cut -d: -f1
 }
 
-# A binary that was built with CUDA holds PTX, and in that cuRAND's generator.
+# Each way of installing the toolkit puts its licence somewhere else.
 copy_cuda_notice() {
     local toolkit licence
     toolkit=$(dirname "$(readlink -f "$(command -v nvcc || echo /usr/local/cuda/bin/nvcc)")")/..
-    for licence in "$toolkit"/{EULA.txt,LICENSE} /usr/share/doc/{libcurand,nvidia-cuda}-dev*/copyright; do
+    for licence in "$toolkit"/{EULA.txt,LICENSE,dist-info/nvidia_curand*/licenses/*} \
+        /usr/share/doc/{libcurand,nvidia-cuda}-dev*/copyright /NGC-DL-CONTAINER-LICENSE; do
         [ -f "$licence" ] && cp "$licence" "$folder/cuda-toolkit" && return
     done
     echo "The CUDA toolkit's licence was not found. Put its EULA.txt in $toolkit." >&2
@@ -36,6 +37,5 @@ for file in "${compiled_in[@]}" "$@"; do
     package=$(package_of "$file")
     cp "/usr/share/doc/$package/copyright" "$folder/$package"
 done
-if grep -qa libcuda.so.1 "$binary" && ! "$binary" devices | grep -q 'without nvcc'; then
-    copy_cuda_notice
-fi
+devices=$("$binary" devices)
+[[ $devices == *"built without nvcc"* ]] || copy_cuda_notice

@@ -15,6 +15,8 @@ RUN --mount=from=build,source=/src/build/packages,target=/packages \
     && rm -rf /var/lib/apt/lists/* \
     && install -d -o 10001 -g 10001 /data
 USER 10001:10001
+# The variable names a file, and is no secret.
+# hadolint ignore=DL3064
 ENV BNND_HOST=0.0.0.0 BNND_DATA_DIR=/data BNND_TOKEN_FILE=/run/secrets/bnnd/token
 VOLUME /data
 EXPOSE 8750

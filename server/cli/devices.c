@@ -34,8 +34,8 @@ static void print_all(bnnd_devices *devices) {
 }
 
 static bnnd_status run(cli_call *call, bnnd_error *err) {
+    (void)call;
     bnnd_devices *devices;
-    TRY(cli_flags(call, NULL, err));
     TRY(bnnd_devices_open_checked((bnnd_device_settings){0}, &devices, err));
     print_all(devices);
     bnnd_devices_close(devices);
