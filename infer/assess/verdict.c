@@ -257,10 +257,11 @@ static bnnd_verdict too_narrow(const hearing *h) {
                   h->findings->validated ? ", or predict with ?conformal=true" : "");
 }
 
-/* Judged at 50%, where there is room above. Intervals of counts are wide by being whole numbers. */
+/* Judged at 50%, where there is room above. Intervals of counts are wide by being whole numbers. A
+ * sampler may follow its training rows closely and so cover too many of them; SVI does not. */
 static bnnd_verdict too_wide(const hearing *h) {
-    if (h->evidence->encoding->shape.target_kind == BNND_TARGET_COUNT || !h->findings->validated)
-        return BNND_SOUND;
+    if (h->evidence->encoding->shape.target_kind == BNND_TARGET_COUNT) return BNND_SOUND;
+    if (!h->findings->validated && h->plan->request.method != BNND_METHOD_SVI) return BNND_SOUND;
     const bnnd_interval_score interval = interval_at(&h->scores->fit, 0.5);
     const double excess =
         interval.coverage - interval.level - chance_in_coverage(h, interval.level);

@@ -151,6 +151,11 @@ def test_svi_that_collapses_to_a_constant(daemon):
     assert found["verdict"] == "unreliable" and "method auto" in found["reasons"]["collapsed"]
 
 
+def test_svi_whose_intervals_are_far_too_wide_with_no_validation(daemon):
+    found = judged(daemon, curve(40), method="svi", model=SINE_MODEL, options={"steps": 4000})
+    assert "too wide" in found["reasons"]["poor_coverage"]
+
+
 def test_predictions_that_overflow(daemon):
     """The last row lies so far out that any slope takes its mean beyond a float."""
     table = line() | {"day": np.arange(300)}
