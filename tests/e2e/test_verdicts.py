@@ -113,8 +113,12 @@ def test_a_chain_that_starts_where_it_cannot_learn(daemon):
 
 
 def test_chains_that_are_still_finding_the_data(daemon):
-    job = {"method": "mclmc", "model": LINEAR, "warmup": 0, "draws": 200, "options": {"thin": 10}}
-    assert "Lengthen warmup" in judged(daemon, curve(300), **job)["reasons"]["not_converged"]
+    """They start from the prior, with far too much noise, and their small steps are never tuned."""
+    model = LINEAR | {"prior": "normal", "noise": {"dist": "half_normal", "scale": 1e4}}
+    start = judged(daemon, line(), method="prior", model=model, draws=1)
+    job = {"method": "mclmc", "warmup": 0, "draws": 200, "options": {"thin": 20}}
+    found = judged(daemon, line(), from_fit=start["fit"], **job)
+    assert "Lengthen warmup" in found["reasons"]["not_converged"]
 
 
 def test_too_few_draws(daemon):
