@@ -28,9 +28,15 @@ struct bnnd_density {
     launch_list launches;
 };
 
-static float learned_group_constant(int count, double rate) {
+/* A rate is also a floor under the learned scale. An input's is low, so that one which does not
+ * help can be switched off. */
+static const double INPUT_RATE = 0.1;
+
+static learned_scale learned_scale_of(int count, double rate) {
     int sign;
-    return (float)(log(rate) + lgamma_r(1 + count / 2.0, &sign) - count / 2.0 * log(2 * M_PI));
+    const double constant =
+        log(rate) + lgamma_r(1 + count / 2.0, &sign) - count / 2.0 * log(2 * M_PI);
+    return (learned_scale){(float)rate, (float)constant};
 }
 
 static int noise_rows_of(const bnnd_network *network, bnnd_objective objective) {
@@ -54,9 +60,10 @@ static problem_info describe_problem(const bnnd_density_spec *spec) {
     };
     for (int l = 0; l < network->layer_count; l++) {
         const bnnd_layer *layer = &network->layers[l];
-        problem.weight_group_constants[l] =
-            learned_group_constant(layer->outputs * (l ? layer->inputs : 1), 1.0 / layer->inputs);
-        problem.bias_group_constants[l] = learned_group_constant(layer->outputs, 1);
+        const double rate = l == 0 && network->layer_count > 1 ? INPUT_RATE : 1;
+        problem.weight_scales[l] =
+            learned_scale_of(layer->outputs * (l ? layer->inputs : 1), rate / layer->inputs);
+        problem.bias_scales[l] = learned_scale_of(layer->outputs, 1);
     }
     return problem;
 }

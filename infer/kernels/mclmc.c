@@ -10,12 +10,14 @@ enum { VELOCITY, FORCE, NOISE, LAST_POSITION, LAST_GRADIENT };
 
 #define MEMORY_STEPS 75.0       /* of the step-size estimate */
 #define LONGEST_COHERENCE 200.0 /* steps over which the velocity decorrelates */
+#define LEEWAY 0.5              /* of a log step size: 20 times the energy variance */
 #define SETTLING_SHARE 0.9      /* after it, the step sizes are averaged into the final one */
 
 typedef struct {
     double last_lp, last_fit;
     double kinetic; /* gained in the first half of this step */
-    double roughness, evidence, log_step_sum;
+    double roughness, evidence;
+    double tuned; /* the logarithm of the step size that the warm-up ended with */
     int settled_steps, steps, diverged;
     metric_window window;
 } mclmc_state;
@@ -61,18 +63,30 @@ DEVICE double turn(blend *b, int n, double step) {
     return (n - 1) * (angle + log(0.5 * (1.0 + along + (1.0 - along) * decay * decay)));
 }
 
-/* The error of a step goes as its size cubed, so error^2 / size^6 measures the posterior's
- * roughness. Errors far from the target say little about the right size, and count for less. */
-DEVICE void tune_step_size(chain *c, mclmc_state *s, double excess) {
+/* The logarithm of the step size that would give the energy variance asked for. The error of a step
+ * goes as its size cubed, so error^2 / size^6 measures the posterior's roughness. Errors far from
+ * the target say little about the right size, and count for less. */
+DEVICE double ideal_log_step(const chain *c, mclmc_state *s, double excess) {
     const double step = c->head.step_size, cube = step * step * step;
     const double surprise = log(excess + 1e-8) / 9.0, trust = exp(-0.5 * surprise * surprise);
     s->roughness += trust * (excess + 1e-8) / (cube * cube) - s->roughness / MEMORY_STEPS;
     s->evidence += trust - s->evidence / MEMORY_STEPS;
-    double log_step = fmin(log(s->evidence / s->roughness) / 6.0, log(1.5 * step));
-    if (c->head.iteration > SETTLING_SHARE * c->settings.iterations) {
-        s->log_step_sum += log_step;
-        s->settled_steps++;
-        if (c->head.done) log_step = s->log_step_sum / s->settled_steps;
+    return log(s->evidence / s->roughness) / 6.0;
+}
+
+/* Sampling keeps the tuned size, unless the chain has come to a place where that is far too long.
+ */
+DEVICE void tune_step_size(chain *c, mclmc_state *s, double excess, int diverged) {
+    double log_step = log((diverged ? 0.5 : 1.5) * c->head.step_size);
+    if (diverged)
+        s->roughness *= 4.0;
+    else
+        log_step = fmin(log_step, ideal_log_step(c, s, excess) + (is_adapting(c) ? 0.0 : LEEWAY));
+    if (!is_adapting(c)) {
+        log_step = fmin(log_step, s->tuned);
+    } else if (c->head.iteration > SETTLING_SHARE * c->settings.iterations) {
+        s->tuned += (log_step - s->tuned) / ++s->settled_steps;
+        if (c->head.done) log_step = s->tuned;
     }
     c->head.step_size = (float)exp(fmin(fmax(log_step, -40.0), 20.0));
 }
@@ -97,14 +111,9 @@ DEVICE int end_step(chain *c, const metric *m, mclmc_state *s, blend *b) {
             s->last_lp, diverged ? 0.0 : error, c->head.step_size, 1.0f, ++s->steps, 0, s->diverged,
             0};
         if (keep_if_due(c, record, vector_of(c, LAST_POSITION))) s->steps = s->diverged = 0;
-        return diverged;
     }
-    if (diverged) {
-        c->head.step_size = fmaxf(0.5f * c->head.step_size, 1e-17f);
-        s->roughness *= 4.0;
-    } else {
-        tune_step_size(c, s, excess);
-    }
+    tune_step_size(c, s, excess, diverged);
+    if (!is_adapting(c)) return diverged;
     const int new_window =
         adapt_metric(c, m, &s->window, vector_of(c, LAST_POSITION), vector_of(c, LAST_GRADIENT));
     const int new_metric = new_window && c->settings.metric != BNND_METRIC_UNIT;
@@ -119,6 +128,7 @@ DEVICE void start_chain(chain *c, const metric *m, mclmc_state *s) {
     s->last_fit = c->point.row_log_likelihood;
     s->window = start_metric(c, m, 100);
     c->head.step_size = 1e-3f;
+    s->tuned = log(1e-3);
 }
 
 DEVICE blend restart(const chain *c, const metric *m) {

@@ -38,11 +38,11 @@ KERNEL(draw_prior, GLOBAL const problem_info *problem, GLOBAL const slot_info *s
     GLOBAL float *position = positions + (long)SLOT * problem->stride;
     for (int l = 0; l < network->layer_count; l++) {
         const bnnd_layer layer = network->layers[l];
-        draw_parameter(prior, prior->weights[l], point, learned_rate(layer, 0),
+        draw_parameter(prior, prior->weights[l], point, problem->weight_scales[l].rate,
                        l ? 1 : layer.inputs, position, layer.weight, layer.outputs * layer.inputs);
         if (layer.bias >= 0)
-            draw_parameter(prior, prior->biases[l], point, learned_rate(layer, 1), 1, position,
-                           layer.bias, layer.outputs);
+            draw_parameter(prior, prior->biases[l], point, problem->bias_scales[l].rate, 1,
+                           position, layer.bias, layer.outputs);
     }
     for (int i = network->weights + THREAD; i < network->dimension; i += THREADS) {
         const float sigma =

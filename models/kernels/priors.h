@@ -64,12 +64,4 @@ DEVICE prior_term noise_prior(GLOBAL const prior_table *table, real sigma) {
     return t;
 }
 
-/* Learned scales (BNND_PRIOR_AUTO). A group of n weights is normal given a precision that has a
- * Gamma(1, rate) prior. With that integrated out, the group adds -(1 + n/2) log(rate + |w|^2 / 2).
- * The groups are each input's weights in the first layer, the weights of each later layer, and each
- * layer's biases. The rate is 1 / fan-in for weights and 1 for biases. */
-DEVICE float learned_rate(bnnd_layer layer, int is_bias) {
-    return is_bias ? 1.0f : 1.0f / (float)layer.inputs;
-}
-
 #endif

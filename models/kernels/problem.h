@@ -24,6 +24,14 @@
 /* Rows that the fused CPU kernels take through the network at once. */
 #define SIMD_PASS_ROWS 128
 
+/* Under BNND_PRIOR_AUTO, a group of n weights is normal given a precision that has a Gamma(1, rate)
+ * prior. With that integrated out, it adds constant - (1 + n/2) log(rate + |w|^2 / 2). The groups
+ * are each input's weights in the first layer, the weights of each later layer, and each layer's
+ * biases. */
+typedef struct {
+    float rate, constant;
+} learned_scale;
+
 typedef struct {
     int objective; /* a bnnd_objective */
     /* Of a tile of data: the inputs, the targets, the weight, and then any offsets. Rows that pad a
@@ -36,9 +44,7 @@ typedef struct {
     int partial_stride; /* floats between partials */
     int parts;          /* the most that a slot has */
     int draws, rows;    /* of a forward pass */
-    /* For each layer, the constant in the log density of one group of weights with a learned scale,
-     * and that of its biases. */
-    float weight_group_constants[BNND_MAX_LAYERS], bias_group_constants[BNND_MAX_LAYERS];
+    learned_scale weight_scales[BNND_MAX_LAYERS], bias_scales[BNND_MAX_LAYERS];
     bnnd_network network;
     tiled_layout tiled;
 } problem_info;

@@ -2,8 +2,10 @@
 #include "models/kernels/priors.h"
 #include "models/kernels/sigma.h"
 
-/* A rough fit weighs its squared errors by their own mean, but never as if that were under this. */
-#define LEAST_ROUGH_VARIANCE 1e-6f
+/* A rough fit weighs its squared errors by their own mean, with this much added to their sum. A
+ * network can pass through every row of a small table, and a chain that starts with no noise stays
+ * overfitted for long. */
+#define ROUGH_DOUBT 10.0f
 
 enum { PARTS_IN_FLIGHT = 8, MOST_COLUMN_THREADS = 8 };
 
@@ -82,17 +84,18 @@ DEVICE double add_explicit_prior(prior_entry entry, GLOBAL const float *floats, 
     return sum;
 }
 
-DEVICE double add_learned_group(LOCAL double *team, float rate, float constant, span s) {
+DEVICE double add_learned_group(LOCAL double *team, learned_scale scale, span s) {
     double squares = 0.0;
     FOR_EACH_SUM (i, s.count, squares) squares += s.w[i] * s.w[i];
-    const double spread = rate + 0.5 * block_sum(team, squares), shape = 1.0 + 0.5 * s.count;
+    const double spread = scale.rate + 0.5 * block_sum(team, squares), shape = 1.0 + 0.5 * s.count;
     const float precision = (float)(shape / spread);
     SET_EACH(i, s.count, s.g[i], s.g[i] - precision * s.w[i]);
-    return THREAD == 0 ? constant - shape * log(spread) : 0.0;
+    return THREAD == 0 ? scale.constant - shape * log(spread) : 0.0;
 }
 
 /* The first layer, where each column is a group. Where they are few, threads share each. */
-DEVICE double add_learned_columns(LOCAL float *shares, bnnd_layer layer, float constant, span s) {
+DEVICE double add_learned_columns(LOCAL float *shares, bnnd_layer layer, learned_scale scale,
+                                  span s) {
     const float shape = 1.0f + 0.5f * (float)layer.outputs;
     const int width = layer.inputs < THREADS ? layer.inputs : THREADS, column = THREAD % width;
     const int sharing =
@@ -110,9 +113,9 @@ DEVICE double add_learned_columns(LOCAL float *shares, bnnd_layer layer, float c
             squares = 0.0f;
             for (int k = 0; k < sharing; k++) squares += shares[k * width + column];
         }
-        const float spread = learned_rate(layer, 0) + 0.5f * squares, precision = shape / spread;
+        const float spread = scale.rate + 0.5f * squares, precision = shape / spread;
         for (int w = start; w < s.count; w += step) s.g[w] -= precision * s.w[w];
-        if (takes_part && turn == 0) sum += constant - (double)shape * real_log(spread);
+        if (takes_part && turn == 0) sum += scale.constant - (double)shape * real_log(spread);
     }
     return sum;
 }
@@ -130,17 +133,16 @@ DEVICE double add_weight_priors(LOCAL double *team, LOCAL float *shared,
         const span s = {position + offset, gradient + offset,
                         layer.outputs * (is_bias ? 1 : layer.inputs)};
         const prior_entry entry = is_bias ? prior->biases[l] : prior->weights[l];
-        const float constant =
-            is_bias ? problem->bias_group_constants[l] : problem->weight_group_constants[l];
+        const learned_scale scale = is_bias ? problem->bias_scales[l] : problem->weight_scales[l];
+        /* The mode of a learned scale is a collapse, so a rough fit keeps to a scale of 1. */
         if (entry.kind != BNND_PRIOR_AUTO)
             sum += add_explicit_prior(entry, prior_floats(prior), s);
-        else if (problem->objective ==
-                 BNND_ROUGH_FIT) /* the mode of a learned scale is a collapse */
+        else if (problem->objective == BNND_ROUGH_FIT)
             sum += add_common_prior(BNND_PRIOR_NORMAL, 0.0f, 0.0f, 1.0f, s);
         else if (p == 0)
-            sum += add_learned_columns(shared, layer, constant, s);
+            sum += add_learned_columns(shared, layer, scale, s);
         else
-            sum += add_learned_group(team, learned_rate(layer, is_bias), constant, s);
+            sum += add_learned_group(team, scale, s);
     }
     return sum;
 }
@@ -162,7 +164,7 @@ DEVICE double add_sigma_prior(GLOBAL const problem_info *problem, GLOBAL const s
 }
 
 DEVICE float rough_variance(GLOBAL const slot_info *slot, float squared_residuals) {
-    return at_least(squared_residuals / slot->total_weight, LEAST_ROUGH_VARIANCE);
+    return (squared_residuals + ROUGH_DOUBT) / slot->total_weight;
 }
 
 /* A rough fit leaves the noise out of the gradient, and sets it from the residuals. */

@@ -2,6 +2,7 @@
  * line, so that each draw's location and sigma are known. */
 #include "bnnd/scores.h"
 #include "bnnd/util.h"
+#include "tests/support/cpu.h"
 #include "tests/support/exact.h"
 
 #include <criterion/criterion.h>
@@ -9,25 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define OK(call) cr_assert_eq(call, BNND_OK, "%s", err.message)
-
 enum { DRAWS = 37 };
-
-static bnnd_error err;
-static bnnd_devices *devices;
-static bnnd_stream *stream;
-
-static void open_stream(void) {
-    bnnd_device *cpu;
-    OK(bnnd_devices_open(NULL, &devices, &err));
-    OK(bnnd_devices_get(devices, "cpu", &cpu, &err));
-    OK(bnnd_stream_open(cpu, BNND_STREAM_URGENT, &stream, &err));
-}
-
-static void close_stream(void) {
-    bnnd_stream_close(stream);
-    bnnd_devices_close(devices);
-}
 
 TestSuite(predict, .init = open_stream, .fini = close_stream, .timeout = 60);
 
