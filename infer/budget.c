@@ -4,8 +4,9 @@
 #include "bnnd/util.h"
 #include "infer/samplers.h"
 
-/* The rest of a budget is for gathering and assessing the fit. */
-static const double STAGES_SHARE = 0.85;
+/* The rest of a budget is for gathering and assessing the fit. That takes some time however short
+ * the fit is, so a small budget leaves it more. */
+static const double STAGES_SHARE = 0.85, LEAST_STAGES_SHARE = 0.6, ASSESSING_SECONDS = 0.3;
 /* When time is short, a good start is worth more than its usual small share. */
 static const double LEAST_WARM_START_SHARE = 0.25;
 enum { LEAST_DRAWS = 4 };
@@ -26,7 +27,10 @@ budget budget_for(const bnnd_run_spec *spec, int slowest) {
     for (int s = spec->stage; s < plan->stage_count; s++) to_come += plan->stages[s].share;
     const double share =
         MAX(stage->share / to_come, stage->sampler == SAMPLER_ADAM ? LEAST_WARM_START_SHARE : 0);
-    b.seconds = MAX(share * (STAGES_SHARE * plan->request.max_seconds - spec->spent_seconds), 1e-9);
+    const double all = plan->request.max_seconds;
+    const double usable =
+        CLAMP(all - ASSESSING_SECONDS, LEAST_STAGES_SHARE * all, STAGES_SHARE * all);
+    b.seconds = MAX(share * (usable - spec->spent_seconds), 1e-9);
     return b;
 }
 

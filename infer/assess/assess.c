@@ -8,14 +8,17 @@
 
 enum { MOST_DEVICE_FLOATS = 64 << 20, FEWEST_DRAWS = 32 };
 
+int bnnd_affordable_draws(const bnnd_draws *draws, int most) {
+    return MIN(most, MAX(MOST_DEVICE_FLOATS / draws->dimension, FEWEST_DRAWS));
+}
+
 bnnd_status bnnd_open_thinned(bnnd_stream *stream, const bnnd_evidence *evidence,
                               const bnnd_draws *draws, int most, bnnd_predictor **out,
                               bnnd_error *err) {
-    const int thin_to = MIN(most, MAX(MOST_DEVICE_FLOATS / draws->dimension, FEWEST_DRAWS));
     const bnnd_predictor_spec spec = {.network = &evidence->plan->network,
                                       .targets = evidence->encoding->targets,
                                       .draws = draws,
-                                      .thin_to = thin_to};
+                                      .thin_to = bnnd_affordable_draws(draws, most)};
     return bnnd_predictor_open(stream, &spec, out, err);
 }
 
@@ -32,10 +35,11 @@ static void count_divergences(bnnd_findings *findings) {
     const bnnd_request *request = &findings->evidence->plan->request;
     const bnnd_draws *draws = &findings->evidence->draws;
     const int steps = request->method == BNND_METHOD_MCLMC ? MAX(request->options.thin, 1) : 1;
+    size_t passed = 0;
     for (int chain = 0; chain < draws->chains; chain++) {
         int marked = 0;
         for (int draw = 0; draw < draws->draws; draw++)
-            marked += bnnd_draws_at(draws, chain, draw)->diverging != 0;
+            marked += bnnd_draws_walk(draws, chain, draw, &passed)->diverging != 0;
         const double clean = 1 - (double)marked / draws->draws;
         findings->divergences += marked;
         findings->divergent_share += (1 - pow(clean, 1.0 / steps)) / draws->chains;

@@ -54,7 +54,9 @@ bool bnnd_is_copy(const bnnd_column *feature, const bnnd_column *target, bool of
 
 bnnd_verdict bnnd_judge(const bnnd_findings *findings, bnnd_notes *reasons);
 
-/* A predictor of about `most` of these draws of the fit's network; fewer if it is very large. */
+/* `most`, or fewer if the network is very large. */
+int bnnd_affordable_draws(const bnnd_draws *draws, int most);
+/* A predictor of about that many of these draws of the fit's network. */
 bnnd_status bnnd_open_thinned(bnnd_stream *stream, const bnnd_evidence *evidence,
                               const bnnd_draws *draws, int most, bnnd_predictor **out,
                               bnnd_error *err);

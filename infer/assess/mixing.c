@@ -9,8 +9,10 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { MOST_DRAWS = 1 << 15, FEWEST_CHAINS = 4, MOST_OUTPUTS = 48, MOST_PARAMETER_DRAWS = 1 << 22 };
+enum { BATCH_FLOATS = 2 << 20 };
 
 typedef struct {
     const bnnd_network *network;
@@ -18,7 +20,6 @@ typedef struct {
     int length;       /* the draws of each that are used */
     double ess_scale; /* from these chains to all */
     bnnd_rows rows;
-    bnnd_predictor *predictor;
     bnnd_summarizer *summarizer;
     float *outputs; /* [row][output][chain][length] */
     bnnd_mixing *out;
@@ -38,10 +39,11 @@ enum { LOG_DENSITY = -1 };
 
 static void judge_stored(probe *p, int parameter) {
     double *values = bnnd_summarizer_values(p->summarizer);
+    size_t passed = 0;
     for (int chain = 0; chain < p->draws.chains; chain++)
         for (int i = 0; i < p->length; i++) {
             const int draw = (int)bnnd_spread(i, p->length, p->draws.draws);
-            const bnnd_record *record = bnnd_draws_at(&p->draws, chain, draw);
+            const bnnd_record *record = bnnd_draws_walk(&p->draws, chain, draw, &passed);
             *values++ =
                 parameter == LOG_DENSITY ? record->lp : bnnd_record_values(record)[parameter];
         }
@@ -90,21 +92,56 @@ static void judge_outputs(probe *p) {
     p->out->median_ess = median(sizes, taken);
 }
 
+/* The outputs of `count` of the draws that are used, from `first` on, by way of `batch`. */
+static bnnd_status predict_batch(probe *p, bnnd_stream *stream, const bnnd_evidence *evidence,
+                                 int first, int count, float *batch, bnnd_error *err) {
+    const int64_t start = (int64_t)first * p->draws.draws / p->length;
+    bnnd_draws some = p->draws;
+    some.records = bnnd_draws_at(&p->draws, (int)(start / some.draws), (int)(start % some.draws));
+    some.chains = 1;
+    some.draws = (int)((int64_t)(first + count) * p->draws.draws / p->length - start);
+    bnnd_predictor *predictor = NULL;
+    TRY(bnnd_open_thinned(stream, evidence, &some, count, &predictor, err));
+    const bnnd_status status = bnnd_predict_outputs(predictor, &p->rows, batch, err);
+    bnnd_predictor_close(predictor);
+    const size_t size = (size_t)p->draws.chains * p->length;
+    for (int64_t i = 0; status == BNND_OK && i < p->rows.count * p->network->outputs; i++)
+        memcpy(p->outputs + i * size + first, batch + i * count, count * sizeof *batch);
+    return status;
+}
+
+/* A few draws at a time, so that memory does not grow with their number. A batch that is thinned
+ * keeps to one chain. */
+static bnnd_status predict_outputs(probe *p, bnnd_stream *stream, const bnnd_evidence *evidence,
+                                   bnnd_error *err) {
+    const int size = p->draws.chains * p->length;
+    const int most = CLAMP(BATCH_FLOATS / p->draws.dimension, 1, size);
+    float *batch = calloc((size_t)p->rows.count * p->network->outputs * most, sizeof *batch);
+    bnnd_status status = batch ? BNND_OK : FAIL_MEMORY(err);
+    for (int first = 0, count; status == BNND_OK && first < size; first += count) {
+        count =
+            MIN(most, p->length < p->draws.draws ? p->length - first % p->length : size - first);
+        status = predict_batch(p, stream, evidence, first, count, batch, err);
+    }
+    free(batch);
+    return status;
+}
+
 static bnnd_status measure(probe *p, bnnd_stream *stream, const bnnd_evidence *evidence,
                            bnnd_error *err) {
     const int outputs = p->network->outputs;
     TRY(bnnd_rows_sample(evidence->rows, CEIL_DIV(MOST_OUTPUTS, outputs), &p->rows, err));
-    TRY(bnnd_open_thinned(stream, evidence, &p->draws, MOST_DRAWS, &p->predictor, err));
-    const int size = bnnd_predictor_draws(p->predictor);
-    p->draws.chains = MIN(p->draws.chains, size);
-    p->length = size / p->draws.chains;
+    const int most = bnnd_affordable_draws(&p->draws, MOST_DRAWS);
+    p->draws.chains = MIN(p->draws.chains, most);
+    p->length = MIN(p->draws.draws, most / p->draws.chains);
+    const int size = p->draws.chains * p->length;
     p->ess_scale = (double)evidence->draws.chains / p->draws.chains;
     p->out->draws = (int64_t)evidence->draws.chains * p->length;
 
     TRY(bnnd_summarizer_open(p->draws.chains, p->length, &p->summarizer, err));
     p->outputs = calloc((size_t)p->rows.count * outputs * size, sizeof *p->outputs);
     if (!p->outputs) return FAIL_MEMORY(err);
-    TRY(bnnd_predict_outputs(p->predictor, &p->rows, p->outputs, err));
+    TRY(predict_outputs(p, stream, evidence, err));
     judge_stored(p, LOG_DENSITY);
     judge_parameters(p);
     judge_outputs(p);
@@ -119,7 +156,6 @@ bnnd_status bnnd_measure_mixing(bnnd_stream *stream, const bnnd_evidence *eviden
     const bnnd_status status = measure(&p, stream, evidence, err);
     free(p.outputs);
     bnnd_summarizer_close(p.summarizer);
-    bnnd_predictor_close(p.predictor);
     bnnd_rows_free(&p.rows);
     return status;
 }

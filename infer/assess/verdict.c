@@ -296,10 +296,11 @@ static bnnd_verdict poor_calibration(const hearing *h) {
 static void sigma_moments(const hearing *h, double *mean, double *sd) {
     const bnnd_draws *draws = &h->evidence->draws;
     double count = 0, squares = 0;
+    size_t passed = 0;
     *mean = 0;
     for (int chain = 0; chain < draws->chains; chain++)
         for (int draw = 0; draw < draws->draws; draw += CEIL_DIV(draws->draws, 1000)) {
-            const float *values = bnnd_record_values(bnnd_draws_at(draws, chain, draw));
+            const float *values = bnnd_record_values(bnnd_draws_walk(draws, chain, draw, &passed));
             const double sigma = values[h->plan->network.weights + h->target], step = sigma - *mean;
             *mean += step / ++count;
             squares += step * (sigma - *mean);

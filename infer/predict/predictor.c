@@ -18,11 +18,11 @@ enum {
 };
 
 /* Draw `index` of `count`, spread evenly over the chains and within each. */
-static const float *chosen_draw(const bnnd_draws *draws, int count, int index) {
+static const float *chosen_draw(const bnnd_draws *draws, int count, int index, size_t *passed) {
     const int chains = MIN(draws->chains, count), each = count / chains;
     const int chain = (int)((int64_t)(index / each) * draws->chains / chains);
     const int draw = (int)(((int64_t)(index % each) + 1) * draws->draws / each) - 1;
-    return bnnd_record_values(bnnd_draws_at(draws, chain, draw));
+    return bnnd_record_values(bnnd_draws_walk(draws, chain, draw, passed));
 }
 
 static int64_t count_draws(const bnnd_predictor_spec *spec) {
@@ -40,10 +40,12 @@ static bnnd_status upload_parameters(bnnd_stream *stream, const bnnd_draws *draw
     char *staged = malloc(batch * draw_bytes);
     if (!staged) return FAIL_MEMORY(err);
     bnnd_status status = BNND_OK;
+    size_t passed = 0;
     for (int first = 0; first < count && status == BNND_OK; first += batch) {
         const int taken = MIN(batch, count - first);
         for (int i = 0; i < taken; i++)
-            memcpy(staged + i * draw_bytes, chosen_draw(draws, count, first + i), draw_bytes);
+            memcpy(staged + i * draw_bytes, chosen_draw(draws, count, first + i, &passed),
+                   draw_bytes);
         status = bnnd_upload(stream, held->buffers[HELD_PARAMETERS], first * draw_bytes, staged,
                              taken * draw_bytes, err);
     }
@@ -60,8 +62,9 @@ static bnnd_status upload_sigmas(bnnd_stream *stream, const bnnd_draws *draws, h
     float *sigmas = malloc(bytes);
     if (!sigmas) return FAIL_MEMORY(err);
     const bool constant = network->sigma_source == BNND_SIGMA_CONSTANT;
+    size_t passed = 0;
     for (int d = 0; d < stride; d++) {
-        const float *values = chosen_draw(draws, count, MIN(d, count - 1));
+        const float *values = chosen_draw(draws, count, MIN(d, count - 1), &passed);
         for (int t = 0; t < network->targets; t++)
             sigmas[(size_t)t * stride + d] = constant ? values[network->weights + t] : 1;
     }
@@ -139,6 +142,7 @@ bnnd_status bnnd_predictor_open(bnnd_stream *stream, const bnnd_predictor_spec *
     held->holders = 1;
     describe_draws(spec, (int)count, held);
     bnnd_status status = place_draws(stream, spec->draws, held, err);
+    bnnd_draws_release(spec->draws);
     if (status == BNND_OK) status = hold(held, stream, out, err);
     let_go(held);
     return status;

@@ -11,7 +11,8 @@ static const double TOLERANCE = 1e-4, CRPS_TOLERANCE = 1e-3;
 
 static bnnd_status make_draws(trial *t, bnnd_draws *out, bnnd_error *err) {
     const int dimension = t->network.dimension;
-    *out = (bnnd_draws){1, DRAWS, dimension, trial_alloc(t, DRAWS, bnnd_record_bytes(dimension))};
+    *out = (bnnd_draws){1, DRAWS, dimension, trial_alloc(t, DRAWS, bnnd_record_bytes(dimension)),
+                        NULL};
     if (t->out_of_memory) return FAIL_MEMORY(err);
     for (int draw = 0; draw < DRAWS; draw++) {
         float *values = (float *)bnnd_record_values(bnnd_draws_at(out, 0, draw));

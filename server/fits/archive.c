@@ -128,20 +128,23 @@ static bnnd_draws take_draws(fit_archive *archive, int64_t most) {
         .chains = 1,
         .draws = (int)MIN(most, (int64_t)all->chains * all->draws - first),
         .dimension = all->dimension,
-        .records = bnnd_draws_at(all, (int)(first / all->draws), (int)(first % all->draws))};
+        .records = bnnd_draws_at(all, (int)(first / all->draws), (int)(first % all->draws)),
+        .release = all->release};
     archive->next_draw += taken.draws;
     return taken;
 }
 
 static void copy_stored(fit_archive *archive, const member *m) {
     const bnnd_draws draws = take_draws(archive, (int64_t)MAX(PIECE_BYTES / MAX(m->bytes, 8), 1));
+    size_t passed = 0;
     for (int draw = 0; draw < draws.draws; draw++) {
-        const bnnd_record *record = bnnd_draws_at(&draws, 0, draw);
+        const bnnd_record *record = bnnd_draws_walk(&draws, 0, draw, &passed);
         if (m->offset == offsetof(bnnd_record, diverging))
             text_bytes(&archive->piece, &(bool){record->diverging != 0}, 1);
         else
             text_bytes(&archive->piece, (const char *)record + m->offset, m->bytes);
     }
+    bnnd_draws_release(&draws);
 }
 
 static bnnd_status compute(fit_archive *archive, const member *m, bnnd_error *err) {

@@ -46,10 +46,7 @@ static bnnd_status find_parts(open_fit *fit, const fit_header *header, bnnd_erro
     TRY(fit_checksum(&fit->file, at.checksum, &fit->checksum, err));
     if (memcmp(&fit->checksum, bytes + at.checksum, sizeof fit->checksum) != 0)
         return DAMAGED(err, "its checksum is wrong");
-    fit->draws = (bnnd_draws){.chains = (int)header->chains,
-                              .draws = (int)header->draws,
-                              .dimension = (int)header->dimension,
-                              .records = bytes + sizeof *header};
+    fit->draws = fit_mapped_draws(header, &fit->file);
     fit->trace = (const fit_trace_point *)(bytes + at.trace);
     fit->trace_count = header->trace_count;
     fit->heldout = (const bnnd_heldout *)(bytes + at.heldout);

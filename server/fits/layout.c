@@ -4,9 +4,10 @@
 #include "bnnd/util.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 #include <xxhash.h>
 
-enum { WINDOW_BYTES = 4 << 20 };
+enum { WINDOW_BYTES = 4 << 20, RESIDENT_DRAW_BYTES = 16 << 20 };
 
 fit_offsets fit_offsets_of(const fit_header *header) {
     const uint64_t records = (uint64_t)header->chains * header->draws;
@@ -20,6 +21,21 @@ fit_offsets fit_offsets_of(const fit_header *header) {
     return at;
 }
 
+/* They stay in the system's cache of the file. */
+static void release_pages(const void *bytes, size_t size) {
+    const size_t lead = (uintptr_t)bytes % (uintptr_t)getpagesize();
+    madvise((char *)bytes - lead, lead + size, MADV_DONTNEED);
+}
+
+bnnd_draws fit_mapped_draws(const fit_header *header, const mapped_file *file) {
+    const bool large = fit_offsets_of(header).trace > RESIDENT_DRAW_BYTES;
+    return (bnnd_draws){.chains = (int)header->chains,
+                        .draws = (int)header->draws,
+                        .dimension = (int)header->dimension,
+                        .records = file->bytes + sizeof *header,
+                        .release = large ? release_pages : NULL};
+}
+
 bnnd_status fit_checksum(const mapped_file *file, size_t size, uint64_t *out, bnnd_error *err) {
     XXH3_state_t *state = XXH3_createState();
     if (!state) return FAIL_MEMORY(err);
@@ -27,7 +43,7 @@ bnnd_status fit_checksum(const mapped_file *file, size_t size, uint64_t *out, bn
     for (size_t done = 0; done < size; done += WINDOW_BYTES) {
         const size_t window = MIN(size - done, (size_t)WINDOW_BYTES);
         XXH3_64bits_update(state, file->bytes + done, window);
-        madvise((void *)(file->bytes + done), window, MADV_DONTNEED);
+        release_pages(file->bytes + done, window);
     }
     *out = XXH3_64bits_digest(state);
     XXH3_freeState(state);

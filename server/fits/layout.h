@@ -32,6 +32,8 @@ typedef struct {
 
 fit_offsets fit_offsets_of(const fit_header *header);
 
+bnnd_draws fit_mapped_draws(const fit_header *header, const mapped_file *file);
+
 /* XXH3 of the first `size` bytes. It leaves none of them resident. */
 bnnd_status fit_checksum(const mapped_file *file, size_t size, uint64_t *out, bnnd_error *err);
 

@@ -64,10 +64,7 @@ bnnd_status fit_writer_draws(fit_writer *writer, bnnd_draws *out, bnnd_error *er
         return FAIL(err, BNND_INTERNAL, "internal",
                     "A fit lacks some of its draws. Please report this.");
     if (!writer->mapped.size) TRY(file_map(writer->draft.temporary.text, &writer->mapped, err));
-    *out = (bnnd_draws){.chains = (int)header->chains,
-                        .draws = (int)header->draws,
-                        .dimension = (int)header->dimension,
-                        .records = writer->mapped.bytes + sizeof *header};
+    *out = fit_mapped_draws(header, &writer->mapped);
     return BNND_OK;
 }
 

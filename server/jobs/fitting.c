@@ -250,4 +250,10 @@ void fitting_warnings(const fit_course *fitting, bnnd_notes *out) {
     for (int i = 0; i < later->count; i++)
         bnnd_notes_add(out, later->items[i].code, "%s", later->items[i].message);
     out->omitted += later->omitted;
+    const double budget = fitting->plan->request.max_seconds;
+    if (fitting->concluded && budget > 0 && fitting->cost.seconds > budget)
+        bnnd_notes_add(out, "over_budget",
+                       "The fit took %.3g s, over its max_seconds of %g: that was too little for "
+                       "a few draws and their assessment. Allow more, or use a smaller network.",
+                       fitting->cost.seconds, budget);
 }

@@ -1,11 +1,14 @@
 """Submits jobs, waits for them, and fetches their draws."""
 
 import io
+import re
 import resource
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
+import pytest
 from daemon import PATIENCE
 
 SINE_MODEL = {
@@ -98,6 +101,16 @@ def files_limited(daemon, size):
     resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (size, limit[1]))
     yield
     resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, limit)
+
+
+def peak_bytes(daemon):
+    """The most that the daemon has had resident since the last call."""
+    folder = Path(f"/proc/{daemon.process.pid}")
+    if "asan" in (folder / "maps").read_text():
+        pytest.skip("A sanitizer keeps freed memory, so the daemon's own cannot be weighed")
+    peak = int(re.findall(r"VmHWM:\s*(\d+)", (folder / "status").read_text())[0])
+    (folder / "clear_refs").write_text("5")
+    return 1024 * peak
 
 
 def flip_a_byte(path, offset):

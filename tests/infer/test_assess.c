@@ -37,7 +37,8 @@ static double next_normal(uint64_t *counter) {
 
 static bnnd_draws make_draws(const recipe *r, int dimension, uint64_t *counter) {
     const bnnd_draws draws = {r->chains, r->draws, dimension,
-                              calloc((size_t)r->chains * r->draws, bnnd_record_bytes(dimension))};
+                              calloc((size_t)r->chains * r->draws, bnnd_record_bytes(dimension)),
+                              NULL};
     const double sd = NOISE / sqrt(ROWS);
     for (int chain = 0; chain < r->chains; chain++)
         for (int draw = 0; draw < r->draws; draw++) {

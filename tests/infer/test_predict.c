@@ -42,7 +42,7 @@ static bnnd_predictor *open_line(const line_fit *fit, int chains, int each, int 
     OK(bnnd_model_network(&model, &(bnnd_data_shape){1, 1, kind, classes, false}, &network, &err));
 
     void *records = calloc((size_t)chains * each, bnnd_record_bytes(network.dimension));
-    const bnnd_draws draws = {chains, each, network.dimension, records};
+    const bnnd_draws draws = {chains, each, network.dimension, records, NULL};
     for (int d = 0; d < chains * each; d++) {
         const exact_law law = law_of(fit, d);
         const float values[] = {0.5f, (float)law.location, (float)law.sigma};
