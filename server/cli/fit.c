@@ -18,6 +18,9 @@
 typedef struct {
     bnnd_names targets;
     const char *output, *job, *device;
+    int method; /* these three are negative where they are not given */
+    int64_t seed;
+    double max_seconds;
     bnnd_device_settings compute;
     table_options table;
 } fit_flags;
@@ -27,8 +30,15 @@ static const field_spec flag_rows[] = {
      .help = "The column to predict, or several parted by commas."},
     {"output", FIELD_STRING, offsetof(fit_flags, output), .required = true,
      .help = "The file to write the fit to."},
+    {"method", FIELD_CHOICE, offsetof(fit_flags, method), .help = "How to sample (auto).",
+     .choices = bnnd_method_names, .choice_count = BNND_METHODS},
+    {"seed", FIELD_INT64, offsetof(fit_flags, seed), .min = 0, .max = INFINITY,
+     .help = "Makes the fit repeatable. Chosen and printed if absent."},
+    {"max_seconds", FIELD_NUMBER, offsetof(fit_flags, max_seconds), .min = 0, .max = INFINITY,
+     .above_min = true, .help = "A budget of compute time, inside which the fit is made whole."},
     {"job", FIELD_STRING, offsetof(fit_flags, job),
-     .help = "A JSON file with a job's other fields. Its from_fit is the path of a fit."},
+     .help = "A JSON file of a job's other fields, such as {\"model\": {\"hidden\": [50]}}. Flags "
+             "win."},
     {"device", FIELD_STRING, offsetof(fit_flags, device),
      .help = "cpu, cuda[:N], opencl[:N], gpu or auto (auto)."},
     {"threads", FIELD_INT, offsetof(fit_flags, compute.threads), .min = 1, .max = 1024,
@@ -88,6 +98,9 @@ static bnnd_status read_spec(cli_call *call, fit_command_state *state, bnnd_erro
                           "This command only fits. To score a table, run bnnd predict.");
     if (flags->targets.count > 0) spec->data.roles.targets = flags->targets;
     if (flags->device) spec->device = flags->device;
+    if (flags->method >= 0) spec->request.method = flags->method;
+    if (flags->seed >= 0) spec->request.seed = (uint64_t)flags->seed;
+    if (flags->max_seconds > 0) spec->request.max_seconds = flags->max_seconds;
     if (spec->data.roles.targets.count == 0 && !spec->from_fit)
         return FAIL_FIELD(err, "target", "Name the column to predict with --target.");
     if (spec->model.ref)
@@ -102,7 +115,7 @@ static bnnd_status read_spec(cli_call *call, fit_command_state *state, bnnd_erro
 
 /* A seed that nobody gave is kept in the folder, so that the same command means the same fit. */
 static void recall_seed(fit_command_state *state) {
-    if (json_is_number(json_object_get(state->request, "seed"))) return;
+    if (state->flags.seed >= 0 || json_is_number(json_object_get(state->request, "seed"))) return;
     FILE *file = fopen(path_join(state->folder.text, "seed").text, "rbe");
     uint64_t seed;
     if (file && fread(&seed, sizeof seed, 1, file) == 1) state->spec.request.seed = seed;
@@ -163,13 +176,26 @@ static void show_warnings(fit_command_state *state) {
     state->warnings_shown = warnings.count;
 }
 
+static void show_scores(json_t *validation) {
+    const json_t *linear = json_object_get(json_object_get(validation, "baselines"), "linear");
+    const char *target;
+    json_t *scores;
+    json_object_foreach (json_object_get(validation, "scores"), target, scores) {
+        const char *score = json_object_get(scores, "rmse") ? "rmse" : "accuracy";
+        printf("held out, %s: %s %.4g, against %.4g for a linear model\n", target, score,
+               json_to_number(json_object_get(scores, score)),
+               json_to_number(json_object_get(json_object_get(linear, target), score)));
+    }
+}
+
 static void show_outcome(const fit_command_state *state, const json_t *description) {
     const json_t *diagnostics = json_object_get(description, "diagnostics");
     const bnnd_request *request = &state->problem.plan.request;
-    printf("%s: %s on %s, seed %" PRIu64 ", %.1f s\nverdict: %s\n", state->flags.output,
+    printf("%s: %s on %s, seed %" PRIu64 ", %.1f s\n", state->flags.output,
            bnnd_method_names[request->method], bnnd_device_describe(state->placed->device).id,
-           request->seed, fitting_see(state->fitting).cost.seconds,
-           json_string_value(json_object_get(diagnostics, "verdict")));
+           request->seed, fitting_see(state->fitting).cost.seconds);
+    show_scores(json_object_get(description, "validation"));
+    printf("verdict: %s\n", json_string_value(json_object_get(diagnostics, "verdict")));
     bnnd_notes reasons = {0};
     json_to_notes(json_object_get(diagnostics, "reasons"), &reasons);
     print_notes(stdout, "reason", &reasons, 0);
@@ -226,7 +252,7 @@ static bnnd_status make_fit(cli_call *call, fit_command_state *state, bnnd_error
 }
 
 static bnnd_status run(cli_call *call, bnnd_error *err) {
-    fit_command_state state = {0};
+    fit_command_state state = {.flags = {.method = -1, .seed = -1, .max_seconds = -1}};
     const bnnd_status status = make_fit(call, &state, err);
     if (status != BNND_OK) clear_progress();
     fitting_close(state.fitting);

@@ -1,9 +1,13 @@
 """`bnnd fit`, with no daemon."""
 
 import json
+import os
+import pty
+import re
 import signal
 import subprocess
 import time
+from contextlib import suppress
 
 import pytest
 from daemon import BINARY, csv_of, environment, run_bnnd
@@ -29,15 +33,58 @@ def imported(daemon, folder):
 
 def test_it_makes_the_fit_that_the_daemon_makes(daemon, folder):
     fields = FIELDS | {"seed": 3, "validate": {"folds": 2}}
-    done = run_bnnd(*arguments(folder, fields, "--target", "y"), cwd=folder)
-    assert done.returncode == 0, done.stderr
+    flags = ("--target", "y", "--seed", 3, "--method", "mclmc")
+    done = run_bnnd(*arguments(folder, fields | {"seed": 4, "method": "hmc"}, *flags), cwd=folder)
+    assert (done.returncode, done.stderr) == (0, "")
     assert {path.name for path in folder.iterdir()} == {"data.csv", "job.json", "out.fit"}
 
     fit = imported(daemon, folder)
     assert f"verdict: {fit['diagnostics']['verdict']}" in done.stdout
+    assert f"rmse {fit['validation']['scores']['y']['rmse']:.4g}" in done.stdout
     job = run(daemon, fields | {"dataset": daemon.upload(folder / "data.csv")["id"], "target": "y"})
     assert same_bits(draws_of(daemon, {"fit": fit["id"]}), draws_of(daemon, job))
     assert fit["validation"] == daemon.get(f"/v1/fits/{job['fit']}")["validation"]
+
+
+def test_predict_prints_what_the_daemon_would(daemon, folder):
+    assert run_bnnd(*arguments(folder, FIELDS, "--target", "y"), cwd=folder).returncode == 0
+    done = run_bnnd("predict", "out.fit", "data.csv", "--device", "cpu", cwd=folder)
+    path = f"/v1/fits/{imported(daemon, folder)['id']}/predict"
+    table = (folder / "data.csv").read_bytes()
+    assert (
+        done.stdout == daemon.request("POST", path, data=table, headers={"Accept": "text/csv"}).text
+    )
+
+
+def test_a_terminal_gets_a_progress_bar_that_is_wiped_at_the_end(folder):
+    terminal, its_end = pty.openpty()
+    command = [BINARY, *arguments(folder, FIELDS, "--target", "y")]
+    with subprocess.Popen(
+        command, cwd=folder, env=environment(), stdout=subprocess.DEVNULL, stderr=its_end
+    ) as process:
+        os.close(its_end)
+        shown = b""
+        with suppress(OSError):  # which is how a terminal ends
+            while more := os.read(terminal, 4096):
+                shown += more
+    os.close(terminal)
+    assert process.returncode == 0 and shown.endswith(b"\r\033[K")
+    bars = re.findall(r"[#.]{30} +(\d+)% (\w+)", shown.decode())
+    percents = [int(percent) for percent, _ in bars]
+    assert percents == sorted(percents) and percents[0] == 0 and percents[-1] >= 90
+    assert (bars[0][1], bars[-1][1]) == ("warm_start", "assessing") and b"s to go" in shown
+
+
+@pytest.mark.parametrize(
+    ("command", "words"), [("fit", ["--target", "-o, --output", "--job"]), ("predict", ["--level"])]
+)
+def test_help_names_the_flags(command, words):
+    done = run_bnnd(command, "--help")
+    assert done.returncode == 0 and all(word in done.stdout for word in [*words, "--device"])
+
+
+def test_the_version_is_the_daemons(daemon):
+    assert run_bnnd("--version").stdout == f"bnnd {daemon.get('/v1/health')['version']}\n"
 
 
 def test_it_continues_from_a_fit_in_a_file(daemon, folder):
@@ -50,7 +97,7 @@ def test_it_continues_from_a_fit_in_a_file(daemon, folder):
 
 
 def test_an_interrupted_run_is_continued_by_the_same_command(daemon, folder):
-    fields = FIELDS | {"target": "y", "draws": 300, "options": {"thin": 1000}}
+    fields = FIELDS | {"target": "y", "draws": 1000, "options": {"thin": 150}}
     command = arguments(folder, fields)
     with subprocess.Popen(
         [BINARY, *command], cwd=folder, env=environment(), stderr=subprocess.PIPE, text=True
@@ -78,6 +125,7 @@ def test_an_interrupted_run_is_continued_by_the_same_command(daemon, folder):
         ({"target": "y", "chain": 2}, "chains"),
         ({"target": "y", "model": "stored"}, "definition"),
         ({"from_fit": "absent.fit"}, "absent.fit"),
+        ({"kind": "predict"}, "bnnd predict"),
         ([], "object"),
     ],
 )

@@ -39,13 +39,15 @@ def drain(daemon, path, **options):
         return sum(map(len, reply.iter_content(MIB)))
 
 
+@pytest.mark.long
 def test_memory_does_not_grow_with_the_draws(start_daemon):
+    """Beyond 32,768 in all, which is how many the diagnostics look at."""
     daemon = start_daemon()
-    request = quick_job(daemon, model={"hidden": [50, 50]}, method="mclmc", options={"thin": 1})
+    request = quick_job(daemon, model={"hidden": [30, 30]}, method="mclmc", options={"thin": 1})
     request["dataset"] = daemon.upload(curve(20))["id"]
     peaks, sizes = [], []
     peak_bytes(daemon)
-    for draws in (1000, 10_000):
+    for draws in (17_000, 42_000):
         fit = run(daemon, request | {"draws": draws})["fit"]
         sizes.append(drain(daemon, f"/v1/fits/{fit}/draws"))
         peaks.append(peak_bytes(daemon))

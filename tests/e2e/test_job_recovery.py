@@ -31,7 +31,7 @@ METHODS = {
     "sghmc": {"method": "sghmc", "warmup": 20000, "draws": 300, "options": {"thin": 100}},
     "svi": {"method": "svi", "chains": 1, "options": {"steps": 20000, "particles": 4}},
     "auto": {"method": "auto"},
-    "prior": {"method": "prior", "draws": 50000},
+    "prior": {"method": "prior", "draws": 20000},
 }
 MODEL = {"hidden": [8, 8], "activation": "tanh"}
 
@@ -94,22 +94,54 @@ def test_threads_neighbours_and_crashes_change_no_bit(start_daemon, method):
     assert outcome(daemon, job) == outcome(daemon, undisturbed)
 
 
+def finish_despite_kills(daemon, request, seconds, moments):
+    """The job, once it has succeeded, and the number of kills that it met while unfinished."""
+    job, kills = submit(daemon, request), 0
+    while job["state"] != "succeeded":
+        job = daemon.get(f"/v1/jobs/{job['id']}?wait={moments.uniform(0, seconds)}")
+        if job["state"] == "failed":  # by chance, too many kills came before a checkpoint
+            assert job["error"]["code"] == "keeps_crashing"
+            daemon.post(f"/v1/jobs/{job['id']}/resume")
+        elif job["state"] != "succeeded":
+            crash(daemon)
+            kills += 1
+    return job, kills
+
+
+def timed_run(daemon, request):
+    start = time.monotonic()
+    return run(daemon, request), time.monotonic() - start
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("method", METHODS)
 def test_kills_at_random_moments_change_no_bit(start_daemon, method):
     daemon = start_daemon()
-    request = job_of(daemon, method, rows=4000)
-    undisturbed = run(daemon, request)
-    moments = random.Random(0)
-    kills = 0
+    request = job_of(daemon, method, rows=1000)
+    undisturbed, seconds = timed_run(daemon, request)
+    moments, kills = random.Random(method), 0
     while kills < 15:
-        job = submit(daemon, request)
-        while not daemon.get(f"/v1/jobs/{job['id']}?wait={moments.uniform(0, 0.4)}")["finished"]:
-            crash(daemon)
-            kills += 1
-        job = finish(daemon, job)
+        job, more = finish_despite_kills(daemon, request, seconds / 2, moments)
+        kills += more
         assert same_bits(draws_of(daemon, job), draws_of(daemon, undisturbed))
         assert outcome(daemon, job) == outcome(daemon, undisturbed)
+
+
+@pytest.mark.long
+def test_kills_at_random_moments_change_no_prediction(start_daemon):
+    def result(job):
+        return daemon.get(f"/v1/jobs/{job['id']}/result?limit=10000")
+
+    daemon = start_daemon()
+    fit = run(daemon, quick_job(daemon, draws=2000))["fit"]
+    request = {"kind": "predict", "fit": fit, "dataset": daemon.upload(curve(10000))["id"]}
+    request |= {"seed": 1, "options": {"samples": 2}}
+    undisturbed, seconds = timed_run(daemon, request)
+    moments, kills = random.Random(0), 0
+    while kills < 10:
+        job, more = finish_despite_kills(daemon, request, seconds / 2, moments)
+        kills += more
+        assert result(job) == result(undisturbed)
 
 
 def test_one_chain_on_many_rows_is_the_same_at_any_number_of_threads(start_daemon):

@@ -61,6 +61,8 @@ def test_a_job_is_accepted_runs_and_leaves_a_named_fit(daemon):
         ({"target": "yy"}, 422, "target", '"y"'),
         ({"features": ["x1", "x3"]}, 422, "features", "x3"),
         ({"weights": "w"}, 422, "weights", '"w"'),
+        ({"fit": "mix"}, 422, "fit", "predict"),
+        ({"options": {"level": 0.5}}, 422, "options.level", "predict"),
         ({"chain": 2}, 422, "chain", "chains"),
         ({"chains": 0}, 422, "chains", "from 1"),
         ({"draws": 2.5}, 422, "draws", "whole"),
@@ -218,10 +220,45 @@ def test_from_fit_says_that_its_validation_is_no_honest_test(daemon):
     assert "optimistic_validation" in codes(run(daemon, request | {"validate": True})["warnings"])
 
 
-def test_max_seconds_ends_an_endless_job_with_a_whole_fit(daemon):
-    job = run(daemon, endless_job(daemon, max_seconds=0.5, validate=True))
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"method": "auto", "model": {}, "options": {"thin": 10_000}, "draws": 100},
+        {"method": "nuts", "warmup": 10**8, "options": {}},
+        {"method": "svi", "chains": 1, "warmup": None, "draws": 100, "options": {"steps": 10**9}},
+    ],
+)
+def test_max_seconds_ends_an_endless_job_with_a_whole_fit(daemon, fields):
+    job = run(daemon, endless_job(daemon, max_seconds=0.3, validate=True, **fields))
     fit = daemon.get(f"/v1/fits/{job['fit']}")
-    assert not fit["partial"] and 0 < fit["draws"] < 1_000_000 and fit["validation"]
+    assert not fit["partial"] and fit["draws"] > 0 and fit["validation"]
+    assert "shortened" in codes(job["warnings"])
+    overran = job["stats"]["compute_seconds"] > 0.3  # as it may on a busy machine
+    assert overran == ("over_budget" in codes(job["warnings"]))
+
+
+def test_a_budget_that_cannot_be_kept_is_reported(daemon):
+    job = run(daemon, quick_job(daemon, max_seconds=1e-6))
+    assert "over_budget" in codes(job["warnings"])
+
+
+def test_several_targets_are_fitted_together(daemon):
+    table = curve(200)
+    dataset = daemon.upload(table | {"z": 100 - 30 * table["x1"] + table["y"]})["id"]
+    job = run(daemon, quick_job(daemon, dataset=dataset, target=["z", "y"]))
+    fit = daemon.get(f"/v1/fits/{job['fit']}")
+    assert (fit["targets"], fit["features"]) == (["z", "y"], ["x1", "x2"])
+    predicted = daemon.post(f"/v1/fits/{fit['id']}/predict", {"rows": [{"x1": 0, "x2": 2}]})
+    means = [predicted["targets"][name]["mean"][0] for name in "zy"]
+    assert means == pytest.approx([101, 1], abs=0.3)
+
+
+def test_transfers_grow_with_slices_and_not_with_gradients_or_weights(daemon):
+    for hidden in ([2], [32, 32]):
+        request = quick_job(daemon, model={"hidden": hidden}, method="mclmc", draws=20)
+        stats = run(daemon, request | {"options": {"thin": 500}})["stats"]
+        slices = stats["compute_seconds"] / 0.005  # they aim at 0.03
+        assert stats["gradient_evaluations"] > 20_000 and stats["transfers"] < 300 + 2 * slices
 
 
 # ---- Waiting, cancelling and resuming ----
@@ -286,6 +323,15 @@ def test_only_a_job_in_the_right_state_is_cancelled_resumed_or_deleted(daemon):
     assert "dataset" in daemon.refused(409, "POST", f"/v1/jobs/{job['id']}/resume")["message"]
     daemon.delete(f"/v1/jobs/{job['id']}")
     assert not (daemon.data_dir / "jobs" / job["id"]).exists()
+
+
+def test_an_unreliable_fit_displaces_no_name(daemon):
+    sound = run(daemon, quick_job(daemon, name="trusted"))
+    hasty = {"model": {"hidden": [20]}, "chains": 4, "warmup": 0, "draws": 10}
+    job = run(daemon, quick_job(daemon, name="trusted", **hasty))
+    assert daemon.get(f"/v1/fits/{job['fit']}")["diagnostics"]["verdict"] == "unreliable"
+    assert "name_kept" in codes(job["warnings"])
+    assert daemon.get("/v1/fits/trusted")["id"] == sound["fit"]
 
 
 def test_a_name_goes_to_the_job_submitted_later(daemon):

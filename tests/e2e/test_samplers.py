@@ -6,7 +6,8 @@ import subprocess
 import numpy as np
 import pytest
 from daemon import csv_of
-from fitting import SINE_MODEL, draws_of, run
+from fit_file import FitFile
+from fitting import SINE_MODEL, codes, curve, draws_of, run
 from posteriors import (
     REFERENCES,
     beyond,
@@ -127,6 +128,14 @@ def test_a_low_rank_guide_finds_the_correlations(daemon, linear_gaussian):
     np.testing.assert_allclose(np.corrcoef(weights[0, :, 0].T), correlation, atol=0.1)
 
 
+def test_sghmc_comes_close_to_the_posterior_from_minibatches(daemon, linear_gaussian):
+    job, mean, precision = linear_gaussian
+    job = job | {"method": "sghmc", "draws": 1000, "options": {"batch_size": 32, "thin": 100}}
+    weights = draws_of(daemon, run(daemon, job))["posterior/layer0.weight"]
+    sd = np.sqrt(np.diag(np.linalg.inv(precision)))
+    assert not beyond(compare_array("weight", weights[:, :, 0], mean, sd), 0.15)
+
+
 def test_prior_returns_the_prior(daemon):
     model = {
         "hidden": [2],
@@ -198,3 +207,24 @@ def test_three_curl_commands_predict_concrete(daemon, shared, tmp_path):
     strength = curl("--data-binary", "@new.csv", f"{daemon.url}/v1/fits/mix/predict")
     errors = np.array(strength["targets"]["strength"]["mean"]) - test[:, -1]
     assert np.sqrt(np.mean(errors**2)) < 6.0
+
+
+def test_auto_restarts_a_stray_chain_or_leaves_it_out_and_says_so(daemon):
+    request = {"dataset": daemon.upload(curve(300))["id"], "target": "y", "seed": 1}
+    model = {"hidden": [6], "activation": "tanh"}
+    sound = run(daemon, request | {"model": model, "warmup": 2000, "draws": 20, "validate": False})
+    assert not {"chain_restarted", "chain_left_out"} & set(codes(sound["warnings"]))
+    file = FitFile(daemon.request("GET", f"/v1/fits/{sound['fit']}/export").content)
+    file.records["values"][2] *= 30
+    start = request | {"from_fit": daemon.post("/v1/fits/import", data=file.pack())["id"]}
+    start |= {"draws": 10, "options": {"thin": 1}}
+
+    def outcome(**fields):
+        job = run(daemon, start | fields)
+        lp = draws_of(daemon, job)["sample_stats/lp"].mean(axis=1)
+        told = [n["code"] for n in job["warnings"] if n["message"].startswith("Chain 2 ")]
+        return told, len(lp), np.ptp(lp) > 300
+
+    assert outcome(method="auto", warmup=10) == (["chain_restarted"], 4, False)
+    assert outcome(method="auto", warmup=0) == (["chain_left_out"], 3, False)
+    assert outcome(method="mclmc", warmup=10) == ([], 4, True)
