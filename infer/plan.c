@@ -182,7 +182,7 @@ bnnd_status bnnd_plan_fit(bnnd_model *model, const bnnd_data_shape *shape, int64
                        .automatic = request->method == BNND_METHOD_AUTO,
                        .request = *request};
     TRY(bnnd_model_network(model, shape, &out->network, err));
-    if (out->automatic) out->request.method = recipe_method(model, rows, &request->options);
+    if (out->automatic) out->request.method = recipe_method(out);
     TRY(check_options_belong(out, err));
     recipe_complete(out);
     TRY(check_method_suits(model, out, err));

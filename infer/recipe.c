@@ -4,16 +4,21 @@
 #include "bnnd/util.h"
 
 enum {
-    MINIBATCH_ROWS = 30000, /* from here on, a full gradient costs more than it is worth */
-    SVI_FULL_BATCH_ROWS = 4096,
+    WIDER_ROWS = 3000,
+    FULL_BATCH_ROWS = 4096,
     BATCH_ROWS = 512,
     DENSE_DIMENSION = 64,
     USUAL_RANK = 8,
     VARYING_NOISE_ROWS = 50,
 };
 
-static int hidden_width(int64_t rows) {
-    return rows < 3000 ? 24 : 32;
+/* In multiply-adds of one forward pass over the table. From the first, MCLMC takes fewer steps, and
+ * from the second a full gradient costs more than it is worth. */
+static const double COSTLY = 7e6, TOO_COSTLY = 5e7;
+
+static double cost_of(const bnnd_plan *plan) {
+    const double likelihood = 100;
+    return (double)plan->rows * (plan->network.weights + likelihood);
 }
 
 static int likelihood_for(const bnnd_data_shape *shape, bool robust) {
@@ -31,7 +36,7 @@ void bnnd_resolve_model(bnnd_model *model, const bnnd_data_shape *shape, int64_t
         method == BNND_METHOD_AUTO || (model->depth == BNND_AUTO && method != BNND_METHOD_SVI);
     if (model->depth == BNND_AUTO) {
         model->depth = 3;
-        for (int l = 0; l < model->depth; l++) model->hidden[l] = hidden_width(rows);
+        for (int l = 0; l < model->depth; l++) model->hidden[l] = rows < WIDER_ROWS ? 24 : 32;
     }
     if (model->activation == BNND_AUTO) model->activation = BNND_RELU;
 
@@ -49,9 +54,11 @@ void bnnd_resolve_model(bnnd_model *model, const bnnd_data_shape *shape, int64_t
     }
 }
 
-bnnd_method recipe_method(const bnnd_model *model, int64_t rows, const bnnd_options *options) {
-    if (model->depth == 0 && !options->batch_size) return BNND_METHOD_NUTS;
-    return rows >= MINIBATCH_ROWS || options->batch_size ? BNND_METHOD_SGHMC : BNND_METHOD_MCLMC;
+bnnd_method recipe_method(const bnnd_plan *plan) {
+    if (plan->request.options.batch_size) return BNND_METHOD_SGHMC;
+    if (plan->network.layer_count == 1) return BNND_METHOD_NUTS;
+    const bool large = plan->rows > FULL_BATCH_ROWS && cost_of(plan) >= TOO_COSTLY;
+    return large ? BNND_METHOD_SGHMC : BNND_METHOD_MCLMC;
 }
 
 static void choose(int *field, int value) {
@@ -99,8 +106,10 @@ static void complete_mclmc(bnnd_plan *plan, bool linear) {
     const bool small = plan->network.dimension <= DENSE_DIMENSION;
     if (small)
         choose_lengths(&plan->request, 4, 10000, 1000, linear ? 10 : 50);
-    else
+    else if (cost_of(plan) < COSTLY)
         choose_lengths(&plan->request, 4, 8000, 200, 60);
+    else
+        choose_lengths(&plan->request, 4, 5000, 200, 40);
     choose_metric(plan, linear);
     /* Most of a large network's energy error comes from its kinks, and does little harm. */
     choose_number(&options->energy_variance, linear || small ? 5e-4 : 5e-3);
@@ -114,7 +123,7 @@ static void complete_svi(bnnd_plan *plan) {
         choose(&options->rank, MIN(plan->network.dimension, USUAL_RANK));
     choose(&options->particles, 1);
     choose_number(&options->learning_rate, 0.01);
-    if (plan->rows > SVI_FULL_BATCH_ROWS) choose(&options->batch_size, BATCH_ROWS);
+    if (plan->rows > FULL_BATCH_ROWS) choose(&options->batch_size, BATCH_ROWS);
 }
 
 static int steps_for_epochs(const bnnd_plan *plan, int epochs, int least, int most) {

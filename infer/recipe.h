@@ -8,8 +8,8 @@
 #define USUAL_TREE_DEPTH 10
 #define USUAL_TARGET_ACCEPT 0.8
 
-/* What method "auto" stands for, once the model is resolved. */
-bnnd_method recipe_method(const bnnd_model *model, int64_t rows, const bnnd_options *options);
+/* What method "auto" stands for, once the plan has its network. */
+bnnd_method recipe_method(const bnnd_plan *plan);
 
 /* Fills in whatever the plan's request leaves open for its method. */
 void recipe_complete(bnnd_plan *plan);
