@@ -1,20 +1,13 @@
 """Cross-validates the default fit beside scikit-learn's logistic regression and random forest.
 
-Five stratified folds, over five fixed shuffles. Exits with 1 unless bnnd reaches each table's
-accuracy, with a log-likelihood no worse than either peer's.
+Five stratified folds, over five fixed shuffles.
 """
 
-import argparse
 import csv
 import io
-import json
-import os
-import subprocess
-import sys
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,11 +20,12 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-ROOT = Path(__file__).resolve().parents[1]
-BINARY = Path(os.environ.get("BNND_BINARY", ROOT / "build/bnnd")).resolve()
-DATA = Path(os.environ.get("BNND_SHARED", ROOT.parent / "shared")) / "data"
-TABLES = {"ionosphere": ("good", 0.90), "penguins": ("species", 0.97)}
-FOLDS = 5
+from bench.daemon import Daemon, serve
+from bench.figures import Figure
+from bench.machine import SHARED
+
+TABLES = {"ionosphere": ("good", 90), "penguins": ("species", 97)}
+FOLDS = SHUFFLES = 5
 # A forest may give the true class no vote, so the peers are forgiven below this. bnnd is not.
 LEAST_PEER_PROBABILITY = 1e-3
 
@@ -48,34 +42,19 @@ class Fold:
     seed: int
 
 
-def write_rows(path: Path, rows: Rows) -> None:
-    with path.open("w", newline="") as file:
-        writer = csv.DictWriter(file, rows[0])
-        writer.writeheader()
-        writer.writerows(rows)
+def as_csv(rows: Rows) -> bytes:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, rows[0])
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue().encode()
 
 
-def run_bnnd(folder: Path, *arguments: str) -> str:
-    done = subprocess.run(
-        [BINARY, *arguments], cwd=folder, capture_output=True, text=True, check=False
-    )
-    if done.returncode != 0:
-        sys.exit(done.stderr)
-    return done.stdout
-
-
-def by_bnnd(fold: Fold) -> Probabilities:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        write_rows(folder / "train.csv", fold.train)
-        write_rows(folder / "test.csv", fold.test)
-        (folder / "job.json").write_text(json.dumps({"seed": fold.seed, "validate": False}))
-        run_bnnd(
-            folder, "fit", "train.csv", "--target", fold.target, "--job", "job.json", "-o", "fit"
-        )
-        predicted = csv.DictReader(io.StringIO(run_bnnd(folder, "predict", "fit", "test.csv")))
-    columns = [f"{fold.target}_probability_{name}" for name in fold.classes]
-    return np.array([[float(row[column]) for column in columns] for row in predicted])
+def by_bnnd(daemon: Daemon, fold: Fold) -> Probabilities:
+    fit = daemon.fit(daemon.upload(as_csv(fold.train)), target=fold.target, seed=fold.seed).fit
+    predicted = daemon.post(f"/v1/fits/{fit}/predict", as_csv(fold.test))["targets"][fold.target]
+    assert list(map(str, predicted["classes"])) == fold.classes
+    return np.array(predicted["probability"])
 
 
 def features(rows: Rows, target: str) -> list[dict[str, float | str]]:
@@ -98,14 +77,14 @@ def by_peer(classifier: Any, fold: Fold) -> Probabilities:
     return np.maximum(probability, LEAST_PEER_PROBABILITY)
 
 
-METHODS: dict[str, Callable[[Fold], Probabilities]] = {
-    "bnnd": by_bnnd,
+Method = Callable[[Fold], Probabilities]
+PEERS: dict[str, Method] = {
     "logistic regression": lambda fold: by_peer(LogisticRegression(max_iter=1000), fold),
     "random forest": lambda fold: by_peer(RandomForestClassifier(random_state=fold.seed), fold),
 }
 
 
-def cross_validate(rows: Rows, target: str, shuffle: int, method: str) -> tuple[float, float]:
+def cross_validate(rows: Rows, target: str, shuffle: int, method: Method) -> tuple[float, float]:
     """The accuracy and the mean log-likelihood, each row being held out once."""
     classes, seen = np.unique([row[target] for row in rows], return_inverse=True)
     probability = np.zeros((len(rows), len(classes)))
@@ -114,37 +93,27 @@ def cross_validate(rows: Rows, target: str, shuffle: int, method: str) -> tuple[
         fold = Fold(
             [rows[i] for i in train], [rows[i] for i in test], target, list(classes), shuffle
         )
-        probability[test] = METHODS[method](fold)
+        probability[test] = method(fold)
     of_seen = probability[np.arange(len(rows)), seen]
     return float(np.mean(probability.argmax(axis=1) == seen)), float(np.log(of_seen).mean())
 
 
-def report(table: str, shuffles: int) -> bool:
-    target, least_accuracy = TABLES[table]
-    with (DATA / f"{table}.csv").open(newline="") as file:
-        rows = list(csv.DictReader(file))
-    means = {}
-    for method in METHODS:
-        means[method] = np.mean(
-            [cross_validate(rows, target, s, method) for s in range(shuffles)], axis=0
-        )
-        print(
-            f"| {table} | {method} | {means[method][0]:.1%} | {means[method][1]:.4f} |", flush=True
-        )
-    accuracy, log_likelihood = means["bnnd"]
-    return bool(accuracy >= least_accuracy and log_likelihood >= max(m[1] for m in means.values()))
+def mean_scores(rows: Rows, target: str, method: Method) -> tuple[float, float]:
+    accuracy, score = np.mean(
+        [cross_validate(rows, target, s, method) for s in range(SHUFFLES)], axis=0
+    )
+    return 100 * accuracy, score
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
-    parser.add_argument("--shuffles", type=int, default=5)
-    options = parser.parse_args()
-    print("| Table | Method | Accuracy | Log-likelihood |\n|---|---|---|---|")
-    missed = [table for table in options.tables if not report(table, options.shuffles)]
-    if missed:
-        sys.exit(f"bnnd misses its goal on {' and '.join(missed)}.")
-
-
-if __name__ == "__main__":
-    main()
+def classification() -> Iterator[Figure]:
+    for table, (target, least_accuracy) in TABLES.items():
+        with (SHARED / f"data/{table}.csv").open(newline="") as file:
+            rows = list(csv.DictReader(file))
+        with serve(cores=2) as daemon:
+            accuracy, score = mean_scores(rows, target, partial(by_bnnd, daemon))
+        peers = {name: mean_scores(rows, target, method) for name, method in PEERS.items()}
+        theirs = ", ".join(f"{name} {found[0]:.1f}%" for name, found in peers.items())
+        yield Figure(f"{table}: accuracy", accuracy, "%", least_accuracy, theirs=theirs)
+        theirs = ", ".join(f"{name} {found[1]:.3f}" for name, found in peers.items())
+        best = max(found[1] for found in peers.values())
+        yield Figure(f"{table}: log-likelihood", score, "", best, theirs=theirs)

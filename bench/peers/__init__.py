@@ -1,0 +1,1 @@
+"""The same models and methods in other software, each at its best fair settings."""

@@ -1,0 +1,15 @@
+# `make bench` measures bnnd beside its peers, which it installs in a folder of their own.
+# SUITES="nuts svi" runs only those.
+
+BENCH_VENV ?= build/bench/venv
+
+build/bench/fma_peak: bench/fma_peak.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -ffp-contract=fast -march=native $< -o $@
+
+.PHONY: bench
+bench: setup-build
+	@scripts/install-packages test
+	@scripts/install-python $(BENCH_VENV) bench/requirements.txt
+	@$(MAKE) $(IN_PARALLEL) --silent all build/bench/fma_peak
+	@BNND_BINARY=$(BUILD)/bnnd $(BENCH_VENV)/bin/python -m bench $(SUITES)
