@@ -5,6 +5,7 @@
 #include "server/formats/prometheus.h"
 
 #include <dirent.h>
+#include <string.h>
 #include <unistd.h>
 
 static void labelled(text_buffer *text, const char *name, const char *label, const char *word,
@@ -14,18 +15,42 @@ static void labelled(text_buffer *text, const char *name, const char *label, con
     metric_sample(text, name, labels, value);
 }
 
-static bnnd_status write_resources(resource_store *store, text_buffer *text, bnnd_error *err) {
-    static const char *const states[] = {"queued", "running", "succeeded", "failed", "cancelled"};
+typedef struct {
+    job_scheduler *scheduler;
+    int queued, running;
+} job_census;
+
+/* The store does not hear of a job's start. */
+static bnnd_status count_unfinished(void *context, const stored_resource *job, bnnd_error *err) {
+    job_census *census = context;
+    TRY(scheduler_show(census->scheduler, job->id.text, job->document, err));
+    const char *state = json_string_value(json_object_get(job->document, "state"));
+    ++*(state && strcmp(state, "queued") == 0 ? &census->queued : &census->running);
+    return BNND_OK;
+}
+
+static bnnd_status write_jobs(api_server *server, text_buffer *text, bnnd_error *err) {
+    static const char *const endings[] = {"succeeded", "failed", "cancelled"};
+    job_census census = {.scheduler = server->jobs};
+    TRY(store_each(server->store, KIND_JOB, &(store_range){.only_unfinished = true},
+                   count_unfinished, &census, err));
+    metric_heading(text, "bnnd_jobs", "gauge", "The jobs that the store holds.");
+    labelled(text, "bnnd_jobs", "state", "queued", census.queued);
+    labelled(text, "bnnd_jobs", "state", "running", census.running);
+    for (int i = 0; i < COUNT_OF(endings); i++) {
+        int64_t count;
+        TRY(store_count(server->store, KIND_JOB, endings[i], &count, err));
+        labelled(text, "bnnd_jobs", "state", endings[i], (double)count);
+    }
+    return BNND_OK;
+}
+
+static bnnd_status write_store(resource_store *store, text_buffer *text, bnnd_error *err) {
     int64_t count;
     metric_heading(text, "bnnd_resources", "gauge", "What the store holds.");
     for (int kind = 0; kind < KIND_COUNT; kind++) {
         TRY(store_count(store, kind, NULL, &count, err));
         labelled(text, "bnnd_resources", "kind", resource_kinds[kind].singular, (double)count);
-    }
-    metric_heading(text, "bnnd_jobs", "gauge", "The jobs that the store holds.");
-    for (int i = 0; i < COUNT_OF(states); i++) {
-        TRY(store_count(store, KIND_JOB, states[i], &count, err));
-        labelled(text, "bnnd_jobs", "state", states[i], (double)count);
     }
     TRY(store_usage(store, &count, err));
     metric_single(text, "bnnd_store_bytes", "gauge", "What counts against the quota.",
@@ -83,7 +108,8 @@ static bnnd_status metrics(api_server *server, http_request *request, bnnd_error
     text_buffer text = {0};
     metric_heading(&text, "bnnd_build_info", "gauge", "Always 1.");
     labelled(&text, "bnnd_build_info", "version", BNND_VERSION, 1);
-    const bnnd_status status = write_resources(server->store, &text, err);
+    bnnd_status status = write_jobs(server, &text, err);
+    if (status == BNND_OK) status = write_store(server->store, &text, err);
     write_devices(server->devices, &text);
     write_process(server, &text);
     request_write_metrics(request, &text);

@@ -77,6 +77,7 @@ static const struct {
     {"max_job_strikes", BNND_MAX_JOB_STRIKES},
     {"max_folds", BNND_MAX_FOLDS},
     {"max_summary_parameters", BNND_MAX_SUMMARY_PARAMETERS},
+    {"max_stages", BNND_MAX_STAGES},
     {"max_trace_points", BNND_MAX_TRACE_POINTS},
 };
 
@@ -85,6 +86,10 @@ static bnnd_status limits(api_server *server, http_request *request, bnnd_error 
     TRY(json_put(body, "max_body_bytes", json_integer(server->settings.max_body_bytes), err));
     for (int i = 0; i < COUNT_OF(limit_rows); i++)
         TRY(json_put(body, limit_rows[i].name, json_integer(limit_rows[i].value), err));
+    const int64_t quota = server->settings.quota;
+    const double days = server->settings.retention_days;
+    TRY(json_put(body, "quota_bytes", quota ? json_integer(quota) : json_null(), err));
+    TRY(json_put(body, "retention_days", days > 0 ? json_real(days) : json_null(), err));
     TRY(json_put(body, "max_idle_seconds", json_integer(server->settings.idle_seconds), err));
     return reply_json(request, 200, json_incref(body), err);
 }
@@ -101,7 +106,7 @@ static const http_route rows[] = {
      .reply = "Health", .statuses = {200, 503}},
     {"GET", "/v1/devices", devices, "Lists the devices, and why any is unusable.",
      .reply = "Devices"},
-    {"GET", "/v1/limits", limits, "Gives the limits in force.", .reply = "integer{}"},
+    {"GET", "/v1/limits", limits, "Gives the limits in force.", .reply = "number?{}"},
     {"GET", "/v1/openapi.json", openapi, "Describes every route.", .access = ACCESS_OPEN,
      .reply = "object"},
 };

@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("BNND_BINARY", ROOT / "build/bnnd")).resolve()
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|runtime error:")
 DEVICE = os.environ.get("BNND_TEST_DEVICE", "cpu")  # to run the same tests on a GPU
+SANITIZED = BINARY.exists() and bool(re.search(rb"lib[at]san\.so", BINARY.read_bytes()))
 PATIENCE = 300  # seconds; only a hang takes this long
 
 

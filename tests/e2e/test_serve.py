@@ -2,11 +2,13 @@
 
 import signal
 import socket
+import subprocess
 
 import pytest
-from daemon import run_bnnd
+from daemon import BINARY, PATIENCE, SANITIZED, environment, run_bnnd
 
 FLAGS = ["host", "port", "data-dir", "device", "threads", "simd", "token-file", "idle-seconds"]
+FLAGS += ["read-token-file", "tls-cert", "tls-key", "max-body-bytes", "stop-on-eof"]
 
 
 @pytest.fixture
@@ -106,3 +108,27 @@ def test_a_signal_stops_it_despite_clients_that_hang_on(start_daemon, how):
         daemon.get("/v1/health")
         daemon.stop(how)
     daemon.restart("--port", daemon.port)
+
+
+def test_it_can_stop_with_its_input(tmp_path):
+    command = [BINARY, "serve", "--port=0", "--device=cpu", "--data-dir", tmp_path, "--stop-on-eof"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, env=environment(), **pipes) as process:
+        try:
+            assert process.stdout.readline().startswith(b"listening")
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(1.5)
+            process.stdin.close()
+            assert process.wait(PATIENCE) == 0
+        finally:
+            process.kill()
+
+
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer takes time and memory of its own")
+def test_it_starts_cheaply_and_idles_small(start_daemon):
+    """In CPU time, which does not depend on what else the machine is doing."""
+    daemon = start_daemon("--device", "cpu")
+    lines = daemon.request("GET", "/metrics").text.splitlines()
+    used = dict(line.split() for line in lines if line.startswith("process_"))
+    assert float(used["process_cpu_seconds_total"]) < 0.1
+    assert float(used["process_resident_memory_bytes"]) < 30e6

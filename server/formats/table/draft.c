@@ -92,7 +92,7 @@ static bnnd_status register_name(table_draft *draft, int64_t line, bnnd_error *e
                      first + 1, index + 1, column->name, line ? " in the header" : "");
 }
 
-static bnnd_status check_size(int64_t rows, int columns, bnnd_error *err) {
+bnnd_status draft_check_size(int64_t rows, int columns, bnnd_error *err) {
     if (columns > BNND_MAX_COLUMNS)
         return FAIL(err, BNND_TOO_LARGE, "too_many_columns",
                     "The table has more than %d columns. Send only those that the fit needs.",
@@ -107,7 +107,7 @@ static bnnd_status check_size(int64_t rows, int columns, bnnd_error *err) {
 
 bnnd_status draft_add_column(table_draft *draft, span name, int64_t line, bnnd_error *err) {
     const int index = draft->column_count;
-    TRY(check_size(draft->rows, index + 1, err));
+    TRY(draft_check_size(draft->rows, index + 1, err));
     if ((index & (index - 1)) == 0) {
         column_draft *columns = realloc(draft->columns, MAX(2 * index, 1) * sizeof *columns);
         if (!columns) return FAIL_MEMORY(err);
@@ -174,7 +174,7 @@ static bnnd_status clear_rows(table_draft *draft, bnnd_error *err) {
 
 bnnd_status draft_reach_row(table_draft *draft, int64_t row, int64_t line, bnnd_error *err) {
     if (row < draft->rows) return BNND_OK;
-    TRY(check_size(row + 1, draft->column_count, err));
+    TRY(draft_check_size(row + 1, draft->column_count, err));
     if (row == draft->cleared) TRY(clear_rows(draft, err));
     draft->lines[draft->rows++] = line;
     return BNND_OK;

@@ -56,6 +56,9 @@ bnnd_status draft_add_nameless(table_draft *draft, int count, bnnd_error *err);
 /* Finds the column of that name, or adds it. */
 bnnd_status draft_column(table_draft *draft, span name, column_draft **out, bnnd_error *err);
 
+/* For a scanner that can tell early that a table is too large, before it has taken any memory. */
+bnnd_status draft_check_size(int64_t rows, int columns, bnnd_error *err);
+
 /* Makes sure that the row exists; it is at most one past the last. A new row is all missing. */
 bnnd_status draft_reach_row(table_draft *draft, int64_t row, int64_t line, bnnd_error *err);
 

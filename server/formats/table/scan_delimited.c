@@ -151,11 +151,23 @@ static bnnd_status scan_rows(record_reader *record, table_draft *draft, bnnd_err
     return BNND_OK;
 }
 
+/* Refuses too many rows before they fill the memory. Only a text that could hold so many is
+ * counted, and only as far as its first quote, after which a line need not be a row. */
+static bnnd_status refuse_too_long(span text, const table_draft *draft, bnnd_error *err) {
+    if (draft->rescanning || span_size(text) < MIN(2 * BNND_MAX_ROWS, BNND_MAX_CELLS))
+        return BNND_OK;
+    const char *quote = memchr(text.at, '"', span_size(text)), *end = quote ? quote : text.end;
+    int64_t rows = 2; /* the one in hand, and the one that `text` opens with */
+    for (const char *at = text.at; at + 1 < end; at++) rows += (at[0] == '\n') & (at[1] > '\r');
+    return draft_check_size(rows, draft->column_count, err);
+}
+
 static bnnd_status scan_records(const table_layout *layout, record_reader *record,
                                 table_draft *draft, bnnd_error *err) {
     TRY(records_next(record, err));
     if (!draft->rescanning) TRY(add_columns(layout, record, draft, err));
     if (layout->has_header) TRY(records_next(record, err));
+    TRY(refuse_too_long(record->rest, draft, err));
     return scan_rows(record, draft, err);
 }
 

@@ -83,6 +83,7 @@ static bnnd_status read_header(span bytes, npy_array *array, bnnd_error *err) {
             err, BNND_INVALID, "unsupported_format",
             "The .npy file has %d dimension%s, but a table has 2. Reshape it to (rows, columns).",
             array->rank, array->rank == 1 ? "" : "s");
+    TRY(draft_check_size(array->shape[0], (int)array->shape[1], err));
     array->by_columns = span_starts(find_entry(header, "fortran_order"), "True");
     array->elements = (const unsigned char *)header.end;
     const size_t size = span_size(bytes) - length;
