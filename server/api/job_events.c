@@ -17,7 +17,8 @@ typedef struct {
 
 static bnnd_status next_event(void *context, text_buffer *out, bool *done, bnnd_error *err) {
     event_stream *stream = context;
-    *done = scheduler_await(stream->server->jobs, stream->id.text, stream->shown ? POLL_SECONDS : 0);
+    *done =
+        scheduler_await(stream->server->jobs, stream->id.text, stream->shown ? POLL_SECONDS : 0);
     const double silence = bnnd_seconds() - stream->sent_at;
     if (stream->shown && !*done && silence < EVENT_SECONDS) return BNND_OK;
 
@@ -49,6 +50,6 @@ bnnd_status job_events(api_server *server, http_request *request, bnnd_error *er
     if (!stream) return FAIL_MEMORY(err);
     *stream = (event_stream){.server = server, .jobs = request_route(request)->data, .id = id};
     reply_header(request, "Cache-Control", "no-cache");
-    return reply_stream(request, "text/event-stream",
-                        (reply_source){next_event, close_stream, stream}, err);
+    return reply_stream(request, MEDIA_EVENTS, (reply_source){next_event, close_stream, stream},
+                        err);
 }

@@ -148,7 +148,7 @@ static const http_route rows[] = {
     {"DELETE", "/v1/jobs/{id}", collection_delete, "Deletes a job that has ended, but not its fit.",
      .data = &jobs},
     {"GET", "/v1/jobs/{id}/events", job_events, "Follows a job by server-sent events.",
-     .data = &jobs, .media = "text/event-stream"},
+     .data = &jobs, .media = MEDIA_EVENTS},
     {"GET", "/v1/jobs/{id}/result", job_result,
      "Gives a predict job's predictions, in pages or whole as CSV.", .options = {&result_options},
      .data = &jobs, .reply = "ResultPage", .media = MEDIA_CSV},

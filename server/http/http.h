@@ -119,6 +119,7 @@ bnnd_status reply_stream(http_request *request, const char *media_type, reply_so
 #define MEDIA_CSV "text/csv; charset=utf-8"
 #define MEDIA_TEXT "text/plain; charset=utf-8"
 #define MEDIA_HTML "text/html; charset=utf-8"
+#define MEDIA_EVENTS "text/event-stream"
 #define MEDIA_BYTES "application/octet-stream"
 
 #endif

@@ -55,11 +55,14 @@ static bnnd_status keep_segment(const char *start, memory_pool *pool, const char
 static bnnd_status refuse(const route_table *const *routes, const http_request *request,
                           text_buffer *allowed, bnnd_error *err) {
     bnnd_nearest nearest = {.wanted = request->path};
+    bool literal = false; /* such a route hides those that take the same segment for an {id} */
     const http_route *route;
     for (int i = 0; (route = route_at(routes, i)); i++) {
         bnnd_nearest_offer(&nearest, route->path);
-        if (!match_path(route->path, request->path).fits) continue;
-        if (allowed->size > 0 && strstr(allowed->bytes, route->method)) continue;
+        const path_match match = match_path(route->path, request->path);
+        if (!match.fits || (literal && match.ref)) continue;
+        if (!literal && !match.ref) allowed->size = 0;
+        literal = !match.ref;
         text_printf(allowed, "%s%s%s", allowed->size ? ", " : "", route->method,
                     strcmp(route->method, "GET") == 0 ? ", HEAD" : "");
     }

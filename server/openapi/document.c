@@ -51,7 +51,7 @@ static json_t *with_content(json_t *content, const char *media_type, json_t *sch
 }
 
 static json_t *with_file(json_t *content, const char *media_type) {
-    json_t *schema = schema_of_shape("string");
+    json_t *schema = schema_of_shape(strcmp(media_type, MEDIA_EVENTS) == 0 ? "Event" : "string");
     if (strcmp(media_type, MEDIA_BYTES) == 0)
         schema = json_with_member(schema, "format", json_string("binary"));
     return with_content(content, media_type, schema);

@@ -167,6 +167,7 @@ const named_shape named_shapes[] = {
         HAS("started", "time?", NULL),
         HAS("finished", "time?", NULL))},
     PAGE_OF("Job"),
+    {"Event", "One server-sent event.", MEMBERS(HAS("data", "string", "A Job, as JSON."))},
 
     /* ---- Fits ---- */
     {"Verdict", "How far a fit can be trusted.", .same_as = "'ok' | 'warning' | 'unreliable'"},

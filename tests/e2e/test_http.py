@@ -28,6 +28,7 @@ def test_wrong_method_names_the_right_ones(daemon):
     daemon.refused(405, "PUT", "/v1/models/x")
     allowed = daemon.request("PUT", "/v1/models/x").headers["Allow"]
     assert set(allowed.split(", ")) == {"GET", "HEAD", "PATCH", "DELETE"}
+    assert daemon.request("PUT", "/v1/fits/import").headers["Allow"] == "POST"
 
 
 @pytest.mark.parametrize(

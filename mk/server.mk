@@ -1,0 +1,18 @@
+# Two checks of the daemon that are too slow for `make test`.
+
+.PHONY: test-threads test-openapi
+
+# ThreadSanitizer does not work under Criterion, so it watches the daemon through those end-to-end
+# tests that keep several threads busy.
+THREADED_TESTS := test_soak or test_monitoring or test_predict_jobs or cancel or events or idempoten \
+	or shutdown or number_of_threads or under_its_clients or in_use_is_safe or amid_changes
+
+test-threads: setup-test
+	@$(MAKE) $(IN_PARALLEL) --silent all BUILD=$(BUILD)/threads SANITIZE=thread CFLAGS='-O1 -g'
+	@BNND_BINARY=$(abspath $(BUILD)/threads/bnnd) \
+		$(VENV)/bin/python -m pytest -q -n $(JOBS) -m 'not long' -k '$(THREADED_TESTS)' tests/e2e
+
+test-openapi: setup-test
+	@scripts/install-python $(VENV) tests/e2e/schemathesis-requirements.txt
+	@$(MAKE) $(IN_PARALLEL) --silent all
+	@$(TEST_ENV) $(VENV)/bin/python tests/e2e/run_schemathesis.py --seed 1 --max-examples 20
