@@ -16,8 +16,8 @@ extern const bnnd_kernel bnnd_kernel_scatter_state, bnnd_kernel_gather_state;
 
 static bnnd_devices *devices;
 static bnnd_device *device;
-static bnnd_stream *stream;
-static bnnd_error err;
+static _Thread_local bnnd_stream *stream;
+static _Thread_local bnnd_error err;
 
 #define OK(call) cr_assert_eq(call, BNND_OK, "%s", err.message)
 
@@ -29,14 +29,16 @@ static void close_all(void) {
 
 TestSuite(backends, .timeout = 120, .fini = close_all);
 
+static void lack(const char *reason) {
+    const char *required = getenv("BNND_REQUIRE_ALL");
+    cr_assert(!required || strcmp(required, "1") != 0, "%s", reason);
+    cr_skip_test("%s", reason);
+}
+
 static void open_on(const char *name, bnnd_device_settings settings, bnnd_stream_kind kind) {
     close_all();
     OK(bnnd_devices_open(&settings, &devices, &err));
-    if (bnnd_devices_get(devices, name, &device, &err) != BNND_OK) {
-        const char *required = getenv("BNND_REQUIRE_ALL");
-        cr_assert(!required || strcmp(required, "1") != 0, "%s", err.message);
-        cr_skip_test("%s", err.message);
-    }
+    if (bnnd_devices_get(devices, name, &device, &err) != BNND_OK) lack(err.message);
     OK(bnnd_stream_open(device, kind, &stream, &err));
 }
 
@@ -97,6 +99,78 @@ static void runs_steps_in_order(void) {
     check_relay(1, 3, 1, 256);
 }
 ON_EVERY_BACKEND(runs_steps_in_order)
+
+static void *relay_on_own_stream(void *kind) {
+    OK(bnnd_stream_open(device, *(bnnd_stream_kind *)kind, &stream, &err));
+    for (int slots = 1; slots <= 3; slots++) check_relay(slots, 60, 1, 64);
+    bnnd_stream_close(stream);
+    return NULL;
+}
+
+/* So one thread loads kernels, allocates and frees while another captures a graph. */
+static void runs_streams_side_by_side(void) {
+    bnnd_stream_kind kinds[] = {BNND_STREAM_BATCH, BNND_STREAM_URGENT, BNND_STREAM_BATCH};
+    pthread_t threads[COUNT_OF(kinds)];
+    for (int i = 0; i < COUNT_OF(kinds); i++)
+        cr_assert_eq(pthread_create(&threads[i], NULL, relay_on_own_stream, &kinds[i]), 0);
+    for (int i = 0; i < COUNT_OF(kinds); i++) pthread_join(threads[i], NULL);
+    cr_expect_eq(bnnd_device_describe(device).allocated_bytes, 0);
+}
+ON_EVERY_BACKEND(runs_streams_side_by_side)
+
+enum { SIDE = 8, SQUARE = SIDE * SIDE, SLOTS = 2, PARTS = 3, CELLS = 1 + SLOTS * PARTS * SQUARE };
+
+static float *cell(float *cells, const bnnd_matrix *m, int square, int row, int column) {
+    return cells + m->offset + square * SQUARE +
+           (m->transposed ? column * SIDE + row : row * SIDE + column);
+}
+
+/* Small whole numbers multiply exactly, and the cells around the result must stay as they were. */
+static void check_product(bool transpose_a, bool transpose_b, bool accumulate) {
+    float cells[3][CELLS], found[CELLS];
+    bnnd_buffer *b[3];
+    bnnd_matrix m[3];
+    OK(bnnd_buffers_alloc(stream, (size_t[]){sizeof found, sizeof found, sizeof found}, 3, b,
+                          &err));
+    for (int i = 0; i < 3; i++) {
+        for (int j = 0; j < CELLS; j++) cells[i][j] = (float)(relay_hash(0, i, j, 1) % 19) - 9;
+        OK(bnnd_upload(stream, b[i], 0, cells[i], sizeof found, &err));
+        m[i] = (bnnd_matrix){b[i], 1, (size_t)PARTS * SQUARE, SQUARE, SIDE, false};
+    }
+    m[0].transposed = transpose_a, m[1].transposed = transpose_b;
+    const bnnd_product p = {m[0], m[1], m[2], 3, 5, 7, accumulate};
+    OK(bnnd_launch_once(stream, &(bnnd_launch){.parts = PARTS, .product = p}, 1, SLOTS, &err));
+    OK(bnnd_download(stream, found, b[2], 0, sizeof found, &err));
+    bnnd_buffers_free(b, 3);
+
+    for (int square = 0; square < SLOTS * PARTS; square++) {
+        for (int i = 0; i < p.m * p.n; i++) {
+            float *sum = cell(cells[2], &p.c, square, i / p.n, i % p.n);
+            if (!accumulate) *sum = 0;
+            for (int k = 0; k < p.k; k++)
+                *sum += *cell(cells[0], &p.a, square, i / p.n, k) *
+                        *cell(cells[1], &p.b, square, k, i % p.n);
+        }
+    }
+    for (int j = 0; j < CELLS; j++)
+        if (found[j] != cells[2][j])
+            cr_assert_fail("cell %d is %g, not %g", j, found[j], cells[2][j]);
+}
+
+static void multiplies_batches(const char *name) {
+    open_device(name);
+    if (!bnnd_device_describe(device).blas[0]) lack("The device has no BLAS installed.");
+    for (int choice = 0; choice < 8; choice++) check_product(choice & 1, choice & 2, choice & 4);
+}
+
+/* CLBlast is left to the self-test, as PoCL takes most of a minute to compile it. */
+Test(backends, multiplies_batches_on_cpu) {
+    multiplies_batches("cpu");
+}
+
+Test(backends, multiplies_batches_on_cuda) {
+    multiplies_batches("cuda");
+}
 
 Test(backends, the_pool_gives_one_answer_whatever_its_threads) {
     for (int threads = 1; threads <= 5; threads += 2) {
