@@ -9,9 +9,9 @@
  *   THREAD, THREADS, BARRIER()          a block's threads; all of them must reach a barrier
  *   FOR_EACH(i, n)                      0 <= i < n, shared out; iterations must be independent
  *   FOR_EACH_SUM(i, n, a, ...)          the same, where each thread adds to its own a, ...
- *   SET_EACH(i, n, to[i], value)        FOR_EACH (i, n) to[i] = value, with a GPU's loads
- * overlapped block_sum(team, x)                  the sum of every thread's x, in a fixed order; a
- * barrier block_sums(team, xs, count)         the same in place, for up to 8 doubles at once
+ *   SET_EACH(i, n, to[i], value)        FOR_EACH (i, n) to[i] = value, with its loads overlapped
+ *   block_sum(team, x)                  the sum of every thread's x, in a fixed order; a barrier
+ *   block_sums(team, xs, count)         the same in place, for up to 8 doubles at once
  *   philox(key, counter)                Philox4x32-10
  *   float_from_bits, bits_from_float    the same 32 bits as the other type
  *   UNROLL                              before a loop of a few turns, known when compiling
