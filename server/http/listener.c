@@ -127,10 +127,11 @@ static enum MHD_Result take_head(const listener_settings *settings, http_request
 static enum MHD_Result take_body(const listener_settings *settings, http_request *request,
                                  const char *bytes, size_t size) {
     request->body.size += size;
+    /* What is thrown away earns no time, or a client with no token could stay for days. */
+    if (request->reply.status) return (request->body.drained += size) <= DRAINED_BYTES;
     set_deadline(request->connection,
                  request->started + settings->idle_seconds +
                      (double)request->body.size / BNND_MIN_UPLOAD_BYTES_PER_SECOND);
-    if (request->reply.status) return (request->body.drained += size) <= DRAINED_BYTES;
     bnnd_error err;
     if (request_add_body(request, bytes, size, &err) != BNND_OK) reply_failure(request, &err);
     return MHD_YES;

@@ -2,13 +2,14 @@
 
 import re
 import resource
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import reduce
 from itertools import chain, repeat
 
 import pytest
-from daemon import ROOT, SANITIZED, Daemon, csv_of
+from daemon import PATIENCE, ROOT, SANITIZED, Daemon, csv_of
 from fitting import curve, quick_job, run
 from wire import connect, head, read_reply
 
@@ -224,6 +225,20 @@ def test_clients_that_drip_bytes_are_dropped(start_daemon):
     starts = [b"GET /v1/health HTTP/1.1\r\nX: ", head("POST /v1/datasets", "Content-Length: 999")]
     with ThreadPoolExecutor() as pool:
         assert all(pool.map(is_dropped, starts))
+
+
+def test_a_client_that_reads_nothing_is_dropped(start_daemon):
+    daemon = start_daemon("--idle-seconds", 1)
+    fit = run(daemon, quick_job(daemon))["fit"]
+    table = csv_of(curve(100))
+    with connect(daemon) as connection:
+        line = f"POST /v1/fits/{fit}/predict?samples=10000"  # more than the kernel will buffer
+        connection.sendall(head(line, f"Content-Length: {len(table)}") + table)
+        give_up = time.monotonic() + PATIENCE
+        while not (ended := [e for e in daemon.events("request") if fit in e["path"]]):
+            assert time.monotonic() < give_up
+            time.sleep(0.1)
+    assert (ended[0]["status"], ended[0]["complete"]) == (200, False)
 
 
 def test_a_client_that_waits_for_a_job_is_not_idle(start_daemon):
