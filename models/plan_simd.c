@@ -1,4 +1,4 @@
-/* The fused plan for the CPU, which suits networks whose gradient sums stay in the L2 cache. */
+/* The fused plan for the CPU, which suits networks whose gradient sums stay in the caches. */
 #include "models/plans.h"
 
 #include "bnnd/density.h"
@@ -8,7 +8,8 @@ extern const bnnd_kernel bnnd_kernel_gradient_simd, bnnd_kernel_forward_simd;
 
 enum {
     VECTOR_BYTES = 64, /* the widest */
-    MOST_WEIGHTS = 24000,
+    /* With a cache to itself it beats OpenBLAS up to about twice this, but threads share one. */
+    MOST_WEIGHTS = 50000,
     /* Each part ends by summing across lanes, which a part of fewer tiles would notice. */
     LEAST_TILES = 32,
     MOST_PARTS = 32,

@@ -92,8 +92,9 @@ static cu_result run_product(const void *details) {
 static operand operand_of(const float *start, cu_enum operation, int rows, int columns, int leading,
                           long long stride) {
     const bool transposed = operation == BNND_CUBLAS_OP_T;
-    return (operand){(uintptr_t)start, transposed ? columns : rows, transposed ? rows : columns,
-                     leading,          stride,                      transposed};
+    return (operand){
+        (uintptr_t)start, transposed ? columns : rows, transposed ? rows : columns, leading, stride,
+        transposed};
 }
 
 cu_result cublasSgemmStridedBatched(cu_blas handle, cu_enum a_operation, cu_enum b_operation, int m,

@@ -17,7 +17,7 @@ static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static struct CUctx_st primary;
 static _Thread_local cu_context current;
 static bool started;
-static long calls, live_objects;
+static driver_counts counts;
 
 const char *setting(const char *name, const char *otherwise) {
     char variable[64];
@@ -46,6 +46,7 @@ cu_result complain(cu_result result, const char *format, ...) {
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     fprintf(stderr, "stand-in driver: %s\n", text);
+    counts.complaints++;
     return result;
 }
 
@@ -60,29 +61,25 @@ void *must(void *allocated) {
 }
 
 void *object_new(size_t bytes) {
-    live_objects++;
+    counts.live_objects++;
     return must(calloc(1, bytes));
 }
 
 void object_free(void *object) {
-    live_objects--;
+    counts.live_objects--;
     free(object);
 }
 
-long standin_calls(void) {
-    return calls;
-}
-
-long standin_live_objects(void) {
-    return live_objects + primary.retains;
+driver_counts standin_driver_counts(void) {
+    return counts;
 }
 
 __attribute__((destructor)) static void report_leaks(void) {
-    if (standin_live_objects()) complain(0, "%ld objects were leaked", standin_live_objects());
+    if (counts.live_objects) complain(0, "%ld objects were leaked", counts.live_objects);
 }
 
 static cu_result refusal_of(call_needs needs) {
-    if (++calls == number_setting("FAIL_CALL", 0)) {
+    if (++counts.calls == number_setting("FAIL_CALL", 0)) {
         const cu_result result = number_setting("FAIL_WITH", UNKNOWN_ERROR);
         return result == BNND_CUDA_ERROR_LAUNCH_FAILED ? lose_card(result) : result;
     }
@@ -109,7 +106,8 @@ void call_end(const call *ended) {
 cu_result cuInit(unsigned int flags) {
     ENTER(ANY_TIME);
     if (flags) return INVALID_VALUE;
-    if (number_setting("CARDS", 1) == 0) return BNND_CUDA_ERROR_NO_DEVICE;
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    if (visible && !*visible) return BNND_CUDA_ERROR_NO_DEVICE;
     /* A real card stays lost for the life of the process, which would take a process a fault. */
     if (primary.retains == 0) primary.lost = 0;
     started = true;
@@ -157,7 +155,7 @@ cu_result cuDeviceGetAttribute(int *value, cu_enum attribute, int device) {
     switch (attribute) {
     case BNND_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = capability / 10; break;
     case BNND_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = capability % 10; break;
-    case BNND_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = MULTIPROCESSORS; break;
+    case BNND_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = STANDIN_MULTIPROCESSORS; break;
     case BNND_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
         *value = MOST_SHARED_BYTES;
         break;
@@ -176,6 +174,7 @@ cu_result cuDevicePrimaryCtxRetain(cu_context *context, int device) {
     ENTER(STARTED);
     if (device != 0) return INVALID_DEVICE;
     primary.retains++;
+    counts.live_objects++;
     *context = &primary;
     return 0;
 }
@@ -185,6 +184,7 @@ cu_result cuDevicePrimaryCtxRelease_v2(int device) {
     if (device != 0 || primary.retains == 0)
         return complain(INVALID_CONTEXT, "a context is released that was not retained");
     primary.retains--;
+    counts.live_objects--;
     return entered.refusal;
 }
 

@@ -109,7 +109,8 @@ static bool settle_exchanges(standin_thread *lanes, u32 count) {
 static void run_warp(standin_thread *lanes, u32 count) {
     do {
         for (u32 i = 0; i < count; i++)
-            if (lanes[in_order(i, count)].paused == RUNNABLE) run_thread(&lanes[in_order(i, count)]);
+            if (lanes[in_order(i, count)].paused == RUNNABLE)
+                run_thread(&lanes[in_order(i, count)]);
     } while (settle_exchanges(lanes, count));
 }
 
@@ -126,7 +127,8 @@ static bool settle_barrier(standin_thread *threads, u32 count) {
 }
 
 static void run_block(const launch *l) {
-    for (const region *r = machine.regions + 1; r <= machine.regions + l->kernel->variable_count; r++)
+    for (const region *r = machine.regions + 1; r <= machine.regions + l->kernel->variable_count;
+         r++)
         if (r->space == SPACE_SHARED) memset(r->bytes, 0xff, r->size);
     for (u32 i = 0; i < l->threads; i++)
         machine.threads[i] =
@@ -135,7 +137,8 @@ static void run_block(const launch *l) {
     do {
         for (u32 w = 0; w < warps; w++) {
             const u32 first = WARP * in_order(w, warps);
-            run_warp(machine.threads + first, l->threads - first < WARP ? l->threads - first : WARP);
+            run_warp(machine.threads + first,
+                     l->threads - first < WARP ? l->threads - first : WARP);
         }
     } while (settle_barrier(machine.threads, l->threads));
     l->counts->blocks++;
@@ -188,7 +191,6 @@ cu_result run_grid(const void *details) {
 #endif
     const cu_result result = run_blocks(l);
     fesetenv(&hosts);
-    l->counts->launches++;
     for (int i = 1; i <= l->kernel->variable_count; i++) {
         free(machine.regions[i].bytes);
         machine.regions[i] = (region){0};

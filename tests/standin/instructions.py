@@ -154,7 +154,9 @@ def move(s):
         parts = (f"(u64){s.read(x, f'b{width}')} << {i * width}" for i, x in enumerate(sources))
         return s.write(targets[0], s.type, " | ".join(parts))
     whole = s.read(sources[0], s.type)
-    return "".join(s.write(x, f"b{width}", f"{whole} >> {i * width}") for i, x in enumerate(targets))
+    return "".join(
+        s.write(x, f"b{width}", f"{whole} >> {i * width}") for i, x in enumerate(targets)
+    )
 
 
 def convert(s):

@@ -1,7 +1,7 @@
 /* Loads kernels, queues their launches, and counts what they do.
  *
- * A kernel's translation is kernels/NAME.so beside this library. It holds the checksum of the fatbin
- * that was built from the same PTX, and serves no other. */
+ * A kernel's translation is kernels/NAME.so beside this library. It holds the checksum of the
+ * fatbin that was built from the same PTX, and serves no other. */
 #include "tests/standin/standin.h"
 
 #include <dlfcn.h>
@@ -30,27 +30,15 @@ struct CUmod_st {
 };
 
 static struct {
-    const standin_kernel *kernel;
+    char name[64];
     kernel_counts counts;
 } tallies[MOST_KERNELS];
 
-static kernel_counts *counts_of(const standin_kernel *kernel) {
+kernel_counts *standin_counts(const char *kernel) {
     int i = 0;
-    while (tallies[i].kernel && tallies[i].kernel != kernel) i++;
-    tallies[i].kernel = kernel;
+    while (tallies[i].name[0] && strcmp(tallies[i].name, kernel) != 0) i++;
+    snprintf(tallies[i].name, sizeof tallies[i].name, "%s", kernel);
     return &tallies[i].counts;
-}
-
-__attribute__((destructor)) static void write_counts(void) {
-    FILE *file = fopen(setting("COUNTS", ""), "w");
-    if (!file) return;
-    fputs("kernel,launches,blocks,loads,loaded_bytes\n", file);
-    for (int i = 0; tallies[i].kernel; i++) {
-        const kernel_counts c = tallies[i].counts;
-        fprintf(file, "%s,%lu,%lu,%lu,%lu\n", tallies[i].kernel->name, c.launches, c.blocks,
-                c.loads, c.loaded_bytes);
-    }
-    fclose(file);
 }
 
 cu_result cuModuleLoadData(cu_module *module, const void *image) {
@@ -145,7 +133,10 @@ cu_result cuLaunchKernel(cu_function function, unsigned int grid_x, unsigned int
                          void **arguments, void **extra) {
     ENTER(IN_CONTEXT);
     const standin_kernel *kernel = function->kernel;
-    launch made = {kernel, counts_of(kernel), {grid_x, grid_y, grid_z}, block_x,
+    launch made = {kernel,
+                   standin_counts(kernel->name),
+                   {grid_x, grid_y, grid_z},
+                   block_x,
                    .shared_bytes = shared_bytes};
     if (grid_x - 1 >= INT_MAX || grid_y - 1 >= MOST_PARTS || grid_z - 1 >= MOST_PARTS ||
         block_x - 1 >= kernel->most_threads || block_y != 1 || block_z != 1)

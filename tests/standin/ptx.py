@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 VARIABLE_BITS = 20  # as in thread.h
 
-NOISE = re.compile(r"//.*|^\s*\.(?:version|target|address_size|loc|file|minnctapersm)\b.*", re.M)
+NOISE = re.compile(r"//.*|\.(?:version|target|address_size|loc|file|minnctapersm)\b.*")
 HEADER = re.compile(
     r"(?:\.(?:visible|weak|extern)\s+)*\.(?P<kind>entry|func)\s*(?:\((?P<results>[^)]*)\))?\s*"
     r"(?P<name>[\w$]+)\s*(?:\((?P<parameters>[^)]*)\))?(?P<limits>[^{;]*)(?P<end>[{;])"

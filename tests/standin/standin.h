@@ -7,6 +7,7 @@
 #define BNND_TESTS_STANDIN_STANDIN_H
 
 #include "device/cuda/api.h"
+#include "tests/standin/counts.h"
 #include "tests/standin/thread.h"
 
 #define DECLARE(name, ...) cu_result name(__VA_ARGS__);
@@ -24,7 +25,7 @@ enum {
     FORBIDDEN_IN_CAPTURE = 900,
     UNKNOWN_ERROR = 999,
 };
-enum { MOST_ARGUMENT_BYTES = 256, MULTIPROCESSORS = 132 };
+enum { MOST_ARGUMENT_BYTES = 256 };
 enum { MOST_SHARED_BYTES = 64 << 10, USUAL_SHARED_BYTES = 48 << 10 };
 
 /* ---- driver.c ---- */
@@ -45,7 +46,8 @@ void call_end(const call *ended);
 
 /* One of these opens every function of the API, and holds the lock to its end. A function that
  * releases something does its work even if it is made to fail, or the card is lost. */
-#define ENTER_ANYWAY(needs) const call entered __attribute__((cleanup(call_end))) = call_begin(needs)
+#define ENTER_ANYWAY(needs) \
+    const call entered __attribute__((cleanup(call_end))) = call_begin(needs)
 #define ENTER(needs) \
     ENTER_ANYWAY(needs); \
     if (entered.refusal) return entered.refusal
@@ -90,10 +92,6 @@ bool is_capturing(void);
 /* ---- modules.c, grid.c ---- */
 
 typedef struct {
-    u64 launches, blocks, loads, loaded_bytes; /* loads are from global memory, by any thread */
-} kernel_counts;
-
-typedef struct {
     const standin_kernel *kernel;
     kernel_counts *counts;
     u32 grid[3], threads, shared_bytes;
@@ -102,9 +100,5 @@ typedef struct {
 } launch;
 
 work_function run_grid;
-
-/* For tests in the same process. */
-long standin_calls(void);
-long standin_live_objects(void);
 
 #endif

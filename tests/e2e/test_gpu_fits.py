@@ -1,0 +1,115 @@
+"""Models, fits and predictions through HTTP on the GPU backends, held to the CPU's answers and to
+the references. Most of OpenCL's are marked `gpu`, as PoCL takes seconds to compile each kernel."""
+
+import numpy as np
+import pytest
+import test_log_prob
+from backends import COMPLAINT, environment_for, standin
+from daemon import Daemon
+from fitting import codes, curve, draws_of, run
+from posteriors import beyond, beyond_monte_carlo_error, fit_and_compare, load_reference
+
+ON_BOTH = ["cuda", "opencl"]
+SOON_ON_CUDA = ["cuda", pytest.param("opencl", marks=pytest.mark.gpu)]
+
+
+@pytest.fixture(scope="module")
+def gpu(request, tmp_path_factory):
+    """A daemon on the backend that the test names."""
+    device, folder = request.param, tmp_path_factory.mktemp("daemon")
+    running = Daemon(folder, "--device", device, env=environment_for(device))
+    assert running.get("/v1/health")["device"].startswith(device)
+    yield running
+    running.stop()
+    assert COMPLAINT not in running.log
+
+
+@pytest.mark.parametrize("gpu", ON_BOTH, indirect=True)
+def test_log_prob_matches_every_reference(gpu, shared):
+    test_log_prob.test_matches_every_reference(gpu, shared)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("gpu", ON_BOTH, indirect=True)
+@pytest.mark.parametrize("method", ["nuts", "hmc", "mclmc"])
+def test_samplers_recover_a_reference(gpu, shared, method):
+    length = {"warmup": 2000, "options": {"thin": 5}} if method == "mclmc" else {"warmup": 300}
+    reference = load_reference(shared, "logistic")
+    comparisons = fit_and_compare(gpu, reference, method=method, chains=2, draws=800, **length)
+    assert not beyond_monte_carlo_error(comparisons)
+    assert min(each.ess for each in comparisons) > 400
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("gpu", ON_BOTH, indirect=True)
+def test_svi_comes_close_to_a_reference(gpu, shared):
+    """The posterior is nearly normal, so a guide of full rank can nearly match it."""
+    reference = load_reference(shared, "logistic")
+    options = {"guide": "low_rank"}
+    comparisons = fit_and_compare(gpu, reference, method="svi", draws=2000, options=options)
+    assert not beyond(comparisons, 0.2)
+
+
+def numbers_in(document):
+    if isinstance(document, dict):
+        return [n for key in sorted(document) for n in numbers_in(document[key])]
+    if isinstance(document, list):
+        return [n for each in document for n in numbers_in(each)]
+    return [document] if isinstance(document, int | float) else []
+
+
+def assert_predicts_as_the_cpu_does(daemon, job):
+    rows = {"rows": [{"x1": 0.3, "x2": -1.0}, {"x1": -1.2, "x2": 0.4}]}
+    here, on_cpu = (
+        numbers_in(daemon.post(f"/v1/fits/{job['fit']}/predict", rows, params=where)["targets"])
+        for where in ({}, {"device": "cpu"})
+    )
+    assert here
+    np.testing.assert_allclose(here, on_cpu, rtol=1e-3, atol=1e-4)
+
+
+TARGETS = {
+    "normal": lambda y: y,
+    "student_t": lambda y: y,
+    "lognormal": np.exp,
+    "bernoulli": lambda y: np.where(y > 0, "yes", "no"),
+    "categorical": lambda y: np.array(["low", "middle", "high"])[np.digitize(y, [-0.5, 0.5])],
+    "poisson": lambda y: np.round(np.exp(1 + y)).astype(int),
+    "negative_binomial": lambda y: np.round(np.exp(1 + y)).astype(int),
+}
+
+
+@pytest.mark.parametrize("gpu", SOON_ON_CUDA, indirect=True)
+@pytest.mark.parametrize("likelihood", TARGETS)
+def test_each_likelihood_is_fitted_and_predicts_as_on_the_cpu(gpu, likelihood):
+    table = curve(40)
+    dataset = gpu.upload(table | {"y": TARGETS[likelihood](table["y"])})["id"]
+    job = {"dataset": dataset, "target": "y", "model": {"hidden": [], "likelihood": likelihood}}
+    job |= {"method": "svi", "draws": 50, "options": {"steps": 60}, "seed": 1}
+    fitted, on_cpu = run(gpu, job), run(gpu, job | {"device": "cpu"})
+    assert (fitted["device"], on_cpu["device"]) == (gpu.get("/v1/health")["device"], "cpu")
+    weights = [draws_of(gpu, each)["posterior/layer0.weight"] for each in (fitted, on_cpu)]
+    np.testing.assert_allclose(*weights, atol=1e-3)
+    assert_predicts_as_the_cpu_does(gpu, fitted)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("gpu", ON_BOTH, indirect=True)
+def test_the_default_recipe_learns_a_curve(gpu):
+    """Only its length is cut. A constant's error would be 0.8, and the noise's is 0.1."""
+    job = {"dataset": gpu.upload(curve(60))["id"], "target": "y", "seed": 1, "validate": False}
+    fitted = run(gpu, job | {"chains": 2, "warmup": 600, "draws": 40, "options": {"thin": 5}})
+    columns = {name: values.tolist() for name, values in curve(50, seed=1).items()}
+    scores = gpu.post(f"/v1/fits/{fitted['fit']}/evaluate", {"columns": columns})
+    assert scores["targets"]["y"]["rmse"] < 0.35
+    assert_predicts_as_the_cpu_does(gpu, fitted)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("cublas", [0, 1])
+def test_a_wide_network_warns_only_where_there_is_no_blas(start_daemon, cublas):
+    daemon = start_daemon("--device", "cuda", env=standin(cublas=cublas))
+    model = {"hidden": [200, 100], "likelihood": "normal"}
+    job = {"dataset": daemon.upload(curve(10))["id"], "target": "y", "model": model}
+    fitted = run(daemon, job | {"method": "prior", "chains": 1, "draws": 2})
+    assert ("no_blas" in codes(fitted["warnings"])) == (not cublas)
