@@ -5,7 +5,7 @@ set -euo pipefail
 binary=$1 folder=$2
 shift 2
 
-compiled_in=(/usr/include/Random123/philox.h /usr/include/xxhash.h)
+compiled_in=(/usr/include/Random123/philox.h /usr/include/xxhash.h /usr/share/javascript/chart.js/chart.min.js)
 
 # dpkg knows a file by its path either before or after /lib was merged into /usr/lib.
 package_of() {

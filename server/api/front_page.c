@@ -1,4 +1,4 @@
-/* `GET /`: the devices and the latest jobs as a table for a terminal, or a page for a browser. */
+/* `GET /`: the devices and the latest jobs as a table for a terminal, or the dashboard. */
 #include "bnnd/version.h"
 #include "server/api/routes.h"
 #include "server/api/server.h"
@@ -66,19 +66,8 @@ static bnnd_status for_terminal(api_server *server, http_request *request, bnnd_
     return status;
 }
 
-/* A browser cannot send a token with its first request, so this page holds nothing private. */
-static bnnd_status for_browser(api_server *server, http_request *request, bnnd_error *err) {
-    (void)server;
-    text_buffer page = {0};
-    text_add(&page, "<!doctype html>\n<html lang=\"en\"><title>bnnd</title>\n<p>This is bnnd. Its "
-                    "<a href=\"v1/openapi.json\">OpenAPI document</a> describes every route.\n");
-    return reply_text(request, 200, MEDIA_HTML, &page, err);
-}
-
-static const http_route browser_route = {"GET", "/", for_browser, .access = ACCESS_OPEN};
-
 static const http_route rows[] = {
     {"GET", "/", for_terminal, "Shows the devices and the latest jobs.", .media = MEDIA_TEXT,
-     .for_browsers = &browser_route},
+     .for_browsers = &dashboard_page},
 };
 const route_table front_page_routes = {rows, COUNT_OF(rows)};

@@ -6,6 +6,7 @@
 #include "server/http/http.h"
 
 extern const route_table front_page_routes;
+extern const route_table dashboard_routes;
 extern const route_table status_routes;
 extern const route_table metrics_routes;
 extern const route_table dataset_routes;
@@ -20,5 +21,8 @@ extern const route_table inference_routes;
 
 /* All of the above, and then NULL. */
 extern const route_table *const api_routes[];
+
+/* What a browser gets for `GET /`. */
+extern const http_route dashboard_page;
 
 #endif

@@ -69,10 +69,23 @@ static json_t *with_logarithm(json_t *object, const bnnd_input *input) {
     return NULL;
 }
 
+/* A number's or a date's first input is its value, and what fills a gap there is typical of it. */
+static json_t *public_feature_json(const bnnd_encoding *encoding, const bnnd_feature *feature) {
+    const char *type = bnnd_column_type_names[feature->type];
+    if (feature->type == BNND_COLUMN_CATEGORY)
+        return json_pack("{s:o, s:s, s:o}", "name", json_of_string(feature->name), "type", type,
+                         "levels", levels_json(&feature->levels));
+    const double typical =
+        feature->input_count ? encoding->inputs[feature->first_input].fill : feature->low;
+    return json_pack("{s:o, s:s, s:f, s:f, s:f}", "name", json_of_string(feature->name), "type",
+                     type, "low", feature->low, "high", feature->high, "typical", typical);
+}
+
 json_t *encoding_public_json(const bnnd_encoding *encoding) {
-    json_t *inputs = json_array();
+    json_t *features = json_array(), *inputs = json_array();
     for (int f = 0; f < encoding->feature_count; f++) {
         const bnnd_feature *feature = &encoding->features[f];
+        features = json_with(features, public_feature_json(encoding, feature));
         for (int i = 0; i < feature->input_count; i++) {
             const bnnd_input *input = &encoding->inputs[feature->first_input + i];
             json_t *object = json_pack("{s:o, s:f, s:f, s:o}", "name", json_of_string(input->name),
@@ -81,7 +94,8 @@ json_t *encoding_public_json(const bnnd_encoding *encoding) {
             inputs = json_with(inputs, with_logarithm(object, input));
         }
     }
-    return json_pack("{s:o, s:o}", "inputs", inputs, "targets", targets_json(encoding));
+    return json_pack("{s:o, s:o, s:o}", "inputs", inputs, "targets", targets_json(encoding),
+                     "features", features);
 }
 
 static json_t *feature_json(const bnnd_encoding *encoding, const bnnd_feature *feature) {

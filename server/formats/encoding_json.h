@@ -13,7 +13,8 @@ json_t *encoding_to_json(const bnnd_encoding *encoding);
 /* Checks everything that encoding a table relies on; what fails is BNND_DAMAGED. */
 bnnd_status encoding_from_json(const json_t *json, bnnd_encoding *out, bnnd_error *err);
 
-/* What users see: `inputs` and `targets`, each with `name`, `center` and `scale`. */
+/* What users see: `inputs` and `targets`, each with `name`, `center` and `scale`; and `features`,
+ * with the values that each was seen to have. */
 json_t *encoding_public_json(const bnnd_encoding *encoding);
 
 /* One level, or an array of all, as the JSON type that it came as. */

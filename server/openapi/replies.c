@@ -121,9 +121,17 @@ const named_shape named_shapes[] = {
         MAY_HAVE("origin", "number", "Of a NAME:log, which is asinh((NAME - origin) / width)."),
         MAY_HAVE("width", "number", NULL),
         MAY_HAVE("classes", "Level[]?", "Of a target."))},
+    {"Feature", "A column that the model reads. Dates are in seconds since 1970.", MEMBERS(
+        HAS("name", "string", NULL),
+        HAS("type", "'number' | 'category' | 'datetime'", NULL),
+        MAY_HAVE("levels", "Level[]", "Of a category."),
+        MAY_HAVE("low", "number", "The least value that was fitted."),
+        MAY_HAVE("high", "number", "The greatest."),
+        MAY_HAVE("typical", "number", "What fills a gap."))},
     {"Encoding", "The scaled problem that the parameters belong to.", MEMBERS(
         HAS("inputs", "Scaling[]", NULL),
-        HAS("targets", "Scaling[]", NULL))},
+        HAS("targets", "Scaling[]", NULL),
+        HAS("features", "Feature[]", NULL))},
     {"LogProb", "The log joint at one point.", MEMBERS(
         HAS("log_prob", "number?", "With all constants and no Jacobian; null outside the support."),
         HAS("grad", "Values{}", "By parameter name."),

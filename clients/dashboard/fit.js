@@ -1,0 +1,122 @@
+// One fit's page: its verdict, its scores, its plots, and scoring a file with it.
+import { get, send } from "./api.js";
+import { bandCard } from "./band.js";
+import { card, choice, dropZone, el, field, fill, filledTable, notes, quiet } from "./dom.js";
+import * as format from "./format.js";
+import * as plots from "./plots.js";
+
+const VERDICTS = {
+  ok: ["This fit passed every check", "Trust it on rows like those that it was fitted to."],
+  warning: ["Use this fit with care", "Read what the checks found first."],
+  unreliable: ["Do not use this fit's predictions", "Mend the first of these, and fit it again."],
+};
+
+function verdictCard(fit) {
+  const { verdict, reasons } = fit.diagnostics;
+  const [headline, advice] = VERDICTS[verdict];
+  const list = el("ul", {}, reasons.map((reason) => el("li", {}, reason.message)));
+  const section = card(headline, el("p", {}, advice), reasons.length > 0 && list);
+  section.className = `verdict ${verdict}`;
+  return section;
+}
+
+function summary(fit) {
+  const { hidden, activation, likelihood } = fit.model;
+  const network = hidden.length ? `${activation} layers of ${hidden.join(", ")}` : "a linear model";
+  return (
+    `Predicts ${fit.targets.join(", ")} from ${format.count(fit.rows)} rows, with ${network} and ` +
+    `a ${likelihood.dist ?? likelihood} likelihood. ${format.count(fit.chains * fit.draws)} ` +
+    `draws by ${fit.method} on ${fit.device}.`
+  );
+}
+
+function scoresCard({ rows, scores, baselines }, target) {
+  const at90 = (row) => row.intervals.find((interval) => interval.level === 0.9);
+  const ofClasses = [
+    { title: "Accuracy", cell: (row) => format.percent(row.accuracy) },
+    { title: "Brier score", cell: (row) => format.number(row.brier) },
+  ];
+  const ofNumbers = [
+    { title: "RMSE", cell: (row) => format.number(row.rmse) },
+    { title: "Inside its 90% interval", cell: (row) => format.percent(at90(row).coverage) },
+    { title: "Interval's width", cell: (row) => format.number(at90(row).width), wideOnly: true },
+  ];
+  const columns = [
+    { title: "Model", cell: (row) => row.id },
+    ...("accuracy" in scores[target] ? ofClasses : ofNumbers),
+    { title: "Log density", cell: (row) => format.number(row.mean_log_density) },
+  ];
+  const items = [
+    { id: "This fit", ...scores[target] },
+    { id: "A linear model", ...baselines.linear[target] },
+    { id: "A constant", ...baselines.constant[target] },
+  ];
+  return card(`On ${format.count(rows)} rows that were held out`, filledTable(columns, items));
+}
+
+function targetCards(fit, target, trace, heldOut) {
+  const grid = (...cards) => el("div", { class: "columns" }, cards);
+  if (!heldOut) {
+    const why = 'No rows were held out. Give the job "validate" for scores, calibration and relevance.';
+    return [card("Not validated", quiet(why)), bandCard(fit, target), plots.traceCard(trace)];
+  }
+  const rows = heldOut.targets[target];
+  return [
+    scoresCard(fit.validation, target),
+    bandCard(fit, target),
+    grid(
+      rows.label ? plots.confusionCard(rows) : plots.actualCard(rows, target),
+      rows.label ? plots.confidenceCard(rows) : plots.coverageCard(rows),
+      plots.relevanceCard(fit.validation.relevance),
+      plots.traceCard(trace),
+    ),
+  ];
+}
+
+function scoringCard(fit) {
+  const place = el("div", { role: "status" });
+  async function score(file) {
+    const reply = await send("POST", `fits/${fit.id}/predict`, file, { Accept: "text/csv" });
+    const download = `${file.name.replace(/\.[^.]*$/, "")}-predicted.csv`;
+    const href = URL.createObjectURL(await reply.blob());
+    const link = el("a", { class: "button primary", href, download }, `Download ${download}`);
+    const warnings = reply.headers.get("Bnnd-Warnings")?.replaceAll("_", " ");
+    setTimeout(() => link.focus());
+    return [warnings && notes([{ message: `Warnings: ${warnings}` }]), el("p", { class: "row" }, link)];
+  }
+  const take = (file) => fill(place, () => score(file), `Scoring ${file.name}…`);
+  return card(
+    "Score a file",
+    quiet(`It needs the columns ${fit.features.join(", ")}. Each row gets a row of predictions.`),
+    dropZone("Drop a CSV file here, or choose one", take),
+    place,
+  );
+}
+
+async function load(id) {
+  const fit = await get(`fits/${id}`);
+  const [trace, heldOut] = await Promise.all([
+    get(`fits/${fit.id}/trace`),
+    fit.validation && get(`fits/${fit.id}/validation`),
+  ]);
+  document.title = `${fit.name ?? fit.id} · bnnd`;
+  const target = choice(fit.targets);
+  const cards = el("div", { class: "stack" });
+  target.onchange = () => cards.replaceChildren(...targetCards(fit, target.value, trace, heldOut));
+  target.onchange();
+  const picker = fit.targets.length > 1 && field("Target", target);
+  const title = el("div", { class: "row spread" }, el("h1", {}, fit.name ?? fit.id), picker);
+  return [
+    el("div", {}, title, quiet(summary(fit))),
+    verdictCard(fit),
+    cards,
+    scoringCard(fit),
+    fit.warnings.length > 0 && card("What was dropped, filled in or guessed", notes(fit.warnings)),
+  ];
+}
+
+export function fitPage(id) {
+  const page = el("div", { class: "stack" });
+  fill(page, () => load(id));
+  return [el("a", { href: "#/" }, "← All jobs and fits"), page];
+}
