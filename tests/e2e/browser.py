@@ -49,7 +49,7 @@ class Browser:
 
     def until(self, condition):
         ignored = [StaleElementReferenceException]
-        return WebDriverWait(self.driver, PATIENCE / 3, 0.05, ignored).until(lambda _: condition())
+        return WebDriverWait(self.driver, PATIENCE / 5, 0.05, ignored).until(lambda _: condition())
 
     def find(self, xpath):
         def shown():
