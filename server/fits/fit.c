@@ -64,15 +64,16 @@ static int index_of(const char *name, const char *const *names, int count) {
 
 /* Readers of the description rely on these fields, and on their agreeing with the rest. */
 static bnnd_status read_description(open_fit *fit, bnnd_error *err) {
-    const char *method = NULL, *verdict = NULL;
-    json_int_t chains = 0, draws = 0, rows = 0;
-    int partial = 0;
-    json_t *reasons = NULL, *warnings = NULL;
-    if (json_unpack(fit->description, "{s:s, s:I, s:I, s:I, s:b, s:{s:s, s:o}, s:o}", "method",
-                    &method, "chains", &chains, "draws", &draws, "rows", &rows, "partial", &partial,
-                    "diagnostics", "verdict", &verdict, "reasons", &reasons, "warnings",
-                    &warnings) != 0 ||
-        !json_is_array(reasons) || !json_is_array(warnings))
+    const json_t *description = fit->description;
+    const json_t *diagnostics = json_object_get(description, "diagnostics");
+    const char *method = json_string_value(json_object_get(description, "method"));
+    const char *verdict = json_string_value(json_object_get(diagnostics, "verdict"));
+    const json_int_t chains = json_integer_value(json_object_get(description, "chains"));
+    const json_int_t draws = json_integer_value(json_object_get(description, "draws"));
+    const json_int_t rows = json_integer_value(json_object_get(description, "rows"));
+    if (!method || !verdict || !json_is_boolean(json_object_get(description, "partial")) ||
+        !json_is_array(json_object_get(diagnostics, "reasons")) ||
+        !json_is_array(json_object_get(description, "warnings")))
         return DAMAGED(err, "its description lacks a field");
     const int found = index_of(method, bnnd_method_names, BNND_METHODS);
     if (found <= BNND_METHOD_AUTO || index_of(verdict, bnnd_verdict_names, BNND_VERDICTS) < 0 ||

@@ -169,9 +169,10 @@ double *json_flatten(const json_t *value, double *out) {
 
 void json_to_notes(const json_t *list, bnnd_notes *notes) {
     for (size_t i = 0; i < json_array_size(list); i++) {
-        const char *code, *message;
-        if (json_unpack(json_array_get(list, i), "{ssss}", "code", &code, "message", &message) == 0)
-            bnnd_notes_add(notes, code, "%s", message);
+        const json_t *note = json_array_get(list, i);
+        const char *code = json_string_value(json_object_get(note, "code"));
+        const char *message = json_string_value(json_object_get(note, "message"));
+        if (code && message) bnnd_notes_add(notes, code, "%s", message);
     }
 }
 

@@ -2,7 +2,8 @@
  *
  * Each json_of_* returns a new reference, or NULL when memory runs out. Jansson's json_pack("o"),
  * json_object_set_new and json_array_append_new all fail on NULL, so one check covers a whole tree.
- * Its json_copy and json_object_update_missing drop members in silence, so they are never used.
+ * But json_copy, json_object_update_missing and json_pack's "*" then drop members in silence,
+ * and json_unpack seems to have found the wrong shape.
  */
 #ifndef BNND_SERVER_JSON_H
 #define BNND_SERVER_JSON_H

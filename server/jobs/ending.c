@@ -17,14 +17,15 @@ static json_t *last_changes(const live_job *job, const job_ending *ending, const
     const json_t *progress = json_object_get(job->document, "progress");
     const char *phase = json_string_value(json_object_get(progress, "phase"));
     const double fraction = json_number_value(json_object_get(progress, "fraction"));
+    const char *used_fit = json_string_value(json_object_get(job->document, "fit"));
     bnnd_notes warnings = {0};
     json_to_notes(json_object_get(job->document, "warnings"), &warnings);
     for (int i = 0; i < more->count; i++)
         bnnd_notes_add(&warnings, more->items[i].code, "%s", more->items[i].message);
     /* clang-format off */
-    return json_pack("{ss ss* so so so so}",
+    return json_pack("{ss ss? so so so so}",
         "state", state_names[ending->state],
-        "fit", ending->fit.description ? ending->fit.id.text : NULL,
+        "fit", ending->fit.description ? ending->fit.id.text : used_fit,
         "progress", ending->state == JOB_SUCCEEDED ? job_progress_json("done", 1, 0)
                                                    : job_progress_json(phase, fraction, NAN),
         "warnings", json_of_notes(&warnings),

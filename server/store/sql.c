@@ -10,9 +10,10 @@ bnnd_status sql_damaged(sqlite3 *db, const char *fault, bnnd_error *err) {
                 sqlite3_db_filename(db, "main"), fault);
 }
 
+/* Callers clear `errno` first. sqlite3_system_errno will not do: it misses a failed commit. */
 static bnnd_status failure(const sql_connection *connection, bnnd_error *err) {
     sqlite3 *db = connection->db;
-    const int code = sqlite3_errcode(db), cause = db ? sqlite3_system_errno(db) : 0;
+    const int cause = errno, code = sqlite3_errcode(db);
     if (code == SQLITE_NOMEM) return FAIL_MEMORY(err);
     if (code == SQLITE_FULL ||
         ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && means_no_room(cause)))
@@ -30,6 +31,7 @@ bnnd_status sql_open(const char *path, sql_connection *out, bnnd_error *err) {
     enum { BUSY_MILLISECONDS = 5000 };
     *out = (sql_connection){.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
     const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+    errno = 0;
     if (sqlite3_open_v2(path, &out->db, flags, NULL) != SQLITE_OK) return failure(out, err);
     sqlite3_busy_timeout(out->db, BUSY_MILLISECONDS);
     return BNND_OK;
@@ -79,6 +81,7 @@ static bnnd_status execute(sql_connection *connection, sqlite3_stmt *statement,
 bnnd_status sql_query(sql_connection *connection, const char *sql, const sql_value *values,
                       sql_row_reader read, void *out, bnnd_error *err) {
     pthread_mutex_lock(&connection->lock);
+    errno = 0;
     sqlite3_stmt *statement = prepare(connection, sql);
     const bnnd_status status = statement ? execute(connection, statement, values, read, out, err)
                                          : failure(connection, err);
@@ -94,6 +97,7 @@ bnnd_status sql_run(sql_connection *connection, const char *sql, const sql_value
 
 bnnd_status sql_script(sql_connection *connection, const char *sql, bnnd_error *err) {
     pthread_mutex_lock(&connection->lock);
+    errno = 0;
     const bnnd_status status =
         sqlite3_exec(connection->db, sql, NULL, NULL, NULL) ? failure(connection, err) : BNND_OK;
     pthread_mutex_unlock(&connection->lock);

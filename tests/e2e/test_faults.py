@@ -306,6 +306,7 @@ def sweep(rig, step, fault, stride):
             assert step(attempt) in (right, None)
         except (AssertionError, AttributeError) as error:  # the second is of no reply at all
             failures.append(f"Call {nth}, in {rig.last_failed_call()}: {str(error)[:400]}")
+            print(failures[-1])
             rig.clear()
         if not attempt.reached or len(failures) == 12:
             break

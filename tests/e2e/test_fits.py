@@ -312,6 +312,19 @@ def test_an_import_checks_everything_and_keeps_nothing_of_a_bad_file(daemon, exp
     assert fit_folders() == before
 
 
+@pytest.mark.parametrize("value", [np.nan, np.inf, -3e38, 0])
+def test_senseless_numbers_in_an_import_harm_no_route(daemon, exported, table, value):
+    altered = FitFile(exported)
+    altered.records["values"][0, ::2] = altered.nonconformity[::2] = value
+    altered.heldout[::2] = value
+    altered.records["lp"] = value
+    fit = "/v1/fits/" + import_fit(daemon, altered.pack())["id"]
+    for route in ("predict?quantiles=0.1&samples=2", "predict?conformal=true", "evaluate"):
+        assert daemon.request("POST", f"{fit}/{route}", data=csv_of(table)).status_code < 500
+    for route in ("summary", "trace", "validation"):
+        daemon.get(f"{fit}/{route}")
+
+
 def test_a_held_out_class_must_exist(daemon, table):
     fit = fit_to(daemon, table | {"y": table["y"] > 50}, model={"hidden": []}, validate={})
     altered = FitFile(daemon.request("GET", f"/v1/fits/{fit['id']}/export").content)

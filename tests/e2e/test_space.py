@@ -128,6 +128,7 @@ def test_a_job_with_no_room_resumes_once_there_is(small, room):
 
 def test_the_quota_refuses_what_would_pass_it(start_daemon):
     daemon = start_daemon("--quota", "1MB")
+    assert daemon.get("/v1/limits")["max_stored_bytes"] == MEGABYTE
     first = daemon.upload(table_of(600_000))
     for _ in range(2):
         error = daemon.refused(507, "POST", "/v1/datasets", data=table_of(600_000))
