@@ -7,12 +7,12 @@ test-interop: setup-test
 	@$(MAKE) $(IN_PARALLEL) --silent all
 	@$(PYTEST) --dist load -m interop
 
-# The client under the newest Python packages, ArviZ 1.x among them, and the docs' Pyro example.
-# conda-forge has a PyTorch without the gigabytes of CUDA that PyPI's brings.
+# The client under the newest packages, ArviZ 1.x and Jupyter among them, and the docs' Pyro
+# example. conda-forge has a PyTorch without the gigabytes of CUDA that PyPI's brings.
 LATEST ?= $(SHARED_BUILD)/latest
 $(LATEST)/installed: tests/requirements.txt
 	micromamba create -q -y -p $(abspath $(@D)) -c conda-forge python=3.12 pip pytorch-cpu pyro-ppl
-	$(@D)/bin/pip install -q -r $<
+	$(@D)/bin/pip install -q -r $< ipykernel ipywidgets
 	@touch $@
 
 test-latest: all $(LATEST)/installed

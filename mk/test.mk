@@ -34,7 +34,7 @@ test-unit: test-programs
 	@$(TEST_ENV) scripts/run-unit-tests $(UNIT_PROGRAMS)
 
 test-e2e: test-programs
-	@$(PYTEST) -m 'not (long or gpu or interop or installs)'
+	@$(PYTEST) -m 'not (long or gpu or interop or installs or latest)'
 
 test: setup-test
 	@echo "Building $(BUILD)/bnnd and its tests"

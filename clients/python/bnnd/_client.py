@@ -95,12 +95,7 @@ class Client:
         progress: whether to show a bar; by default, in a terminal or a notebook.
         fields: those of a job, such as model={"hidden": [20]}, method="nuts" or seed=1.
         """
-        job = self.submit(data, target, **fields).wait(progress=progress)
-        fit = self.fits[job.document["fit"]]
-        pass_on(job.warnings)
-        if fit.verdict != "ok":
-            pass_on(fit.diagnostics["reasons"])
-        return fit
+        return self.submit(data, target, **fields)._await_fit(progress)
 
     def submit(
         self, data: Table | Dataset, target: Target = None, **fields: Unpack[JobFields]
@@ -129,9 +124,9 @@ class Client:
             with suppress(BnndError):
                 Job(self, self._transport.send(request, retry_seconds=0).json())._abandon()
             raise
-        except BnndError as error:
-            if dataset is not data and error.status:
-                dataset.delete()
+        except BnndError:
+            if dataset is not data:
+                dataset._discard()
             raise
 
     # ---- Other things to make ----

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,7 @@ import pandas as pd
 
 from bnnd import _predictions, _tables
 from bnnd._display import Card
-from bnnd._errors import BnndError, TooLargeError, needing_extra, pass_on
+from bnnd._errors import TooLargeError, needing_extra, pass_on
 from bnnd._fields import EvaluateOptions, PredictOptions, ReaderOptions
 from bnnd._resources import Dataset, Resource
 from bnnd._transport import Document, Request
@@ -101,9 +100,8 @@ class Fit(Resource):
         try:
             return job.wait().result()
         finally:
-            with suppress(BnndError):
-                job.delete()
-                del self.client.datasets[job.document["dataset"]]
+            job._discard()
+            Dataset(self.client, {"id": job.document["dataset"]})._discard()
 
     def _load(self, data: Table) -> Loaded:
         """Columns that the fit does not read stay at home."""

@@ -106,6 +106,13 @@ class Job(Resource):
         pass_on(reply["warnings"])
         return pd.concat(pages, ignore_index=True)
 
+    def _await_fit(self, progress: bool | None) -> Fit:
+        fit = self.client.fits[self.wait(progress=progress).document["fit"]]
+        pass_on(self.warnings)
+        if fit.verdict != "ok":
+            pass_on(fit.diagnostics["reasons"])
+        return fit
+
     def _polls(self, timeout: float) -> Iterator[Self]:
         deadline = time.monotonic() + timeout
         while True:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 from urllib.parse import quote
 
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bnnd._display import Card
-from bnnd._errors import NotFoundError, pass_on
+from bnnd._errors import BnndError, NotFoundError, pass_on
 from bnnd._transport import Document, Request, as_json
 
 if TYPE_CHECKING:
@@ -43,6 +44,11 @@ class Resource:
 
     def delete(self) -> None:
         self.client._transport.send(Request("DELETE", self._path, done_already=404))
+
+    def _discard(self) -> None:
+        """Tidies up, without waiting for a lost daemon or hiding an error that is on its way."""
+        with suppress(BnndError):
+            self.client._transport.send(Request("DELETE", self._path), retry_seconds=0)
 
     @property
     def _path(self) -> str:
@@ -99,9 +105,7 @@ class Collection(Generic[AnyResource]):
         self._path = f"/v1/{kind._collection}"
 
     def __getitem__(self, id_or_name: str) -> AnyResource:
-        # With its dots escaped, no name is taken for a step up the path.
-        step = quote(id_or_name, safe="").replace(".", "%2E")
-        request = Request("GET", f"{self._path}/{step}")
+        request = Request("GET", f"{self._path}/{quote(id_or_name, safe='')}")
         return self._kind(self._client, self._client._transport.json(request))
 
     def __delitem__(self, id_or_name: str) -> None:
@@ -123,6 +127,9 @@ class Collection(Generic[AnyResource]):
             yield from (self._kind(self._client, document) for document in page["items"])
             if (after := page["next"]) is None:
                 return
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
     def __repr__(self) -> str:
         return "[" + ",\n ".join(map(repr, self)) + "]"

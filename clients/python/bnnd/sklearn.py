@@ -9,7 +9,6 @@ from __future__ import annotations
 import atexit
 import os
 import weakref
-from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -40,20 +39,27 @@ __all__ = ["BNNClassifier", "BNNRegressor"]
 
 Floats = npt.NDArray[np.float64]
 
-# A finalizer may run in the middle of a request, so it only notes what to delete.
-_forsaken: deque[tuple[Fit, int]] = deque()
+# The copies that daemons hold: the Fit as users may still hold it, a twin to delete it by, and the
+# process that lent it. No finalizer deletes one, as that might run in the middle of a request.
+_lent: dict[str, tuple[weakref.ref[Fit], Fit, int]] = {}
 
 
-def _sweep() -> None:
-    with suppress(IndexError):
-        while True:
-            fit, owner = _forsaken.popleft()
-            if owner == os.getpid():
-                with suppress(BnndError):
-                    fit.client._transport.send(Request("DELETE", fit._path), retry_seconds=0)
+def _lend(fit: Fit) -> Fit:
+    _lent[fit.id] = (weakref.ref(fit), Fit(fit.client, fit.document), os.getpid())
+    return fit
 
 
-atexit.register(_sweep)
+def _take_back(*, even_if_held: bool = False) -> None:
+    """Deletes the copies that nothing refers to, unless someone has given them a name."""
+    for held, twin, lender in list(_lent.values()):
+        if lender == os.getpid() and (even_if_held or held() is None) and _lent.pop(twin.id, None):
+            send = twin.client._transport.send
+            with suppress(BnndError):
+                if send(Request("GET", twin._path), retry_seconds=0).json()["name"] is None:
+                    twin.delete()
+
+
+atexit.register(_take_back, even_if_held=True)
 
 
 class _Loan:
@@ -61,17 +67,12 @@ class _Loan:
 
     def __init__(self, content: bytes, fit: Fit | None = None) -> None:
         self._content = content
-        self._fit = fit and self._track(fit)
+        self._fit = fit and _lend(fit)
 
     def on(self, client: Client, again: bool = False) -> Fit:
         if again or not self._fit or self._fit.client is not client:
-            self._fit = self._track(client.import_fit(self._content))
+            self._fit = _lend(client.import_fit(self._content))
         return self._fit
-
-    def _track(self, fit: Fit) -> Fit:
-        # A twin, so that the copy lasts as long as anyone holds the Fit itself.
-        weakref.finalize(fit, _forsaken.append, (Fit(fit.client, fit.document), os.getpid()))
-        return fit
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Loan, (self._content,)
@@ -125,7 +126,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return frame.set_axis(self._columns, axis=1)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, model: Mapping[str, Any]) -> None:
-        _sweep()
+        _take_back()
         frame = self._frame(X, reset=True)
         # Only a frame can hold identifiers and text, which the daemon then leaves out.
         fields: dict[str, Any] = {"features": None if hasattr(X, "columns") else self._columns}
@@ -139,15 +140,16 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             frame, (fields["weights"],) = _tables.with_columns(frame, weights, "sample_weight")
         for name in ("method", "chains", "warmup", "draws", "options", "max_seconds", "validate"):
             fields[name] = getattr(self, name)
-        fields["model"] = {"hidden": self.hidden, "activation": self.activation, **model}
-        fields["model"]["prior"] = self.prior
-        fields |= {"device": self.device, "seed": self._seed(), "progress": self.progress}
+        network = {"hidden": self.hidden, "activation": self.activation, "prior": self.prior}
+        fields |= {"model": network | dict(model), "device": self.device, "seed": self._seed()}
 
         client = self._client()
         with ExitStack() as tidying:
             dataset = client.upload(frame)
-            tidying.callback(dataset.delete)
-            fit = client.fit(dataset, targets, **fields)
+            tidying.callback(dataset._discard)
+            job = client.submit(dataset, targets, **fields)
+            tidying.callback(job._discard)
+            fit = job._await_fit(self.progress)
         self._loan = _Loan(fit.to_bytes(), fit)
 
     def _seed(self) -> int:

@@ -47,10 +47,13 @@ def test_a_search_finds_the_network_and_leaves_only_that(start_daemon):
     search = GridSearchCV(estimator, {"hidden": [[], [8]]}, cv=2, scoring="neg_log_loss").fit(x, y)
     assert search.best_params_ == {"hidden": [8]}
     assert list(search.predict([[0], [2]])) == ["inner", "outer"]
+    named = estimator.fit(x, y).fit_.rename("kept").id
+    estimator.fit(x, y)
     gc.collect()
-    last = estimator.fit(x, y)
-    assert set(client.fits) == {search.best_estimator_.fit_, last.fit_}
-    assert list(client.datasets) == []
+    earlier, last = estimator.fit_, estimator.fit(x, y).fit_
+    kept = {search.best_estimator_.fit_.id, named, earlier.id, last.id}
+    assert {fit.id for fit in client.fits} == kept
+    assert len(client.datasets) == len(client.jobs) == 0
 
 
 def test_uncertainty_is_the_fits(client):
