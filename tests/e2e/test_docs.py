@@ -67,7 +67,7 @@ class Reader:
         assert not NEEDS_A_MARK.search(code), f"{place} needs <!-- not run: REASON --> above it"
         code = re.sub(r"^(build/)?bnnd serve *(&|$|#).*", "", code, flags=re.M)
         earlier = len(self.daemon.events("request"))
-        script = f"touch .variables; . ./.variables\n{code}\nexport -p >.variables"
+        script = f". ./.variables 2>/dev/null || true\n{code}\nexport -p >.variables"
         done = subprocess.run(
             ["bash", "-aec", script],
             stdin=subprocess.DEVNULL,
