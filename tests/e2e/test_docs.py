@@ -1,12 +1,6 @@
 """Runs the examples of README.md and docs/, as a reader who types them would.
 
-A page's `sh` and `python` blocks run in order, in a scratch folder that holds the tables which the
-pages name, and against a private daemon that stands in for localhost:8750. Shell blocks share their
-variables, and so do Python blocks. A command that fails, or a shell block's request that is
-refused, fails the page. A comment on the line above a block changes that:
-
-    <!-- not run: it needs a GPU -->     never runs
-    <!-- needs pyro -->                  runs where that package is installed (`make test-latest`)
+docs/testing.md has the rules. Shell blocks share their variables, and so do Python blocks.
 """
 
 import importlib.util

@@ -77,7 +77,7 @@ def test_a_clone_installs_the_daemon_and_the_client(tmp_path):
     url = ROOT.as_uri()
     run("git", "clone", "--quiet", url, "clone")
     places = ["PREFIX=/opt/bnnd", f"DESTDIR={tmp_path}/staged"]
-    run("make", "-C", "clone", f"-j{os.cpu_count()}", "install", "NVCC=", "CFLAGS=-O1", *places)
+    run("make", "-C", "clone", f"-j{os.cpu_count()}", "install", "NVCC=", *places)
     shutil.rmtree("clone/build")
     installed = tmp_path / "staged/opt/bnnd"
     assert (installed / "share/man/man1/bnnd.1").exists()
