@@ -93,7 +93,7 @@ static bnnd_status add_input(const feature_draft *draft, bnnd_input input, const
 
 /* The fewest rows that give a level an input of its own. */
 static int64_t rows_for_an_input(const int64_t *rows, int levels) {
-    for (int64_t least = FEWEST_ROWS_OF_LEVEL;; least += 1 + least / 16) {
+    for (int64_t least = FEWEST_ROWS_OF_LEVEL;; least++) {
         int common = 0;
         for (int level = 0; level < levels; level++) common += rows[level] >= least;
         if (common == 0) return 0; /* all are alike, so none is rare */

@@ -15,7 +15,8 @@ typedef struct {
     uint32_t format_version, state_version;
 } signature;
 
-static const signature SIGNATURE = {"BNNDCKPT", FORMAT_VERSION, BNND_STATE_VERSION};
+static const signature SIGNATURE = {
+    {'B', 'N', 'N', 'D', 'C', 'K', 'P', 'T'}, FORMAT_VERSION, BNND_STATE_VERSION};
 
 /* The states follow it. */
 typedef struct {

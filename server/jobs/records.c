@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* The digit is the format's version. A checkpoint vouches for it through the checksum. */
-static const char SIGNATURE[8] = "BNNDREC1";
+static const char SIGNATURE[8] = {'B', 'N', 'N', 'D', 'R', 'E', 'C', '1'};
 
 bnnd_status records_damaged(bnnd_error *err) {
     return FAIL(err, BNND_DAMAGED, "damaged",
