@@ -137,9 +137,9 @@ static bnnd_status numbers_as_levels(const bnnd_table *table, const bnnd_column 
     for (int level = 0; level < levels->count; level++)
         numbers[level] = level_number(levels->names[level]);
     for (int64_t row = 0; row < table->rows; row++) {
-        int level = levels->count - 1;
-        while (level > UNSEEN_LEVEL && numbers[level] != column->values[row]) level--;
-        out[row] = isnan(column->values[row]) ? NAN : level;
+        int level = 0;
+        while (level < levels->count && numbers[level] != column->values[row]) level++;
+        out[row] = isnan(column->values[row]) ? NAN : level < levels->count ? level : UNSEEN_LEVEL;
     }
     free(numbers);
     return BNND_OK;
@@ -158,12 +158,14 @@ bnnd_status column_as(const bnnd_table *table, const bnnd_column *column, bnnd_c
         return levels_as_levels(table, column, levels, out, err);
     if (type == BNND_COLUMN_CATEGORY && column->type == BNND_COLUMN_NUMBER)
         return numbers_as_levels(table, column, levels, out, err);
-    static const char *const options[] = {"numeric", "categorical", "datetime"};
+    const char *option = type == BNND_COLUMN_NUMBER     ? "numeric"
+                         : type == BNND_COLUMN_DATETIME ? "datetime"
+                                                        : "categorical";
     return FAIL_CELL(err, BNND_INVALID, "wrong_column_type", column->name, 0,
                      "Column \"%.200s\" was read as type %s, but the fit needs type %s. Send the "
                      "table with %s=%.200s.",
                      column->name, bnnd_column_type_names[column->type],
-                     bnnd_column_type_names[type], options[type], column->name);
+                     bnnd_column_type_names[type], option, column->name);
 }
 
 static bnnd_status column_of_numbers(const bnnd_table *table, const char *name, const char *field,

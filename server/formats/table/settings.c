@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 #define OPTION(option, name, text) \
-    [option] = {name, FIELD_TEXT, offsetof(table_options, values[option]), .help = text}
+    [option] = {name, FIELD_TEXT, offsetof(table_options, values[option]), .help = (text)}
 
 static const field_spec option_rows[TABLE_OPTIONS] = {
     OPTION(TABLE_DELIMITER, "delimiter", "One character, or comma, semicolon, tab, pipe or space."),
