@@ -25,7 +25,8 @@ static bool same_targets(bnnd_names given, const bnnd_encoding *kept) {
 }
 
 static bool same_features(bnnd_names given, const bnnd_encoding *kept) {
-    if (given.items && given.count != kept->feature_count) return false;
+    if (!given.items) return true;
+    if (given.count != kept->feature_count) return false;
     for (int i = 0; i < given.count; i++)
         if (!same_column(given.items[i], kept->features[i].name)) return false;
     return true;
