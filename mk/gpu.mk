@@ -33,6 +33,17 @@ $(STANDIN)/curand_oracle.o: tests/standin/curand_oracle.cc
 
 $(BUILD)/tests/standin/test_driver: $(call kernel_objects,$(wildcard tests/standin/kernels/*.c))
 
+# The program as it is where there is no toolkit: this one file's object says whether there was.
+$(BUILD)/tests/bnnd-without-nvcc: device/cuda/api_check.c $(call objects,server/cli/main.c) \
+		$(BUILD)/libserver.a $(BUILD)/libbnnd.a
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(LDFLAGS) $^ $(SERVER_LIBS) $(LIBRARY_LIBS) -o $@
+test-programs: $(BUILD)/tests/bnnd-without-nvcc
+
+# The second spares PoCL from compiling each kernel again for its size of block.
+TEST_ENV += LSAN_OPTIONS=suppressions=$(abspath tests/foreign-leaks.txt):print_suppressions=0 \
+	POCL_WORK_GROUP_SPECIALIZATION=0
+
 ifneq ($(NVCC),)
 $(BUILD)/tests/standin/test_driver: $(STANDIN)/curand_oracle.o
 standin: $(STANDIN)/libcuda.so.1 $(patsubst %.c,$(STANDIN)/kernels/%.so,$(notdir $(STANDIN_KERNELS)))

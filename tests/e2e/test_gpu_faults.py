@@ -1,10 +1,11 @@
 """What a user sees when a CUDA card is absent, unfit, full or lost."""
 
 import re
+import subprocess
 
 import pytest
 from backends import COMPLAINT, standin
-from daemon import run_bnnd
+from daemon import BINARY, environment, run_bnnd
 from fitting import (
     cancel,
     draws_of,
@@ -48,6 +49,13 @@ def test_no_driver_is_told_apart(tmp_path):
     (tmp_path / "libcuda.so.1").touch()
     said = devices_say(standin() | {"LD_LIBRARY_PATH": tmp_path}, tmp_path)
     assert re.search("There is no Nvidia driver.*Install it", said)
+
+
+def test_a_build_without_nvcc_is_told_apart(tmp_path):
+    command = [BINARY.parent / "tests/bnnd-without-nvcc", "devices"]
+    env = environment({"OCL_ICD_VENDORS": tmp_path})
+    said = subprocess.check_output(command, env=env, text=True)
+    assert re.search("built without nvcc.*Install the CUDA toolkit", said)
 
 
 @pytest.fixture
