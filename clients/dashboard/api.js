@@ -5,7 +5,7 @@ let asking = null;
 
 function askForToken(reason) {
   asking ??= new Promise((resolve) => {
-    const input = dialog.querySelector("input");
+    const input = dialog.querySelector("[name=token]");
     document.getElementById("token-reason").textContent = reason;
     dialog.onclose = () => {
       sessionStorage.setItem("token", input.value.trim());

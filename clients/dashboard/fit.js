@@ -6,7 +6,7 @@ import * as format from "./format.js";
 import * as plots from "./plots.js";
 
 const VERDICTS = {
-  ok: ["This fit passed every check", "Trust it on rows like those that it was fitted to."],
+  ok: ["This fit passed every check", "That speaks for rows like those it was fitted to."],
   warning: ["Use this fit with care", "Read what the checks found first."],
   unreliable: ["Do not use this fit's predictions", "Mend the first of these, and fit it again."],
 };

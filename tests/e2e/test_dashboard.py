@@ -58,7 +58,7 @@ def test_a_newcomer_gets_from_a_file_to_a_fit_by_keyboard(browser, start_daemon,
     target = browser.control("Column to predict")
     browser.until(lambda: browser.driver.switch_to.active_element == target)
     browser.press(Keys.TAB, Keys.TAB, Keys.TAB, "0.5", Keys.ENTER)
-    browser.reads("'plot_id'")  # the warning that it was left out
+    browser.reads('"plot_id" counts the rows')
     browser.reads("succeeded")
     browser.find("//a[text()='Open fit']").send_keys(Keys.ENTER)
     browser.reads("Predicts yield from 400 rows")
@@ -158,7 +158,7 @@ def test_errors_name_their_remedy_and_names_stay_text(browser, daemon):
 
     table = f"copy,{markup}\n" + "".join(f"{i % 17},{i % 17}\n" for i in range(60))
     browser.open(f"{daemon.url}/#/fits/{fit(daemon, table.encode(), markup, name=markup)}")
-    browser.reads(f"is a copy of the target '{markup}'")
+    assert markup in browser.find("//li[contains(., 'is a copy of the target')]").text
     assert browser.run("return document.querySelectorAll('img, b').length") == 0
 
 
