@@ -23,7 +23,7 @@ lint-python:
 	@$(VENV)/bin/mypy --explicit-package-bases $(TYPED_PYTHON)
 
 lint-shell:
-	@shellcheck $(SHELL_SCRIPTS)
+	@shellcheck --external-sources --check-sourced $(SHELL_SCRIPTS)
 
 lint-layers:
 	@$(VENV)/bin/python scripts/check_layers.py

@@ -63,6 +63,19 @@ static tensor_type type_of_levels(const bnnd_levels *levels) {
     return levels->type == BNND_LEVEL_BOOLEAN ? TENSOR_BOOL : TENSOR_FP64;
 }
 
+/* All but its name and its values. */
+static output_tensor form_of(output_kind kind, const bnnd_levels *classes, int64_t rows) {
+    output_tensor tensor = {.type = TENSOR_FP64, .rank = 1, .shape = {rows, classes->count}};
+    if (kind == EACH_CLASS || kind == CONFORMAL_SET) tensor.rank = 2;
+    if (kind == CONFORMAL_SET) tensor.type = TENSOR_BOOL;
+    if (kind == ALL_LABELS) tensor.shape[0] = classes->count;
+    if (kind == LABEL || kind == ALL_LABELS) {
+        tensor.type = type_of_levels(classes);
+        tensor.classes = classes;
+    }
+    return tensor;
+}
+
 /* `prediction` is NULL before there is one, and `rows` is then -1. */
 static bnnd_status add_outputs(const bnnd_target *target, const bnnd_target_prediction *prediction,
                                int64_t rows, memory_pool *pool, output_list *list,
@@ -75,20 +88,15 @@ static bnnd_status add_outputs(const bnnd_target *target, const bnnd_target_pred
         const output_kind kind = quantities[q].kind;
         if ((kind == OF_NUMBER) != (classes == 0)) continue;
         if (kind == CONFORMAL_SET && !(prediction && prediction->plausible)) continue;
-        output_tensor *tensor = &list->items[list->count++];
-        *tensor =
-            (output_tensor){.name = json_string_value(pool_keep(
-                                pool, json_sprintf("%s_%s", target->name, quantities[q].name))),
-                            .type = kind >= LABEL           ? type_of_levels(&target->classes)
-                                    : kind == CONFORMAL_SET ? TENSOR_BOOL
-                                                            : TENSOR_FP64,
-                            .rank = kind == EACH_CLASS || kind == CONFORMAL_SET ? 2 : 1,
-                            .shape = {kind == ALL_LABELS ? classes : rows, classes},
-                            .values = indices,
-                            .classes = kind >= LABEL ? &target->classes : NULL};
-        if (!tensor->name) return FAIL_MEMORY(err);
-        if (prediction && kind != ALL_LABELS)
-            tensor->values = *(double *const *)((const char *)prediction + quantities[q].array);
+        json_t *name = pool_keep(pool, json_sprintf("%s_%s", target->name, quantities[q].name));
+        if (!name) return FAIL_MEMORY(err);
+        output_tensor tensor = form_of(kind, &target->classes, rows);
+        tensor.name = json_string_value(name);
+        if (kind == ALL_LABELS)
+            tensor.values = indices;
+        else if (prediction)
+            tensor.values = *(double *const *)((const char *)prediction + quantities[q].array);
+        list->items[list->count++] = tensor;
     }
     return BNND_OK;
 }
@@ -113,6 +121,11 @@ static bnnd_status list_outputs(const consultation *c, memory_pool *pool, output
 
 /* ---- Metadata ---- */
 
+static tensor_type type_of_feature(const bnnd_feature *feature) {
+    if (feature->type == BNND_COLUMN_CATEGORY) return type_of_levels(&feature->levels);
+    return feature->type == BNND_COLUMN_NUMBER ? TENSOR_FP64 : TENSOR_BYTES;
+}
+
 static json_t *tensor_metadata(const output_tensor *tensor) {
     json_t *shape = json_array();
     for (int i = 0; i < tensor->rank; i++) shape = json_with(shape, json_integer(tensor->shape[i]));
@@ -126,12 +139,8 @@ static bnnd_status describe_fit(http_request *request, consultation *c, bnnd_err
     json_t *inputs = json_array(), *outputs = json_array();
     for (int i = 0; i < c->fit->encoding.feature_count; i++) {
         const bnnd_feature *feature = &c->fit->encoding.features[i];
-        const tensor_type type = feature->type == BNND_COLUMN_NUMBER ? TENSOR_FP64
-                                 : feature->type == BNND_COLUMN_CATEGORY
-                                     ? type_of_levels(&feature->levels)
-                                     : TENSOR_BYTES;
-        inputs = json_with(
-            inputs, tensor_metadata(&(output_tensor){feature->name, type, 1, .shape = {-1}}));
+        const output_tensor input = {feature->name, type_of_feature(feature), 1, .shape = {-1}};
+        inputs = json_with(inputs, tensor_metadata(&input));
     }
     for (int i = 0; i < list.count; i++)
         outputs = json_with(outputs, tensor_metadata(&list.items[i]));

@@ -7,6 +7,7 @@
 #include "server/http/log.h"
 #include "server/http/socket.h"
 
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <strings.h>
@@ -93,10 +94,19 @@ static bool input_has_ended(void) {
     return poll(&input, 1, 0) > 0 && read(STDIN_FILENO, ignored, sizeof ignored) <= 0;
 }
 
+/* glibc keeps what each thread has freed, so the daemon would stay as large as it ever was. */
+static void return_spare_memory(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
 static void wait_for_signal(http_listener *listener, sigset_t *stops, bool stop_on_eof) {
     while (sigtimedwait(stops, NULL, &(struct timespec){.tv_sec = 1}) < 0 &&
-           !(stop_on_eof && input_has_ended()))
+           !(stop_on_eof && input_has_ended())) {
         listener_tick(listener);
+        return_spare_memory();
+    }
     /* A second Ctrl-C ends the process at once, which loses nothing that was acknowledged. */
     sigdelset(stops, SIGTERM);
     pthread_sigmask(SIG_UNBLOCK, stops, NULL);

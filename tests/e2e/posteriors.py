@@ -1,8 +1,8 @@
 """Compares a fit, on any device, with a reference posterior from Stan or NumPyro.
 
-    reference = load_reference(shared, "kidiq")
-    comparisons = fit_and_compare(daemon, reference, method="nuts", device="opencl")
-    assert not beyond_monte_carlo_error(comparisons)
+reference = load_reference(shared, "kidiq")
+comparisons = fit_and_compare(daemon, reference, method="nuts", device="opencl")
+assert not beyond_monte_carlo_error(comparisons)
 """
 
 import json
@@ -53,7 +53,7 @@ def compare_array(name, draws, mean, sd):
     mean, sd = np.asarray(mean), np.asarray(sd)
     assert draws.shape[2:] == mean.shape, name
     return [
-        compare_scalar(f"{name}{list(index)}", draws[:, :, *index], mean[index], sd[index])
+        compare_scalar(f"{name}{list(index)}", draws[(..., *index)], mean[index], sd[index])
         for index in np.ndindex(mean.shape)
     ]
 
