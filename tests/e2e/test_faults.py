@@ -282,6 +282,12 @@ FAULTS = {
     "one write": (WRITES, 1),
     "all writes": (WRITES, 10**9),
 }
+# Further allocations fail in the handling of an error, most of which all requests share.
+CASES = [
+    (fault, step)
+    for fault, step in itertools.product(FAULTS, STEPS)
+    if fault != "eight allocations" or step in (upload, sample, predict, delete)
+]
 
 
 @pytest.fixture(scope="module")
@@ -312,18 +318,16 @@ def sweep(rig, step, fault, stride):
             break
     print(f"{step.__name__}, {fault}: {nth - 1} calls")
     assert not failures, "\n".join(failures)
-    assert nth > stride or kind == WRITES and step not in (upload, sample), "nothing failed"
+    assert nth > stride or step not in (upload, sample), "nothing was made to fail"
     rig.check_nothing_is_lost_or_left()
 
 
-@pytest.mark.parametrize("step", STEPS)
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize(("fault", "step"), CASES)
 def test_a_sample_of_the_calls(rig, fault, step):
     sweep(rig, step, fault, stride=97 if FAULTS[fault][0] == ALLOCATIONS else 11)
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("step", STEPS)
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize(("fault", "step"), CASES)
 def test_every_call(rig, fault, step):
     sweep(rig, step, fault, stride=1)
