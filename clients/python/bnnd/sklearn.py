@@ -52,11 +52,13 @@ def _lend(fit: Fit) -> Fit:
 def _take_back(*, even_if_held: bool = False) -> None:
     """Deletes the copies that nothing refers to, unless someone has given them a name."""
     for held, twin, lender in list(_lent.values()):
-        if lender == os.getpid() and (even_if_held or held() is None) and _lent.pop(twin.id, None):
-            send = twin.client._transport.send
-            with suppress(BnndError):
-                if send(Request("GET", twin._path), retry_seconds=0).json()["name"] is None:
-                    twin.delete()
+        if lender != os.getpid() or (held() and not even_if_held):
+            continue
+        _lent.pop(twin.id, None)
+        with suppress(BnndError):
+            shown = twin.client._transport.send(Request("GET", twin._path), retry_seconds=0)
+            if shown.json()["name"] is None:
+                twin._discard()
 
 
 atexit.register(_take_back, even_if_held=True)

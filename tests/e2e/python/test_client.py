@@ -138,6 +138,15 @@ def test_a_fit_travels_as_a_file_and_as_a_pickle(client, fit, tmp_path):
     assert "y_mean" in run_bnnd("predict", tmp_path / "line.bnnd", tmp_path / "new.csv").stdout
 
 
+def test_any_route_can_be_called(client, fit):
+    assert [
+        x["name"] for x in client.request("GET", f"/v2/models/{fit.id}")["inputs"]
+    ] == fit.features
+    with pytest.raises(bnnd.NotFoundError, match="absent"):
+        client.request("POST", "/v2/models/absent/infer", json={"inputs": []})
+    assert client.request("GET", f"/v1/fits/{fit.id}/export") == fit.to_bytes()
+
+
 def test_a_fit_continues_another(client, fit):
     more = client.submit(client.datasets[fit.dataset], from_fit=fit, draws=20).wait().fit
     assert (more.draws, more.features) == (20, fit.features)
