@@ -88,11 +88,9 @@ static bnnd_status limits(api_server *server, http_request *request, bnnd_error 
         TRY(json_put(body, limit_rows[i].name, json_integer(limit_rows[i].value), err));
     const int64_t quota = server->settings.quota;
     const double days = server->settings.retention_days;
-    TRY(json_put(body, "quota_bytes", quota ? json_integer(quota) : json_null(), err));
+    TRY(json_put(body, "max_stored_bytes", quota ? json_integer(quota) : json_null(), err));
     TRY(json_put(body, "retention_days", days > 0 ? json_real(days) : json_null(), err));
     TRY(json_put(body, "max_idle_seconds", json_integer(server->settings.idle_seconds), err));
-    if (server->settings.quota)
-        TRY(json_put(body, "max_stored_bytes", json_integer(server->settings.quota), err));
     return reply_json(request, 200, json_incref(body), err);
 }
 

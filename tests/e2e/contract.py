@@ -1,15 +1,13 @@
-"""Checks replies against the daemon's own OpenAPI document."""
+"""Checks replies against the daemon's own OpenAPI document.
+
+The document lets a reply grow new members. This does not, so that none goes undescribed.
+"""
 
 import json
 import re
-import warnings
 from urllib.parse import urlsplit
 
 import jsonschema_rs
-
-
-class Undocumented(UserWarning):
-    """A reply holds more than the document says: add it to its route's row, or to replies.c."""
 
 
 def closed(schema):
@@ -42,12 +40,12 @@ class Contract:
         error = {"content": {"application/json": {"schema": schema}}}
         return {"4XX": error, "5XX": error}
 
-    def fault(self, schema, value, strictly):
-        key = json.dumps(schema), strictly
+    def fault(self, schema, value):
+        key = json.dumps(schema)
         if key not in self.validators:
             whole = schema | {"components": self.document["components"]}
             self.validators[key] = jsonschema_rs.Draft202012Validator(
-                closed(whole) if strictly else whole, validate_formats=True
+                closed(whole), validate_formats=True
             )
         for error in self.validators[key].iter_errors(value):
             return f"at {error.instance_path}, {error.message[-300:]}"
@@ -62,12 +60,9 @@ class Contract:
         where = f"{method} {path[:100]} gave {status} {media_type}"
         responses = self.responses(method.lower(), path)
         response = responses.get(str(status)) or responses.get(f"{status // 100}XX", {})
-        content = response.get("content", {}).get(media_type)
-        if not content:
-            warnings.warn(Undocumented(where), stacklevel=1)
-        elif media_type == "application/json":
-            value = json.loads(reply.content)
-            if extra := self.fault(content["schema"], value, strictly=True):
-                fault = self.fault(content["schema"], value, strictly=False)
-                assert not fault, f"{where}, which server/openapi/replies.c forbids: {fault}"
-                warnings.warn(Undocumented(f"{where}: {extra}"), stacklevel=1)
+        contents = response.get("content", {})
+        content = contents.get(media_type) or contents.get(re.sub("/.*", "/*", media_type))
+        assert content, f"{where}, which the row of its route does not declare"
+        if media_type == "application/json":
+            fault = self.fault(content["schema"], json.loads(reply.content))
+            assert not fault, f"{where}, which server/openapi/replies.c does not declare: {fault}"

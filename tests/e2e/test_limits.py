@@ -47,7 +47,7 @@ def test_every_limit_is_listed(limits):
 
 def test_the_limits_in_force_follow_the_flags(start_daemon):
     daemon = start_daemon("--max-body-bytes", "1kB", "--idle-seconds", 7, "--quota", "1GB")
-    wanted = {"max_body_bytes": 1000, "max_idle_seconds": 7, "quota_bytes": 10**9}
+    wanted = {"max_body_bytes": 1000, "max_idle_seconds": 7, "max_stored_bytes": 10**9}
     assert wanted.items() <= daemon.get("/v1/limits").items()
     table = b"x\n" + b"1\n" * 499
     daemon.upload(table)

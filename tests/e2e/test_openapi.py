@@ -6,7 +6,6 @@ import re
 import jsonschema_rs
 import pytest
 import requests
-from contract import Contract, Undocumented
 from daemon import contract
 from fitting import SINE_MODEL
 
@@ -56,7 +55,7 @@ def test_it_names_the_token_where_one_is_needed(start_daemon, tmp_path):
 )
 def test_the_schema_of_a_body_agrees_with_the_daemon(daemon, valid, model):
     body = contract().document["paths"]["/v1/models"]["post"]["requestBody"]
-    fault = contract().fault(body["content"]["application/json"]["schema"], model, strictly=False)
+    fault = contract().fault(body["content"]["application/json"]["schema"], model)
     assert (fault is None) == valid
     daemon.post("/v1/models", model, expect=201 if valid else 422)
 
@@ -68,12 +67,10 @@ def test_the_check_of_replies_finds_planted_faults(daemon):
         forged = requests.Response()
         forged.request, forged.url, forged.headers = real.request, real.url, real.headers
         forged.status_code, forged._content = status, json.dumps(real.json() | changes).encode()
-        Contract(contract().document).check(forged)
+        contract().check(forged)
 
     check()
-    for fault in [{"rows": "2"}, {"created": "today"}, {"columns": [{}]}, {"status": 422}]:
-        with pytest.raises(AssertionError, match="forbids"):
+    wrong_members = [{"rows": "2"}, {"created": "today"}, {"columns": [{}]}, {"novelty": 1}]
+    for fault in [*wrong_members, {"status": 422}, {"status": 200}]:
+        with pytest.raises(AssertionError, match="does not declare"):
             check(**fault)
-    for surprise in [{"novelty": 1}, {"status": 200}]:
-        with pytest.warns(Undocumented):
-            check(**surprise)
