@@ -4,13 +4,15 @@
 
 # ThreadSanitizer does not work under Criterion, so it watches the daemon through those end-to-end
 # tests that keep several threads busy.
-THREADED_TESTS := test_soak or test_monitoring or test_predict_jobs or cancel or events or idempoten \
-	or shutdown or number_of_threads or under_its_clients or in_use_is_safe or amid_changes
+THREADED_FILES := soak monitoring jobs predict_jobs job_recovery predict backup
+THREADED_TESTS := soak or monitoring or cancel or events or idempotency or shutdown_keeps \
+	or under_its_clients or amid_changes
 
 test-threads: setup-test
 	@$(MAKE) $(IN_PARALLEL) --silent all BUILD=$(BUILD)/threads SANITIZE=thread CFLAGS='-O1 -g'
 	@BNND_BINARY=$(abspath $(BUILD)/threads/bnnd) \
-		$(VENV)/bin/python -m pytest -q -n $(JOBS) -m 'not long' -k '$(THREADED_TESTS)' tests/e2e
+		$(VENV)/bin/python -m pytest -q -n $(JOBS) -m 'not long' -k '$(THREADED_TESTS)' \
+		$(THREADED_FILES:%=tests/e2e/test_%.py)
 
 test-openapi: setup-test
 	@scripts/install-python $(VENV) tests/e2e/schemathesis-requirements.txt
