@@ -76,7 +76,13 @@ def crash_after_a_checkpoint(daemon, job):
     return False
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "method",
+    [
+        *("nuts", "svi", "auto"),
+        *(pytest.param(m, marks=pytest.mark.long) for m in ("hmc", "mclmc", "sghmc", "prior")),
+    ],
+)
 def test_threads_neighbours_and_crashes_change_no_bit(start_daemon, method):
     daemon = start_daemon("--threads", 2)
     request = job_of(daemon, method)

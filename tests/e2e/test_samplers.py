@@ -187,6 +187,7 @@ def test_nuts_fits_the_sine(daemon, shared):
     assert coverage >= 0.87
 
 
+@pytest.mark.long
 def test_three_curl_commands_predict_concrete(daemon, shared, tmp_path):
     header, *lines = (shared / "data/uci/concrete.csv").read_text().splitlines(keepends=True)
     split = (shared / "data/uci/concrete.splits").read_text().splitlines()[0]
