@@ -37,5 +37,5 @@ for file in "${compiled_in[@]}" "$@"; do
     package=$(package_of "$file")
     cp "/usr/share/doc/$package/copyright" "$folder/$package"
 done
-devices=$("$binary" devices)
-[[ $devices == *"built without nvcc"* ]] || copy_cuda_notice
+fatbin_header='\x50\xed\x55\xba\x01\x00\x10\x00'
+if LC_ALL=C grep -qaP "$fatbin_header" "$binary"; then copy_cuda_notice; fi
