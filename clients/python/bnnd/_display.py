@@ -66,7 +66,9 @@ class Card:
 
 
 def _is_watched() -> bool:
-    return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+    ipython = sys.modules.get("IPython")
+    in_notebook = ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+    return in_notebook or bool(sys.stderr and sys.stderr.isatty())
 
 
 @contextmanager
