@@ -156,9 +156,9 @@ def test_opencl_has_no_race_and_no_overrun(tmp_path, case):
 
 
 @pytest.mark.gpu
-def test_oclgrind_reports_dropped_barriers(tmp_path):
-    options = ("--build-options", "-Dbarrier=(void)", "--max-errors", "3")
-    assert "data race" in oclgrind(tmp_path, "--only", USUAL, options=options)[1]
+def test_oclgrind_reports_barriers_that_order_nothing(tmp_path):
+    options = ("--build-options", "-Dbarrier(fences)=barrier(0)", "--max-errors", "3")
+    assert "data race" in oclgrind(tmp_path, "--only", "forward: linear", options=options)[1]
 
 
 # ---- What nvcc made ----
