@@ -19,10 +19,10 @@ typedef struct {
     int targets, classes;
     bnnd_prior_kind prior;
     bnnd_noise_kind noise;
-    bool no_bias, prior_arrays, weights, offsets;
     bnnd_objective objective;
     int batch_rows;
     bnnd_request request;
+    bool no_bias, prior_arrays, weights, offsets;
     bool quick;          /* part of the check of a device as it is opened */
     bool best_plan_only; /* not every plan that can run it */
 } kernel_case;
