@@ -19,10 +19,12 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(BUILD)/libsupport.a $(BUILD)/libbnnd.
 
 $(BUILD)/tests/device/test_backends: $(call kernel_objects,$(wildcard tests/device/kernels/*.c))
 
-# Without these options a sanitizer's report would not fail a Criterion test.
+# Without these options a sanitizer's report would not fail a Criterion test. PoCL, once loaded,
+# replaces a thread's signal stack, which AddressSanitizer would then fail to free.
 TEST_ENV += BNND_BINARY=$(abspath $(BUILD)/bnnd) BNND_BUILD=$(abspath $(BUILD)) \
 	BNND_SHARED_BUILD=$(abspath $(SHARED_BUILD)) \
-	ASAN_OPTIONS=abort_on_error=1 UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
+	ASAN_OPTIONS=abort_on_error=1:use_sigaltstack=0 \
+	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
 PYTEST = $(TEST_ENV) $(VENV)/bin/python -m pytest -q -n $(JOBS) --dist loadfile $(PYTEST_FLAGS)
 
 .PHONY: test test-sanitized test-long test-programs test-unit test-e2e
