@@ -19,9 +19,9 @@ enum {
 typedef struct {
     const bnnd_kernel *kernel;
     int vectors;
-    long (*more_vectors)(const sampler_settings *settings); /* may be NULL */
     bool has_metric;
     bool draws_prior; /* each step starts with a draw from the prior */
+    long (*more_vectors)(const sampler_settings *settings); /* may be NULL */
 } sampler;
 
 extern const sampler samplers[SAMPLERS];
