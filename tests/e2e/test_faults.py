@@ -77,6 +77,7 @@ class Rig:
             "LD_PRELOAD": str(library) + ("" if "san.so" in linked else " liblsan.so.0"),
             "ASAN_OPTIONS": "verify_asan_link_order=0:abort_on_error=1",
             "FAULT_PLAN": folder / "plan",
+            "OCL_ICD_VENDORS": folder,  # so that listing the devices loads no driver
         }
         daemon = LeanDaemon(folder, "--device", "cpu", "--threads", 1, env=env, checked=False)
         self.daemon = daemon
