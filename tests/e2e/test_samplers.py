@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from daemon import csv_of
 from fit_file import FitFile
-from fitting import SINE_MODEL, codes, curve, draws_of, run
+from fitting import SINE_MODEL, codes, curve, draws_of, finish, run, submit
 from posteriors import (
     REFERENCES,
     beyond,
@@ -167,8 +167,13 @@ def score_sine(daemon, shared, method):
     """The RMSE, and the 90% interval's coverage and width, on the test rows."""
     dataset = daemon.upload(shared / "data/sine_train.csv")["id"]
     job = {"dataset": dataset, "target": "y", "model": SINE_MODEL, "method": method, "seed": 1}
+    job = submit(daemon, job)
+    while not job["finished"]:  # NUTS may outlast any one request on a slow machine
+        job = daemon.get(f"/v1/jobs/{job['id']}?wait=60")
     test = (shared / "data/sine_test.csv").read_bytes()
-    scores = daemon.post(f"/v1/fits/{run(daemon, job)['fit']}/evaluate", data=test)["targets"]["y"]
+    scores = daemon.post(f"/v1/fits/{finish(daemon, job)['fit']}/evaluate", data=test)["targets"][
+        "y"
+    ]
     interval = next(each for each in scores["intervals"] if each["level"] == 0.9)
     return scores["rmse"], interval["coverage"], interval["width"]
 
