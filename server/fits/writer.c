@@ -97,13 +97,21 @@ static bnnd_status seal(fit_writer *writer, bnnd_error *err) {
     return draft_commit(&writer->draft, err);
 }
 
+static bnnd_status check_it_will_open(const text_buffer *json, bnnd_error *err) {
+    TRY(text_check(json, err));
+    if (json_check_extent(json->bytes, json->size, err) == BNND_OK) return BNND_OK;
+    return FAIL(err, BNND_TOO_LARGE, "too_large",
+                "The fit's description is over max_json_values or max_json_bytes, so it could not "
+                "be opened again. Use fewer columns and levels, or smaller arrays in \"priors\".");
+}
+
 bnnd_status fit_writer_finish(fit_writer *writer, const fit_facts *facts, json_t **description,
                               bnnd_error *err) {
     json_t *root = json_pack("{s:o, s:o}", "description", fit_describe(facts), "encoding",
                              encoding_to_json(facts->evidence->encoding));
     text_buffer json = {0};
     text_json(&json, root);
-    bnnd_status status = text_check(&json, err);
+    bnnd_status status = check_it_will_open(&json, err);
     if (status == BNND_OK) status = write_parts(writer, facts, &json, err);
     if (status == BNND_OK) status = seal(writer, err);
     if (status == BNND_OK && description)

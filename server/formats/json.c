@@ -11,7 +11,11 @@
 
 /* Jansson recurses once per level and spends up to 200 bytes on a value, so both are counted first.
  */
-static bnnd_status check_extent(const char *bytes, size_t size, bnnd_error *err) {
+bnnd_status json_check_extent(const char *bytes, size_t size, bnnd_error *err) {
+    if (size > BNND_MAX_JSON_BYTES)
+        return FAIL(err, BNND_TOO_LARGE, "too_large",
+                    "The JSON has %zu bytes, and the limit is %d. Send tables to /v1/datasets.",
+                    size, BNND_MAX_JSON_BYTES);
     int depth = 0;
     size_t values = 0;
     bool in_string = false;
@@ -41,11 +45,7 @@ bnnd_status json_parse(const char *bytes, size_t size, json_t **out, bnnd_error 
         bytes += 3;
         size -= 3;
     }
-    if (size > BNND_MAX_JSON_BYTES)
-        return FAIL(err, BNND_TOO_LARGE, "too_large",
-                    "The JSON has %zu bytes, and the limit is %d. Send tables to /v1/datasets.",
-                    size, BNND_MAX_JSON_BYTES);
-    TRY(check_extent(bytes, size, err));
+    TRY(json_check_extent(bytes, size, err));
     json_error_t fault;
     TRY(json_load_text(bytes, size, JSON_REJECT_DUPLICATES, out, &fault, err));
     if (*out) return BNND_OK;

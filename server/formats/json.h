@@ -17,6 +17,7 @@
 /* Parses what a user sent: skips a byte-order mark, checks size and depth first, and refuses
  * repeated keys. */
 bnnd_status json_parse(const char *bytes, size_t size, json_t **out, bnnd_error *err);
+bnnd_status json_check_extent(const char *bytes, size_t size, bnnd_error *err); /* those checks */
 
 json_t *json_of_number(double value);       /* null where it is not finite */
 json_t *json_of_float(float value);         /* the same, and 0.1f is written 0.1 */

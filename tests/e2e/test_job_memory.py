@@ -118,15 +118,3 @@ def test_jobs_beyond_the_running_limit_wait_their_turn(start_daemon):
     assert daemon.get(f"/v1/jobs/{waiting['id']}")["state"] == "queued"
     cancel(daemon, running[0])
     watch(daemon, waiting, lambda now: now["started"])
-
-
-@pytest.mark.long
-def test_a_full_queue_says_when_to_come_back(start_daemon):
-    daemon = start_daemon("--threads", 1)
-    request = endless_job(daemon, warmup=1_000_000_000)
-    jobs = [submit(daemon, request) for _ in range(daemon.get("/v1/limits")["max_unfinished_jobs"])]
-    reply = daemon.request("POST", "/v1/jobs", json=request)
-    assert (reply.status_code, reply.json()["error"]["code"]) == (429, "queue_full")
-    assert int(reply.headers["Retry-After"]) > 0
-    cancel(daemon, jobs[-1])
-    submit(daemon, request)

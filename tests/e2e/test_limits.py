@@ -184,6 +184,20 @@ def test_a_reply_over_its_limits(capped, limits):
 
 
 @pytest.mark.long
+def test_a_fit_too_large_to_open_again_is_not_stored(start_daemon, limits):
+    """The request is just under the limit, and the fit's description adds to it."""
+    daemon, rows = start_daemon(), limits["max_json_values"] // 1001
+    width = (limits["max_json_values"] - 100) // rows - 1
+    prior = {"dist": "normal", "loc": [[0] * width] * rows}
+    model = {"hidden": [width, rows], "priors": {"layer1.weight": prior}}
+    dataset = daemon.upload({f"x{i}": [i, 2.5, 1, 7] for i in range(100)})["id"]
+    job = {"dataset": dataset, "target": "x0", "model": model, "method": "prior", "draws": 1}
+    error = daemon.refused(409, "POST", "/v1/jobs?wait=true", json=job | {"chains": 1})
+    assert "max_json_values" in error["message"]
+    assert daemon.get("/v1/fits")["items"] == []
+
+
+@pytest.mark.long
 def test_a_full_queue_says_when_to_retry(start_daemon, limits):
     daemon = start_daemon("--threads", 1)
     endless = quick_job(daemon, chains=1, warmup=10**9)
