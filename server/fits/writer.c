@@ -5,6 +5,7 @@
 #include "server/fits/describe.h"
 #include "server/fits/layout.h"
 #include "server/formats/encoding_json.h"
+#include "server/formats/json.h"
 #include "server/formats/text.h"
 
 #include <stdlib.h>
