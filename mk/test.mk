@@ -27,7 +27,7 @@ TEST_ENV += BNND_BINARY=$(abspath $(BUILD)/bnnd) BNND_BUILD=$(abspath $(BUILD)) 
 	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
 PYTEST = $(TEST_ENV) $(VENV)/bin/python -m pytest -q -n $(JOBS) --dist loadfile $(PYTEST_FLAGS)
 
-.PHONY: test test-sanitized test-long test-programs test-unit test-e2e
+.PHONY: test test-sanitized test-simd test-long test-programs test-unit test-e2e
 
 # All that the tests run. Another file may add to it.
 test-programs: all $(UNIT_PROGRAMS)
@@ -46,7 +46,17 @@ test: setup-test
 test-sanitized:
 	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitized SANITIZE=address,undefined
 
-test-long: setup-test
+# The numerical tests again, on each SIMD path below the processor's best.
+LOWER_SIMD_PATHS = baseline $(if $(shell grep -m1 -so avx512f /proc/cpuinfo),avx2)
+
+test-simd: setup-test
+	@$(MAKE) $(IN_PARALLEL) --silent all
+	@for path in $(LOWER_SIMD_PATHS); do \
+	  BNND_TEST_SIMD=$$path $(PYTEST) -m 'not long' \
+	    $(patsubst %,tests/e2e/test_%.py,log_prob samplers predict_numerics) || exit; \
+	done
+
+test-long: setup-test test-simd
 	@$(MAKE) $(IN_PARALLEL) --silent test-programs $(LONG_PROGRAMS)
 	@$(TEST_ENV) scripts/run-unit-tests $(LONG_PROGRAMS)
 	@$(PYTEST) -m long

@@ -1,6 +1,7 @@
 """The fixtures of the end-to-end tests. Each daemon must end cleanly, with no sanitizer report."""
 
 import os
+import signal
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from daemon import ROOT, Daemon, missing  # noqa: E402
 
 
 def pytest_configure(config):
+    # A shell's background job ignores SIGINT, and so would the programs that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "long: too slow for `make test`; `make test-long` runs it")
     config.addinivalue_line("markers", "interop: others' slow checks; `make test-interop` runs it")
     config.addinivalue_line("markers", "installs: makes a package; `make test-install` runs it")

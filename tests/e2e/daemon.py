@@ -19,6 +19,7 @@ BINARY = Path(os.environ.get("BNND_BINARY", ROOT / "build/bnnd")).resolve()
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|runtime error:")
 DEVICE = os.environ.get("BNND_TEST_DEVICE", "cpu")  # to run the same tests on a GPU
 SANITIZED = BINARY.exists() and bool(re.search(rb"lib[at]san\.so", BINARY.read_bytes()))
+SIMD = os.environ.get("BNND_TEST_SIMD")  # or on another path of the CPU
 PATIENCE = 300  # seconds; only a hang takes this long
 
 
@@ -92,6 +93,7 @@ class Daemon:
 
     def start(self):
         defaults = {"BNND_PORT": 0, "BNND_DATA_DIR": self.data_dir, "BNND_DEVICE": DEVICE}
+        defaults |= {"BNND_SIMD": SIMD} if SIMD else {}
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(
                 [BINARY, "serve", *map(str, self.flags)],

@@ -119,14 +119,16 @@ def timed_run(daemon, request):
     return run(daemon, request), time.monotonic() - start
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("method", METHODS)
-def test_kills_at_random_moments_change_no_bit(start_daemon, method):
+@pytest.mark.parametrize(
+    ("method", "least_kills"),
+    [("mclmc", 3), *(pytest.param(method, 15, marks=pytest.mark.long) for method in METHODS)],
+)
+def test_kills_at_random_moments_change_no_bit(start_daemon, method, least_kills):
     daemon = start_daemon()
     request = job_of(daemon, method, rows=1000)
     undisturbed, seconds = timed_run(daemon, request)
     moments, kills = random.Random(method), 0
-    while kills < 15:
+    while kills < least_kills:
         job, more = finish_despite_kills(daemon, request, seconds / 2, moments)
         kills += more
         assert same_bits(draws_of(daemon, job), draws_of(daemon, undisturbed))

@@ -109,7 +109,7 @@ _BY_STATUS: Mapping[int, type[BnndError]] = {
 def error_for(status: int, error: Mapping[str, Any]) -> BnndError:
     """The exception for a reply's status and its `error` object."""
     kind = _BY_STATUS.get(status, InvalidRequestError if status < 500 else ServerError)
-    if error.get("code") == "device_unavailable":
+    if error.get("code") in ("device_unavailable", "device_lost"):
         kind = DeviceUnavailableError
     return kind(error["message"], error, status)
 
