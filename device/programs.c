@@ -75,11 +75,13 @@ bnnd_status bnnd_program_make(bnnd_stream *stream, const bnnd_launch *launches, 
     *program = (bnnd_program){.stream = stream, .slots = slots, .count = count};
     memcpy(program->launches, launches, count * sizeof *launches);
     const bnnd_status status = device->backend->program_make(program, err);
-    if (status == BNND_OK)
+    if (status == BNND_OK) {
         *out = program;
-    else
-        free(program);
-    return bnnd_device_watch(device, status, err);
+        return BNND_OK;
+    }
+    free(program);
+    bnnd_device_watch(device, status, err);
+    return status;
 }
 
 bnnd_status bnnd_program_run(bnnd_program *program, int times, bnnd_error *err) {

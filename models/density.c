@@ -121,7 +121,11 @@ static size_t place_slots(const bnnd_density_spec *spec, layout *out, slot_info 
 
 static bnnd_status lay_out(bnnd_device *device, const bnnd_density_spec *spec, layout *out,
                            slot_info *infos, bnnd_error *err) {
-    *out = (layout){.context = {.device = bnnd_device_describe(device),
+    const bnnd_device_info info = bnnd_device_describe(device);
+    const network_plan *plan;
+    TRY(plan_choose(&info, spec->network, spec->plan, &plan, err));
+    *out = (layout){.plan = plan,
+                    .context = {.device = info,
                                 .problem = describe_problem(spec),
                                 .slots = spec->slot_count,
                                 .chains = MAX(spec->chains, 1)}};
@@ -129,7 +133,6 @@ static bnnd_status lay_out(bnnd_device *device, const bnnd_density_spec *spec, l
         if (spec->slots[s].rows->count < 1)
             return FAIL(err, BNND_INVALID, "no_rows",
                         "There are no rows to fit. Send a table with at least one.");
-    TRY(plan_choose(&out->context.device, spec->network, spec->plan, &out->plan, err));
     if (out->plan->prepare) out->plan->prepare(&out->context);
     const size_t tiles = place_slots(spec, out, infos), slots = (size_t)spec->slot_count;
     const problem_info *problem = &out->context.problem;

@@ -29,8 +29,10 @@ static bnnd_status build(bnnd_forward *forward, const bnnd_forward_spec *spec, b
         .tiles = spec->tiles,
         .tiles_per_part = spec->tiles,
     };
-    TRY(plan_choose(&context->device, network, spec->plan, &forward->plan, err));
-    if (forward->plan->prepare) forward->plan->prepare(context);
+    const network_plan *plan;
+    TRY(plan_choose(&context->device, network, spec->plan, &plan, err));
+    forward->plan = plan;
+    if (plan->prepare) plan->prepare(context);
     const size_t bytes[PLAN_BUFFERS] = {
         [PLAN_PROBLEM] = sizeof(problem_info),
         [PLAN_DATA] = (size_t)spec->tiles * tile_bytes(network->inputs),

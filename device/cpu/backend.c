@@ -29,7 +29,7 @@ typedef struct {
 static bnnd_status choose_simd(const char *name, bnnd_simd *simd, bnnd_error *err) {
     const bnnd_simd widest = *simd = bnnd_host_simd();
     if (!name) return BNND_OK;
-    for (*simd = 0; *simd <= widest; ++*simd)
+    for (*simd = 0; *simd <= widest && *simd < COUNT_OF(simd_names); ++*simd)
         if (strcmp(name, simd_names[*simd]) == 0) return BNND_OK;
     return FAIL_FIELD(err, "simd",
                       "This processor has no SIMD path \"%.40s\". The paths are baseline, avx2 and "

@@ -98,7 +98,7 @@ static bnnd_status predict_contest(trial *t, const contest *r, int64_t first, bn
 
 static bnnd_status predict_contests(trial *t, bnnd_error *err) {
     const bnnd_target *targets = t->evidence->encoding->targets;
-    t->weight = calloc(t->rows, sizeof *t->weight);
+    t->weight = calloc(MAX(t->rows, 1), sizeof *t->weight);
     if (!t->weight) return FAIL_MEMORY(err);
     TRY(bnnd_prediction_make(targets, t->targets, &bnnd_scoring_request, t->rows, &t->fit, err));
     for (int which = 0; which < BNND_BASELINES; which++)

@@ -56,7 +56,7 @@ static void describe_cells(const asking *a, int64_t first, int count) {
     const bnnd_rows *rows = a->rows;
     cell_info *cell = a->cells;
     for (int64_t row = first; row < first + count; row++) {
-        const uint64_t key = a->repeats ? noise_key(a, row) : 0;
+        const uint64_t key = a->repeat_slots ? noise_key(a, row) : 0;
         for (int t = 0; t < rows->targets; t++) {
             const target_units *units = &a->predictor->held->targets[t];
             const float y = rows->y ? rows->y[row * rows->targets + t] : NAN;

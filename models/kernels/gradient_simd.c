@@ -109,12 +109,12 @@ static void backward_pass(const problem_info *problem, const float *parameters, 
 
 #if LANES == 16
 #define EVERY_OTHER(k) \
-    k, k + 2, k + 4, k + 6, k + 8, k + 10, k + 12, k + 14, k + 16, k + 18, k + 20, k + 22, k + 24, \
-        k + 26, k + 28, k + 30
+    k, (k) + 2, (k) + 4, (k) + 6, (k) + 8, (k) + 10, (k) + 12, (k) + 14, (k) + 16, (k) + 18, \
+        (k) + 20, (k) + 22, (k) + 24, (k) + 26, (k) + 28, (k) + 30
 #elif LANES == 8
-#define EVERY_OTHER(k) k, k + 2, k + 4, k + 6, k + 8, k + 10, k + 12, k + 14
+#define EVERY_OTHER(k) k, (k) + 2, (k) + 4, (k) + 6, (k) + 8, (k) + 10, (k) + 12, (k) + 14
 #else
-#define EVERY_OTHER(k) k, k + 2, k + 4, k + 6
+#define EVERY_OTHER(k) k, (k) + 2, (k) + 4, (k) + 6
 #endif
 #ifdef __clang__
 #define ALTERNATE_LANES(a, b, first) __builtin_shufflevector(a, b, EVERY_OTHER(first))

@@ -25,11 +25,11 @@
 #define SIMD_PASS_ROWS 128
 
 /* Under BNND_PRIOR_AUTO, a group of n weights is normal given a precision that has a Gamma(1, rate)
- * prior. With that integrated out, it adds constant - (1 + n/2) log(rate + |w|^2 / 2). The groups
- * are each input's weights in the first layer, the weights of each later layer, and each layer's
- * biases. */
+ * prior. With that integrated out, it adds log_constant - (1 + n/2) log(rate + |w|^2 / 2). The
+ * groups are each input's weights in the first layer, the weights of each later layer, and each
+ * layer's biases. */
 typedef struct {
-    float rate, constant;
+    float rate, log_constant;
 } learned_scale;
 
 typedef struct {

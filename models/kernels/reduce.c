@@ -90,7 +90,7 @@ DEVICE double add_learned_group(LOCAL double *team, learned_scale scale, span s)
     const double spread = scale.rate + 0.5 * block_sum(team, squares), shape = 1.0 + 0.5 * s.count;
     const float precision = (float)(shape / spread);
     SET_EACH(i, s.count, s.g[i], s.g[i] - precision * s.w[i]);
-    return THREAD == 0 ? scale.constant - shape * log(spread) : 0.0;
+    return THREAD == 0 ? scale.log_constant - shape * log(spread) : 0.0;
 }
 
 /* The first layer, where each column is a group. Where they are few, threads share each. */
@@ -115,7 +115,7 @@ DEVICE double add_learned_columns(LOCAL float *shares, bnnd_layer layer, learned
         }
         const float spread = scale.rate + 0.5f * squares, precision = shape / spread;
         for (int w = start; w < s.count; w += step) s.g[w] -= precision * s.w[w];
-        if (takes_part && turn == 0) sum += scale.constant - (double)shape * real_log(spread);
+        if (takes_part && turn == 0) sum += scale.log_constant - (double)shape * real_log(spread);
     }
     return sum;
 }

@@ -9,8 +9,8 @@
 
 #include "bnnd/network.h"
 
-#define TILED_FORWARD_TILES 8 /* that a block of the forward pass takes, for one load of weights \
-                               */
+/* Tiles that a block of the forward pass takes, for one load of the weights. */
+#define TILED_FORWARD_TILES 8
 
 typedef struct {
     bnnd_layer layer;

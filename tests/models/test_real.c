@@ -18,7 +18,7 @@ static double exact_softplus(double x) {
 #define EXPECT_CLOSE(ours, exact, low, high, relative) \
     for (int i = 0; i <= 20000; i++) { \
         const float x = (float)((low) + ((high) - (low)) * (i / 20000.0)); \
-        const double found = ours(x), expected = exact(x); \
+        const double found = ours(x), expected = exact((double)x); \
         if (!(fabs(found - expected) <= (relative)*fabs(expected))) \
             cr_assert_fail(#ours "(%.9g) is %.9g, not %.9g", x, found, expected); \
     }
