@@ -180,7 +180,8 @@ def weights_past(daemon, job, gradients):
 def test_a_job_outlasts_the_absence_of_its_device_and_changes_no_bit(start_daemon, other, tmp_path):
     daemon = start_daemon("--device", "cpu")
     request = endless_job(daemon, device=other, options={"thin": 50})
-    job = watch(daemon, submit(daemon, request), lambda now: evaluations(now) > 2000)
+    sampling = 10_000  # gradients: twice what the warm start and the warm-up take
+    job = watch(daemon, submit(daemon, request), lambda now: evaluations(now) > sampling)
     daemon.restart(env=without_gpus(tmp_path))
     failed = finish(daemon, job, "failed")
     assert (failed["device"], failed["error"]["code"]) == (other, "device_unavailable")
@@ -191,7 +192,7 @@ def test_a_job_outlasts_the_absence_of_its_device_and_changes_no_bit(start_daemo
     resumed = weights_past(daemon, job, enough)
     undisturbed = weights_past(daemon, submit(daemon, request), enough)
     common = min(resumed.shape[1], undisturbed.shape[1])
-    assert common * 2 * 50 > evaluations(failed) > 2000
+    assert common * 2 * 50 > evaluations(failed) > sampling
     np.testing.assert_array_equal(resumed[:, :common], undisturbed[:, :common])
 
 

@@ -120,12 +120,15 @@ def timed_run(daemon, request):
 
 
 @pytest.mark.parametrize(
-    ("method", "least_kills"),
-    [("mclmc", 3), *(pytest.param(method, 15, marks=pytest.mark.long) for method in METHODS)],
+    ("method", "rows", "least_kills"),
+    [
+        ("nuts", 100, 3),
+        *(pytest.param(method, 1000, 15, marks=pytest.mark.long) for method in METHODS),
+    ],
 )
-def test_kills_at_random_moments_change_no_bit(start_daemon, method, least_kills):
+def test_kills_at_random_moments_change_no_bit(start_daemon, method, rows, least_kills):
     daemon = start_daemon()
-    request = job_of(daemon, method, rows=1000)
+    request = job_of(daemon, method, rows)
     undisturbed, seconds = timed_run(daemon, request)
     moments, kills = random.Random(method), 0
     while kills < least_kills:
@@ -162,7 +165,7 @@ def test_one_chain_on_many_rows_is_the_same_at_any_number_of_threads(start_daemo
 
 
 def test_cancel_and_resume_lead_to_the_undisturbed_draws(daemon):
-    request = job_of(daemon, "mclmc") | {"warmup": 1000, "draws": 1000, "name": "resumed"}
+    request = job_of(daemon, "mclmc", rows=120) | {"warmup": 1000, "draws": 1000, "name": "resumed"}
     whole = draws_of(daemon, run(daemon, request | {"name": None}))
     job = submit(daemon, request)
     watch(daemon, job, lambda now: now["stats"]["gradient_evaluations"] > 10000)

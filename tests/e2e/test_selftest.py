@@ -137,20 +137,19 @@ def oclgrind(folder, *flags, options=()):
     return done, log.read_text()
 
 
-# Oclgrind is an interpreter, and the whole table would take it many minutes. Between them these
-# cases launch every kernel.
+# Oclgrind is an interpreter, so CI gives it a few cases, and `make test-long` all but the large ones.
 LIGHT_CASES = ["random stream", USUAL, "gradient: one row", "starts: laplace", "forward: linear"]
 LIGHT_CASES += ["prediction: normal", "prediction: bernoulli", "sampler: prior", "svi, low rank"]
-HEAVY_CASES = ["sampler: nuts", "hmc, dense", "sampler: mclmc", "sampler: sghmc"]
+GROUPS = ["gradient:", "starts:", "forward:", "sampler:", "prediction:"]
 
 
 @pytest.mark.parametrize(
     "case",
     [pytest.param(case, marks=pytest.mark.gpu) for case in LIGHT_CASES]
-    + [pytest.param(case, marks=pytest.mark.long) for case in HEAVY_CASES],
+    + [pytest.param(case, marks=pytest.mark.long) for case in GROUPS],
 )
 def test_opencl_has_no_race_and_no_overrun(tmp_path, case):
-    done, log = oclgrind(tmp_path, "--only", case)
+    done, log = oclgrind(tmp_path, "--only", case, "--skip", "large")
     assert_passes(done)
     assert not log, log[:4000]
 
