@@ -12,12 +12,15 @@ SIMD_FLAGS_avx512 := -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprefer-v
 # changes a result. Kernels keep line numbers only, as variables' locations are slow to compile.
 KERNEL_CFLAGS = $(if $(SANITIZE_FLAGS),-O2,-O3) -g1 -ffp-contract=fast -fno-math-errno -fno-trapping-math
 
-# ThreadSanitizer would slow kernels a great deal, so its variant links the plain ones.
-KERNEL_BUILD := $(if $(filter thread,$(SANITIZE)),$(SHARED_BUILD),$(BUILD))
+# A sanitizer slows kernels a great deal. So a sanitized variant instruments only these paths, and
+# links the plain build's kernels for the others.
+SANITIZED_PATHS ?= $(if $(filter thread,$(SANITIZE)),,baseline)
+plain_path = $(if $(SANITIZE),$(filter-out $(SANITIZED_PATHS),$(1)))
+kernel_build = $(if $(call plain_path,$(1)),$(SHARED_BUILD),$(BUILD))
 
 define simd_rule
-$(if $(filter thread,$(SANITIZE)),$(KERNEL_BUILD)/obj/%.$(1).o: SANITIZE_FLAGS =)
-$(KERNEL_BUILD)/obj/%.$(1).o: %.c
+$(if $(call plain_path,$(1)),$(SHARED_BUILD)/obj/%.$(1).o: SANITIZE_FLAGS =)
+$(call kernel_build,$(1))/obj/%.$(1).o: %.c
 	@mkdir -p $$(@D)
 	$$(CC) $$(ALL_CPPFLAGS) $$(ALL_CFLAGS) $$(KERNEL_CFLAGS) $$(SIMD_FLAGS_$(1)) -DBNND_SIMD_NAME=$(1) -MMD -MP -c $$< -o $$@
 endef
@@ -85,5 +88,5 @@ $(BUILD)/obj/%.kernel.o: $(GATHER_SOURCES) $(CUDA_CHOICE) $(SHARED_BUILD)/obj/%.
 	@$(gather)
 
 kernel_objects = $(patsubst %.c,$(BUILD)/obj/%.kernel.o,$(1)) \
-	$(foreach path,$(SIMD_PATHS),$(patsubst %.c,$(KERNEL_BUILD)/obj/%.$(path).o,$(1)))
+	$(foreach path,$(SIMD_PATHS),$(patsubst %.c,$(call kernel_build,$(path))/obj/%.$(path).o,$(1)))
 KERNEL_OBJECTS := $(call kernel_objects,$(KERNEL_SOURCES))

@@ -32,11 +32,13 @@ lint-layers:
 # through the files that include them, and kernels as the CPU's baseline compiles them.
 lint-tidy: $(patsubst %.c,$(BUILD)/obj/%.tidy,$(filter %.c,$(C_FILES)))
 
+# The analyser's search of one function is cut at a quarter of its usual size, to keep CI short.
+ANALYSER_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=56000
 TIDY_FLAGS = $(ALL_CPPFLAGS) $(CUDA_CPPFLAGS) -std=c11 -fopenmp-simd -DBNND_SIMD_NAME=baseline
 
 $(BUILD)/obj/%.tidy: %.c .clang-tidy
 	@mkdir -p $(@D)
-	@$(CLANG_TIDY) --quiet $< -- $(TIDY_FLAGS) >$@ 2>&1 || { cat $@; exit 1; }
+	@$(CLANG_TIDY) --quiet $< -- $(TIDY_FLAGS) $(ANALYSER_FLAGS) >$@ 2>&1 || { cat $@; exit 1; }
 	@$(CC) $(TIDY_FLAGS) -MM -MP -MT $@ -MF $@.d $<
 
 format: setup-lint

@@ -27,7 +27,7 @@ TEST_ENV += BNND_BINARY=$(abspath $(BUILD)/bnnd) BNND_BUILD=$(abspath $(BUILD)) 
 	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
 PYTEST = $(TEST_ENV) $(VENV)/bin/python -m pytest -q -n $(JOBS) --dist loadfile $(PYTEST_FLAGS)
 
-.PHONY: test test-sanitized test-simd test-long test-programs test-unit test-e2e
+.PHONY: test test-sanitized test-sanitized-kernels test-simd test-long test-programs test-unit test-e2e
 
 # All that the tests run. Another file may add to it.
 test-programs: all $(UNIT_PROGRAMS)
@@ -56,7 +56,14 @@ test-simd: setup-test
 	    $(patsubst %,tests/e2e/test_%.py,log_prob samplers predict_numerics) || exit; \
 	done
 
-test-long: setup-test test-simd
+# `make test-sanitized` instruments the kernels of the baseline path alone. This does all of them.
+test-sanitized-kernels: setup-test
+	@$(MAKE) $(IN_PARALLEL) --silent all BUILD=$(BUILD)/kernels SANITIZE=address,undefined \
+	  SANITIZED_PATHS='$(SIMD_PATHS)'
+	@$(TEST_ENV) BNND_BINARY=$(abspath $(BUILD)/kernels/bnnd) $(VENV)/bin/python -m pytest -q \
+	  tests/e2e/test_selftest.py -k each_path_of_the_cpu
+
+test-long: setup-test test-simd test-sanitized-kernels
 	@$(MAKE) $(IN_PARALLEL) --silent test-programs $(LONG_PROGRAMS)
 	@$(TEST_ENV) scripts/run-unit-tests $(LONG_PROGRAMS)
 	@$(PYTEST) -m long
