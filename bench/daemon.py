@@ -84,7 +84,7 @@ class Daemon:
 def serve(cores: int) -> Iterator[Daemon]:
     pinned = ["taskset", "--cpu-list", ",".join(map(str, CORES[:cores]))]
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w+") as log:
-        flags = ["--port=0", "--device=cpu", f"--data-dir={folder}/data"]
+        flags = ["--port=0", "--device=cpu", "--idle-seconds=3600", f"--data-dir={folder}/data"]
         start = time.perf_counter()
         with subprocess.Popen(
             [*pinned, BINARY, "serve", *flags], stdout=subprocess.PIPE, stderr=log, text=True

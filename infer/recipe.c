@@ -76,16 +76,18 @@ static void choose_lengths(bnnd_request *request, int chains, int warmup, int dr
     choose(&request->options.thin, thin);
 }
 
+/* The low-rank metric learns from fewer draws than the dense one, but has only so many directions.
+ */
 static void choose_metric(bnnd_plan *plan, bool linear) {
     bnnd_options *options = &plan->request.options;
-    const bool small = plan->network.dimension <= DENSE_DIMENSION;
-    choose(&options->metric, options->rank ? BNND_METRIC_LOW_RANK
-                             : !linear     ? BNND_METRIC_DIAGONAL
-                             : small       ? BNND_METRIC_DENSE
-                                           : BNND_METRIC_LOW_RANK);
+    const int dimension = plan->network.dimension;
+    if (options->rank) choose(&options->metric, BNND_METRIC_LOW_RANK);
+    if (!linear) choose(&options->metric, BNND_METRIC_DIAGONAL);
+    const bool dense = dimension > USUAL_RANK && dimension <= DENSE_DIMENSION;
+    choose(&options->metric, dense ? BNND_METRIC_DENSE : BNND_METRIC_LOW_RANK);
     if (options->metric != BNND_METRIC_LOW_RANK) return;
     choose(&options->rank, USUAL_RANK);
-    options->rank = MIN(options->rank, plan->network.dimension);
+    options->rank = MIN(options->rank, dimension);
 }
 
 static void complete_hamiltonian(bnnd_plan *plan, bool linear) {

@@ -32,7 +32,7 @@ def test_exact_samplers_match_the_references(daemon, shared, method, name):
     assert not poorly_mixed(comparisons)
 
 
-@pytest.mark.parametrize("metric", ["diagonal", "low_rank"])
+@pytest.mark.parametrize("metric", ["diagonal", "dense"])
 def test_each_metric_matches_a_correlated_reference(daemon, shared, metric):
     reference = load_reference(shared, "kidiq")
     options = {"metric": metric}
