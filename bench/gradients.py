@@ -9,7 +9,7 @@ from bench.daemon import Daemon, serve
 from bench.figures import Figure, in_turn, ratio
 from bench.machine import MOST_OF_PEAK, peak_flops
 from bench.networks import Network, robust, textbook
-from bench.peers import in_jax, in_pyro
+from bench.peers import in_jax
 from bench.peers.density import Density
 from bench.peers.rate import Loop
 
@@ -91,6 +91,8 @@ def mclmc_figure(contest: Contest) -> Figure:
 
 
 def svi() -> Iterator[Figure]:
+    from bench.peers import in_pyro  # PyTorch is slow to load, and no other suite needs it
+
     with serve(cores=1) as daemon:
         contest, steps = Contest(daemon, *SMALL[0]), 60_000
         job = {"model": SINE.model, "method": "svi", "options": {"steps": steps}}
