@@ -137,7 +137,7 @@ def oclgrind(folder, *flags, options=()):
     return done, log.read_text()
 
 
-# Oclgrind is an interpreter, so CI gives it a few cases, and `make test-long` all but the large ones.
+# Oclgrind is an interpreter: CI gives it a few cases, and `make test-long` all the small ones.
 LIGHT_CASES = ["random stream", USUAL, "gradient: one row", "starts: laplace", "forward: linear"]
 LIGHT_CASES += ["prediction: normal", "prediction: bernoulli", "sampler: prior", "svi, low rank"]
 GROUPS = ["gradient:", "starts:", "forward:", "sampler:", "prediction:"]
