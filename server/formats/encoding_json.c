@@ -247,6 +247,10 @@ static bnnd_status read_targets(const json_t *list, bnnd_encoding *out, bnnd_err
         *target =
             (bnnd_target){.center = number_at(json, "center"), .scale = number_at(json, "scale")};
         REQUIRE(!isnan(target->center) && target->scale > 0, "targets");
+        /* A class is predicted as its index, which any scaling would carry out of range. */
+        const bnnd_target_kind kind = out->shape.target_kind;
+        const bool may_scale = kind == BNND_TARGET_REAL || kind == BNND_TARGET_POSITIVE;
+        REQUIRE(may_scale || (target->center == 0 && target->scale == 1), "targets");
         TRY(read_string(json, "name", false, &target->name, err));
         TRY(read_levels(json_object_get(json, "classes"), &target->classes, err));
         REQUIRE((target->classes.count > 0) == (out->shape.target_kind == BNND_TARGET_CLASS),

@@ -333,6 +333,15 @@ def test_a_held_out_class_must_exist(daemon, table):
     assert "class" in daemon.refused(400, "POST", "/v1/fits/import", data=altered.pack())["message"]
 
 
+@pytest.mark.parametrize("change", [{"scale": 1e9}, {"center": -5.0}])
+def test_a_class_may_not_be_scaled(daemon, table, change):
+    fit = fit_to(daemon, table | {"y": table["y"] > 50}, model={"hidden": []})
+    altered = FitFile(daemon.request("GET", f"/v1/fits/{fit['id']}/export").content)
+    altered.json["encoding"]["targets"][0] |= change
+    error = daemon.refused(400, "POST", "/v1/fits/import", data=altered.pack())
+    assert "targets" in error["message"]
+
+
 def test_a_damaged_file_fails_its_own_fit_alone(start_daemon, exported):
     daemon = start_daemon()
     damaged, lost, sound = (import_fit(daemon, exported)["id"] for _ in range(3))
