@@ -2,17 +2,9 @@
 
 import pytest
 from daemon import missing
+from fitting import SINE_MODEL
 
-SINE = {
-    "name": "sine",
-    "device": "cpu",
-    "hidden": [20, 20],
-    "activation": "relu",
-    "likelihood": "normal",
-    "prior": {"dist": "normal", "loc": 0, "scale": 1},
-    "noise": {"dist": "uniform", "low": 0, "high": 1},
-    "standardize": False,
-}
+SINE = {"name": "sine", "device": "cpu"} | SINE_MODEL
 ELABORATE = {
     "hidden": [2],
     "activation": "gelu",
