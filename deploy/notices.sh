@@ -14,15 +14,21 @@ package_of() {
     { dpkg -S "$file" 2>/dev/null || dpkg -S "${file#/usr}"; } | cut -d: -f1
 }
 
+# The nvcc on the path may be a link or a script in another folder, so ask it where it lives.
+cuda_toolkit() {
+    "$(command -v nvcc || echo /usr/local/cuda/bin/nvcc)" --dryrun -E -x cu /dev/null 2>&1 |
+        sed -n 's|^#\$ _HERE_=\(.*\)/bin$|\1|p'
+}
+
 # Each way of installing the toolkit puts its licence somewhere else.
 copy_cuda_notice() {
     local toolkit licence
-    toolkit=$(dirname "$(readlink -f "$(command -v nvcc || echo /usr/local/cuda/bin/nvcc)")")/..
+    toolkit=$(cuda_toolkit || true)
     for licence in "$toolkit"/{EULA.txt,LICENSE,dist-info/nvidia_curand*/licenses/*} \
         /usr/share/doc/{libcurand,nvidia-cuda}-dev*/copyright /NGC-DL-CONTAINER-LICENSE; do
         [ -f "$licence" ] && cp "$licence" "$folder/cuda-toolkit" && return
     done
-    echo "The CUDA toolkit's licence was not found. Put its EULA.txt in $toolkit." >&2
+    echo "The CUDA toolkit's licence was not found. Put its EULA.txt in ${toolkit:-the folder of the toolkit}." >&2
     return 1
 }
 

@@ -1,5 +1,6 @@
 """The folder that `make dist` gathers, and its one command."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import pytest
 from daemon import BINARY, PATIENCE, ROOT, environment, missing
 
 HOSTS_OWN = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so")
+FATBIN_HEADER = b"\x50\xed\x55\xba\x01\x00\x10\x00"
 
 
 def output_of(*command):
@@ -32,6 +34,22 @@ def test_it_takes_only_the_c_runtime_from_its_host(folder):
     outside = {name for name, path in found if Path(path).parent != folder / "lib"}
     assert "libc.so.6" in outside
     assert not [name for name in outside if not HOSTS_OWN.match(name)]
+
+
+def test_the_cuda_licence_is_found_where_nvcc_is_a_script_in_another_folder(tmp_path):
+    toolkit, elsewhere = tmp_path / "toolkit", tmp_path / "bin"
+    toolkit.mkdir()
+    elsewhere.mkdir()
+    (toolkit / "EULA.txt").write_text("the terms")
+    (elsewhere / "nvcc").write_text(f"#!/bin/sh\necho '#$ _HERE_={toolkit}/bin' >&2\n")
+    (elsewhere / "nvcc").chmod(0o755)
+    (tmp_path / "program").write_bytes(FATBIN_HEADER)
+    subprocess.run(
+        [ROOT / "deploy/notices.sh", tmp_path / "program", tmp_path / "notices"],
+        env=environment({"PATH": f"{elsewhere}:{os.environ['PATH']}"}),
+        check=True,
+    )
+    assert (tmp_path / "notices/cuda-toolkit").read_text() == "the terms"
 
 
 def test_check_tests_the_kernels_and_times_each_count_of_chains(folder):
