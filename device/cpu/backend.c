@@ -152,6 +152,7 @@ static bnnd_status cpu_program_make(bnnd_program *program, bnnd_error *err) {
         bnnd_call *call = &calls[i];
         call->parts = launch->parts;
         call->argument = launch->argument;
+        call->gang = MAX(launch->gang, 1);
         if (launch->kernel) {
             call->run = launch->kernel->cpu[cpu->simd]->run;
             call->shared_bytes = ROUND_UP(launch->shared_bytes, ALIGNMENT);
@@ -170,7 +171,8 @@ static bnnd_status cpu_program_run(bnnd_program *program, int times, bnnd_error 
     const bnnd_stream *stream = program->stream;
     const processor *cpu = stream->device->state;
     bnnd_pool *pool = cpu->pools[stream->kind];
-    const bnnd_work work = {program->state, program->count, program->slots, times};
+    bnnd_work work = {program->state, program->count, program->slots, 1, times};
+    for (int i = 0; i < work.count; i++) work.gang = MAX(work.gang, work.calls[i].gang);
     if (stream->kind == BNND_STREAM_BATCH) return bnnd_pool_run(pool, &work, err);
     return bnnd_pool_run_here(pool, &work, stream->state, err);
 }

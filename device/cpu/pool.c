@@ -1,6 +1,7 @@
 /* Runs work on the compute threads, with no barrier anywhere.
  *
- * Work is cut into lanes of slots. A thread takes a lane from the queue, runs some of its steps and
+ * Work is cut into lanes of gangs, a gang being one slot unless a kernel serves several at once.
+ * A thread takes a lane from the queue, runs some of its steps and
  * puts it back, so any number of slots keeps every thread busy to the end. When the queue is empty,
  * a thread that reaches a long launch offers its parts to the idle ones. It takes parts too, and
  * waits only for those already begun, so a helper that is asleep or descheduled delays nothing. */
@@ -33,7 +34,7 @@ typedef struct {
 typedef struct lane {
     struct lane *next;
     batch *batch;
-    int first_slot, end_slot, steps;
+    int first_gang, end_gang, steps;
 } lane;
 
 /* The parts of one launch for one slot. `call` and `slot` hold while any part is unfinished. */
@@ -147,18 +148,27 @@ static void share_parts(const worker *self, bnnd_call *call, int slot, bool time
     for (int spins = 0; worth_it && atomic_load(&self->offer->unfinished) > 0;) relax(&spins);
 }
 
-static void run_steps(const worker *self, const bnnd_work *work, int first_slot, int end_slot,
-                      int steps) {
-    for (int slot = first_slot; slot < end_slot; slot++) {
-        for (int step = 0; step < steps; step++) {
-            for (bnnd_call *call = work->calls; call < work->calls + work->count; call++) {
-                if (call->parts > 1 && self->offer && peek(&self->pool->idle) > 0)
-                    share_parts(self, call, slot, step == 0 && slot == first_slot);
-                else
-                    run_parts(self, call, slot, 0, call->parts);
-            }
+static int gangs_of(const bnnd_work *work) {
+    return CEIL_DIV(work->slots, work->gang);
+}
+
+static void run_step(const worker *self, const bnnd_work *work, int gang, bool timed) {
+    const int first = gang * work->gang, end = MIN(first + work->gang, work->slots);
+    for (bnnd_call *call = work->calls; call < work->calls + work->count; call++) {
+        for (int slot = first; slot < end; slot += call->gang) {
+            if (call->parts > 1 && self->offer && peek(&self->pool->idle) > 0)
+                share_parts(self, call, slot, timed);
+            else
+                run_parts(self, call, slot, 0, call->parts);
         }
     }
+}
+
+static void run_steps(const worker *self, const bnnd_work *work, int first_gang, int end_gang,
+                      int steps) {
+    for (int gang = first_gang; gang < end_gang; gang++)
+        for (int step = 0; step < steps; step++)
+            run_step(self, work, gang, step == 0 && gang == first_gang);
 }
 
 /* Takes what is offered until a lane is queued or the offers stop. */
@@ -198,7 +208,7 @@ static void take_turn(const worker *self) {
     batch *owner = taken->batch;
     const int steps = MIN(MAX(taken->steps / 4, owner->least_steps), taken->steps);
     pthread_mutex_unlock(&pool->lock);
-    run_steps(self, owner->work, taken->first_slot, taken->end_slot, steps);
+    run_steps(self, owner->work, taken->first_gang, taken->end_gang, steps);
     pthread_mutex_lock(&pool->lock);
     taken->steps -= steps;
     if (taken->steps > 0)
@@ -238,10 +248,10 @@ static void *work_until_stopped(void *argument) {
     return NULL;
 }
 
-/* Queues the slots from `first` on, and waits for them. */
+/* Queues the gangs from `first` on, and waits for them. */
 static bnnd_status run_lanes(bnnd_pool *pool, const bnnd_work *work, int first, bnnd_error *err) {
-    const int turns = TURNS_PER_THREAD * pool->threads, slots = work->slots - first;
-    const int count = MIN(slots, turns);
+    const int turns = TURNS_PER_THREAD * pool->threads, gangs = gangs_of(work) - first;
+    const int count = MIN(gangs, turns);
     lane *lanes = malloc(count * sizeof *lanes);
     if (!lanes) return FAIL_MEMORY(err);
     batch owner = {.work = work, .unfinished = count, .finished = PTHREAD_COND_INITIALIZER};
@@ -250,8 +260,8 @@ static bnnd_status run_lanes(bnnd_pool *pool, const bnnd_work *work, int first, 
     pthread_mutex_lock(&pool->lock);
     for (int i = 0; i < count; i++) {
         lanes[i] = (lane){.batch = &owner,
-                          .first_slot = first + (int)((int64_t)slots * i / count),
-                          .end_slot = first + (int)((int64_t)slots * (i + 1) / count),
+                          .first_gang = first + (int)((int64_t)gangs * i / count),
+                          .end_gang = first + (int)((int64_t)gangs * (i + 1) / count),
                           .steps = work->times};
         enqueue(pool, &lanes[i]);
         if (i < pool->threads) pthread_cond_signal(&pool->wake);
@@ -274,14 +284,15 @@ bnnd_status bnnd_pool_run_here(bnnd_pool *pool, const bnnd_work *work, char *scr
         .pool = pool, .offer = borrowed ? &pool->offers[pool->threads] : NULL, .scratch = scratch};
     const unsigned long mode = bnnd_flush_denormals();
     const double start = bnnd_seconds();
+    const int gangs = gangs_of(work);
     int done = 0;
     double spent = 0;
-    for (; done < work->slots && spent < TRIAL_SECONDS; done++) {
+    for (; done < gangs && spent < TRIAL_SECONDS; done++) {
         run_steps(&self, work, done, done + 1, work->times);
         spent = bnnd_seconds() - start;
     }
-    const bool stays = pool->threads == 1 || spent * (work->slots - done) <= KEPT_SECONDS * done;
-    if (stays) run_steps(&self, work, done, work->slots, work->times);
+    const bool stays = pool->threads == 1 || spent * (gangs - done) <= KEPT_SECONDS * done;
+    if (stays) run_steps(&self, work, done, gangs, work->times);
     bnnd_restore_denormals(mode);
     if (borrowed) pool->lent = false;
     return stays ? BNND_OK : run_lanes(pool, work, done, err);

@@ -14,14 +14,15 @@ typedef struct {
     void (*run)(bnnd_block block, void *const *buffers);
     void *buffers[BNND_KERNEL_BUFFERS];
     int parts, argument;
+    int gang; /* the slots that a block serves */
     size_t shared_bytes;
     _Atomic float part_seconds; /* as last measured; 0 before that */
 } bnnd_call;
 
-/* A list of calls, to be run `times` over for each slot. */
+/* A list of calls, to be run `times` over for each slot. Each `gang` of slots keeps in step. */
 typedef struct {
     bnnd_call *calls;
-    int count, slots, times;
+    int count, slots, gang, times;
 } bnnd_work;
 
 typedef struct bnnd_pool bnnd_pool;

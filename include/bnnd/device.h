@@ -125,6 +125,9 @@ typedef struct {
     bnnd_buffer *buffers[BNND_KERNEL_BUFFERS];
     int argument; /* behind ARGUMENT */
     bnnd_product product;
+    /* On the CPU, the neighbouring slots that one block serves at once, in its SIMD lanes: SLOT is
+     * the first of them. 0 for one. A program's launches that give it must give the same. */
+    int gang;
 } bnnd_launch;
 
 /* Prepares a list of launches, which it copies, to be run many times.
