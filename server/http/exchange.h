@@ -48,9 +48,10 @@ struct http_request {
     http_listener *listener;
     memory_pool pool;
     double started;
-    bool has_nul;              /* its address holds %00, which would cut a name short */
-    bool has_slash;            /* its path holds %2F, which would part a name in two */
-    const char *method, *path; /* NULL until the headers are in */
+    bool has_nul;       /* its address holds %00, which would cut a name short */
+    bool has_slash;     /* its path holds %2F, which would part a name in two */
+    const char *method; /* NULL until the headers are in */
+    const char *path;   /* as it was sent until then, and decoded after */
     const http_route *route;
     const char *ref, *version;
     json_t *query, *json;
@@ -65,6 +66,9 @@ bnnd_status router_match(const route_table *const *routes, http_request *request
 
 /* request.c: checks the query, and what the headers say of the body to come. */
 bnnd_status request_check_head(http_request *request, bnnd_error *err);
+bnnd_status request_check_framing(const http_request *request, bnnd_error *err);
+bnnd_status request_refuse_long_head(bnnd_error *err);
+bnnd_status request_check_size(const http_request *request, uint64_t size, bnnd_error *err);
 uint64_t request_declared_size(const http_request *request);
 int request_socket(const http_request *request);
 bnnd_status request_add_body(http_request *request, const char *bytes, size_t size,
@@ -77,5 +81,12 @@ void reply_refusal(http_request *request, int status, const bnnd_error *error);
 void reply_failure(http_request *request, const bnnd_error *error); /* by its own status */
 enum MHD_Result reply_send(http_request *request);
 void reply_free(outgoing_reply *reply);
+/* The error, in the form that the request's path calls for. */
+json_t *reply_error_body(const http_request *request, const bnnd_error *error);
+
+/* unparsed.c: the first names the calling thread's request, or NULL for none, and the second is
+ * libmicrohttpd's logger. */
+void unparsed_watch(http_request *request);
+void unparsed_hear(void *context, const char *format, va_list values);
 
 #endif

@@ -62,9 +62,7 @@ static bnnd_status check_header_size(const http_request *request, bnnd_error *er
     const union MHD_ConnectionInfo *info =
         MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE);
     if (!info || info->header_size <= BNND_MAX_HEADER_BYTES) return BNND_OK;
-    return FAIL(err, BNND_TOO_LARGE, "headers_too_large",
-                "The address and headers are over the limit of %d bytes. Send data in the body.",
-                BNND_MAX_HEADER_BYTES);
+    return request_refuse_long_head(err);
 }
 
 /* Prepares a refusal if the headers call for one. */
@@ -99,14 +97,21 @@ static void *begin_request(void *context, const char *address, struct MHD_Connec
     http_listener *listener = context;
     http_request *request = malloc(sizeof *request);
     if (!request) return NULL;
-    const char *slash = address ? strcasestr(address, "%2F") : NULL;
     *request = (http_request){.connection = connection,
                               .listener = listener,
                               .started = bnnd_seconds(),
                               .has_nul = address && strstr(address, "%00"),
-                              .has_slash = slash && slash < address + strcspn(address, "?"),
                               .body.spool = -1};
+    char *path = pool_string(&request->pool, address ? address : "");
+    if (!path) {
+        free(request);
+        return NULL;
+    }
+    path[strcspn(path, "?")] = '\0';
+    request->path = path;
+    request->has_slash = strcasestr(path, "%2F");
     listener->requests++;
+    unparsed_watch(request);
     return request;
 }
 
@@ -115,6 +120,12 @@ static enum MHD_Result take_head(const listener_settings *settings, http_request
     request->method = pool_string(&request->pool, method);
     request->path = pool_string(&request->pool, path);
     if (!request->method || !request->path) return MHD_NO;
+    bnnd_error err;
+    if (request_check_framing(request, &err) != BNND_OK) { /* so there is no draining it */
+        reply_header(request, "Connection", "close");
+        reply_failure(request, &err);
+        return reply_send(request);
+    }
     admit(settings, request);
     set_deadline(request->connection, request->started + settings->idle_seconds);
     const char *expect = request_header(request, "Expect");
@@ -196,6 +207,7 @@ static void end_request(void *context, struct MHD_Connection *connection, void *
     http_request *request = *state;
     if (!request) return;
     *state = NULL;
+    unparsed_watch(NULL);
     const double seconds = bnnd_seconds() - request->started;
     log_request(request, seconds, ending == MHD_REQUEST_TERMINATED_COMPLETED_OK);
     if (request->reply.status)
@@ -218,8 +230,9 @@ static struct MHD_Daemon *start_daemon(http_listener *listener) {
     /* clang-format off */
     return MHD_start_daemon(
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
-            (secure ? MHD_USE_TLS : 0),
+            MHD_USE_ERROR_LOG | (secure ? MHD_USE_TLS : 0),
         0, NULL, NULL, advance_request, listener,
+        MHD_OPTION_EXTERNAL_LOGGER, unparsed_hear, NULL,
         MHD_OPTION_LISTEN_SOCKET, settings->socket,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTION_SLOTS,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
@@ -267,13 +280,16 @@ void listener_tick(http_listener *listener) {
     deadlines_enforce(&listener->connections);
 }
 
-void listener_stop(http_listener *listener) {
+void listener_quiesce(http_listener *listener) {
     static const double GRACE_SECONDS = 0.5;
     listener->stopping = true;
     MHD_quiesce_daemon(listener->daemon);
     const double deadline = bnnd_seconds() + GRACE_SECONDS;
     while (listener->requests > 0 && bnnd_seconds() < deadline)
         nanosleep(&(struct timespec){.tv_nsec = 2000000}, NULL);
+}
+
+void listener_stop(http_listener *listener) {
     MHD_stop_daemon(listener->daemon);
     listener_free(listener);
 }

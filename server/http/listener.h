@@ -23,7 +23,9 @@ bnnd_status listener_start(const listener_settings *settings, http_listener **ou
 /* Drops the clients that are too slow. Call it about once a second. */
 void listener_tick(http_listener *listener);
 
-/* Gives the requests in hand a moment to be answered, and returns when no handler is running. */
+/* Takes no more connections, and gives the requests in hand a moment to be answered. */
+void listener_quiesce(http_listener *listener);
+/* Cuts the connections, and returns when no handler is running. */
 void listener_stop(http_listener *listener);
 
 #endif

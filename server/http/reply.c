@@ -64,14 +64,16 @@ bnnd_status reply_json(http_request *request, int status, json_t *value, bnnd_er
     return reply_text(request, status, MEDIA_JSON, &text, err);
 }
 
+json_t *reply_error_body(const http_request *request, const bnnd_error *error) {
+    if (!path_is_of_v2(request->path)) return json_pack("{so}", "error", json_of_error(error));
+    return json_pack("{so ss}", "error", json_of_string(error->message), "code",
+                     error->code ? error->code : "internal");
+}
+
 bnnd_status reply_error(http_request *request, int status, const bnnd_error *error,
                         bnnd_error *err) {
     request->reply.error_code = error->code;
-    json_t *body = path_is_of_v2(request->path)
-                       ? json_pack("{so ss}", "error", json_of_string(error->message), "code",
-                                   error->code ? error->code : "internal")
-                       : json_pack("{so}", "error", json_of_error(error));
-    return reply_json(request, status, body, err);
+    return reply_json(request, status, reply_error_body(request, error), err);
 }
 
 void reply_refusal(http_request *request, int status, const bnnd_error *error) {

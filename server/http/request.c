@@ -149,8 +149,8 @@ bnnd_status request_options(http_request *request, const field_table *table, voi
 
 /* ---- The body ---- */
 
-static bnnd_status check_size(const http_request *request, uint64_t size, bnnd_error *err) {
-    const bool bulk = request->route->bulk;
+bnnd_status request_check_size(const http_request *request, uint64_t size, bnnd_error *err) {
+    const bool bulk = !request->route || request->route->bulk;
     const uint64_t most = (uint64_t)request->listener->settings.max_body_bytes;
     const uint64_t limit = bulk ? most : MIN(most, BNND_MAX_JSON_BYTES);
     if (size <= limit) return BNND_OK;
@@ -162,6 +162,36 @@ static bnnd_status check_size(const http_request *request, uint64_t size, bnnd_e
 uint64_t request_declared_size(const http_request *request) {
     const char *length = request_header(request, "Content-Length");
     return length ? strtoull(length, NULL, 10) : 0;
+}
+
+static bool has_header_unlike(const http_request *request, const char *name, const char *usual) {
+    const char *value = request_header(request, name);
+    return value && strcasecmp(value, usual) != 0;
+}
+
+static enum MHD_Result count_framing(void *count, enum MHD_ValueKind kind, const char *name,
+                                     const char *value) {
+    (void)kind, (void)value;
+    *(int *)count +=
+        strcasecmp(name, "Content-Length") == 0 || strcasecmp(name, "Transfer-Encoding") == 0;
+    return MHD_YES;
+}
+
+/* A proxy in front might find another end than the library does. */
+bnnd_status request_check_framing(const http_request *request, bnnd_error *err) {
+    int count = 0;
+    MHD_get_connection_values(request->connection, MHD_HEADER_KIND, count_framing, &count);
+    if (count <= 1 && !has_header_unlike(request, "Transfer-Encoding", "chunked")) return BNND_OK;
+    return FAIL(err, BNND_MALFORMED, "malformed_http",
+                "The headers leave the body's length in doubt. Send one Content-Length, or else "
+                "\"Transfer-Encoding: chunked\".");
+}
+
+bnnd_status request_refuse_long_head(bnnd_error *err) {
+    return FAIL(err, BNND_TOO_LARGE, "headers_too_large",
+                "The address and headers are over the limit of %d bytes, or are too many. Send "
+                "data in the body.",
+                BNND_MAX_HEADER_BYTES);
 }
 
 bnnd_status request_check_head(http_request *request, bnnd_error *err) {
@@ -181,7 +211,10 @@ bnnd_status request_check_head(http_request *request, bnnd_error *err) {
         return FAIL(err, BNND_MALFORMED, "multipart_body",
                     "The body is a multipart form. Send the file itself: curl --data-binary @FILE "
                     "and not -F, or in Python data= and not files=.");
-    TRY(check_size(request, request_declared_size(request), err));
+    if (has_header_unlike(request, "Content-Encoding", "identity"))
+        return FAIL(err, BNND_MALFORMED, "encoded_body",
+                    "bnnd does not unpack a body. Send it as it is, with no Content-Encoding.");
+    TRY(request_check_size(request, request_declared_size(request), err));
     return read_query(request, err);
 }
 
@@ -217,7 +250,7 @@ static bnnd_status unspool(incoming_body *body, size_t size, bnnd_error *err) {
 bnnd_status request_add_body(http_request *request, const char *bytes, size_t size,
                              bnnd_error *err) {
     incoming_body *body = &request->body;
-    TRY(check_size(request, body->size, err));
+    TRY(request_check_size(request, body->size, err));
     const bool may_stay = request->ref && body->size <= DISKLESS_BODY_BYTES;
     const bool has_stayed = body->memory.size > MEMORY_BODY_BYTES;
     if (body->size > MEMORY_BODY_BYTES && !(may_stay && has_stayed)) {

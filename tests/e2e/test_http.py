@@ -100,6 +100,51 @@ def test_a_connection_outlives_errors_and_takes_requests_in_a_row(daemon):
         assert read_reply(connection)[1]["status"] == "ok"
 
 
+POST, CHUNKED = "POST /v1/datasets", "Transfer-Encoding: chunked"
+INVALID_HTTP = {
+    "no colon": (400, "Name: value", head(POST, "Accept")),
+    "a word for a length": (400, "Content-Length", head(POST, "Content-Length: many")),
+    "a negative length": (400, "Content-Length", head(POST, "Content-Length: -1")),
+    "an endless length": (413, "limit", head(POST, "Content-Length: " + "9" * 30)),
+    "two lengths": (400, "in doubt", head(POST, "Content-Length: 1", "Content-Length: 2")),
+    "a length and chunks": (400, "in doubt", head(POST, "Content-Length: 1", CHUNKED)),
+    "another transfer": (400, "in doubt", head(POST, "Transfer-Encoding: gzip")),
+    "an encoding": (400, "unpack", head(POST, "Content-Encoding: gzip")),
+    "a chunk with no size": (400, "hexadecimal", head(POST, CHUNKED) + b"x,y\r\n"),
+    "a chunk too long": (400, "hexadecimal", head(POST, CHUNKED) + b"1\r\nx,y\r\n"),
+    "an endless chunk": (413, "limit", head(POST, CHUNKED) + b"f" * 30 + b"\r\n"),
+    "a long address": (431, "limit", head("GET /" + "x" * 100_000)),
+    "a huge header": (431, "limit", head(POST, "Filler: " + "x" * 3_000_000)),
+    "many headers": (431, "too many", head(POST, *["A: b"] * 9000)),
+    "many options": (431, "too many", head("GET /v1/fits?" + "a&" * 9000)),
+}
+
+
+@pytest.mark.parametrize("case", INVALID_HTTP)
+def test_invalid_http_gets_the_one_form_of_error(daemon, case):
+    status, says, request = INVALID_HTTP[case]
+    with connect(daemon) as connection:
+        connection.sendall(request)
+        reply, body = read_reply(connection)
+    assert (reply.status, reply.headers["Content-Type"]) == (status, "application/json")
+    assert body["error"]["code"] and says in body["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("line", "opening"),
+    [
+        (b"hello", b""),
+        (b"GET /v1/health", b"HTTP/1.1 400"),
+        (b"GET /v1/health HTTP/2.0", b"HTTP/1.1 505"),
+    ],
+)
+def test_a_first_line_that_is_not_http_is_left_to_the_library(daemon, line, opening):
+    with connect(daemon) as connection:
+        connection.sendall(line + b"\r\n\r\n")
+        assert connection.makefile("rb").read(12) == opening
+    daemon.get("/v1/health")
+
+
 def test_half_a_body_stores_nothing(start_daemon):
     daemon = start_daemon()
     with connect(daemon) as connection:
