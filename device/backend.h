@@ -16,6 +16,8 @@ typedef struct {
     bnnd_status (*load)(const bnnd_device_settings *settings, void **driver, int *count,
                         bnnd_error *err);
     void (*unload)(void *driver);
+    /* For a backend that costs much to load: fails if it plainly could find no GPU. May be NULL. */
+    bnnd_status (*may_find_gpu)(bnnd_error *err);
     /* Fills all that can be known without opening the device, `id` aside. */
     void (*describe)(void *driver, int ordinal, bnnd_device_info *info);
 

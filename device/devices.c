@@ -227,11 +227,14 @@ static bnnd_status open_first(bnnd_devices *all, int kind, bool only_gpus, bnnd_
                             backends[kind]->name);
 }
 
-static bnnd_status open_gpu(bnnd_devices *all, bnnd_device **out, bnnd_error *err) {
+static bnnd_status open_gpu(bnnd_devices *all, bool thorough, bnnd_device **out, bnnd_error *err) {
     bnnd_error reasons;
     bnnd_status status = FAIL_UNAVAILABLE(&reasons, "No GPU is usable.");
     for (int kind = CPU + 1; kind < BACKENDS; kind++) {
-        if (open_first(all, kind, true, out, err) == BNND_OK) return BNND_OK;
+        const bnnd_backend *backend = backends[kind];
+        const bool is_worth_loading =
+            thorough || !backend->may_find_gpu || backend->may_find_gpu(err) == BNND_OK;
+        if (is_worth_loading && open_first(all, kind, true, out, err) == BNND_OK) return BNND_OK;
         status = FAIL_UNAVAILABLE(&reasons, "%s %s", reasons.message, err->message);
     }
     *err = reasons;
@@ -252,7 +255,7 @@ static bool parse_ordinal(const char *text, int *ordinal) {
 static bnnd_status open_named(bnnd_devices *all, const char *name, bnnd_device **out,
                               bnnd_error *err) {
     if (strcmp(name, "cpu") == 0) return open_numbered(all, CPU, 0, out, err);
-    if (strcmp(name, "gpu") == 0) return open_gpu(all, out, err);
+    if (strcmp(name, "gpu") == 0) return open_gpu(all, true, out, err);
     for (int kind = CPU + 1; kind < BACKENDS; kind++) {
         const size_t length = strlen(backends[kind]->name);
         int ordinal;
@@ -272,7 +275,7 @@ bnnd_status bnnd_devices_get(bnnd_devices *devices, const char *name, bnnd_devic
     const bool automatic = strcmp(name, "auto") == 0;
     bnnd_error why = {0};
     if (!automatic) TRY(open_named(devices, name, out, err));
-    if (automatic && open_gpu(devices, out, err) != BNND_OK) {
+    if (automatic && open_gpu(devices, false, out, err) != BNND_OK) {
         why = *err;
         TRY(open_numbered(devices, CPU, 0, out, err));
     }

@@ -113,6 +113,7 @@ const bnnd_backend bnnd_opencl_backend = {
     .name = "opencl",
     .load = bnnd_opencl_load,
     .unload = free,
+    .may_find_gpu = bnnd_opencl_may_find_gpu,
     .describe = bnnd_opencl_describe,
     .open = opencl_open,
     .close = opencl_close,

@@ -67,6 +67,7 @@ bnnd_status bnnd_opencl_check(const bnnd_opencl_card *card, cl_int result, const
 /* driver.c */
 bnnd_status bnnd_opencl_load(const bnnd_device_settings *settings, void **driver, int *count,
                              bnnd_error *err);
+bnnd_status bnnd_opencl_may_find_gpu(bnnd_error *err);
 void bnnd_opencl_describe(void *driver, int ordinal, bnnd_device_info *info);
 /* Leaves `text` empty if the device does not answer. */
 void bnnd_opencl_text(const bnnd_opencl_card *card, cl_device_info what, char *text, size_t size);

@@ -4,6 +4,7 @@
 #include "bnnd/util.h"
 #include "device/library.h"
 
+#include <glob.h>
 #include <stdlib.h>
 
 enum { MAX_PLATFORMS = 16, ALIGNMENT_ROOM = 256 };
@@ -78,6 +79,19 @@ bnnd_status bnnd_opencl_load(const bnnd_device_settings *settings, void **driver
     else
         free(made);
     return status;
+}
+
+/* The loader loads every installed driver for good, and PoCL's brings 60 MB of LLVM. But a GPU's
+ * driver works through a device file: DRM's, AMD's, NVIDIA's, WSL's, Mali's, Adreno's or Vivante's.
+ */
+bnnd_status bnnd_opencl_may_find_gpu(bnnd_error *err) {
+    glob_t found;
+    const int result = glob("/dev/{dri/renderD*,kfd,nvidiactl,dxg,mali*,kgsl-3d*,galcore}",
+                            GLOB_BRACE | GLOB_NOSORT, NULL, &found);
+    if (result == 0) globfree(&found);
+    if (result != GLOB_NOMATCH) return BNND_OK;
+    return FAIL_UNAVAILABLE(err, "OpenCL was not tried, as /dev has no GPU's file, such as "
+                                 "dri/renderD128. The device \"gpu\" tries it all the same.");
 }
 
 void bnnd_opencl_text(const bnnd_opencl_card *card, cl_device_info what, char *text, size_t size) {

@@ -3,6 +3,7 @@
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 from daemon import BINARY, PATIENCE, SANITIZED, environment, run_bnnd
@@ -125,9 +126,14 @@ def test_it_can_stop_with_its_input(tmp_path):
 
 
 @pytest.mark.skipif(SANITIZED, reason="a sanitizer takes time and memory of its own")
-def test_it_starts_cheaply_and_idles_small(start_daemon):
+@pytest.mark.parametrize("device", ["cpu", "auto"])
+def test_it_starts_cheaply_and_idles_small(start_daemon, device):
     """In CPU time, which does not depend on what else the machine is doing."""
-    daemon = start_daemon("--device", "cpu")
+    if device == "auto" and any(
+        Path("/dev", name).exists() for name in ("dri", "nvidiactl", "dxg")
+    ):
+        pytest.skip("this machine has a GPU, whose driver takes time and memory of its own")
+    daemon = start_daemon("--device", device)
     lines = daemon.request("GET", "/metrics").text.splitlines()
     used = dict(line.split() for line in lines if line.startswith("process_"))
     assert float(used["process_cpu_seconds_total"]) < 0.1
