@@ -157,7 +157,7 @@ def test_a_move_that_cannot_be_stored_moves_nothing(daemon, other):
     model = daemon.post("/v1/models", NETWORK)
     route, before = f"/v1/models/{model['id']}", allocated(daemon)
     with files_limited(daemon, 1):
-        assert daemon.request("PATCH", route, json={"device": other}).status_code >= 500
+        assert daemon.refused(507, "PATCH", route, json={"device": other})["code"] == "no_disk"
     assert (daemon.get(route), allocated(daemon)) == (model, before)
     daemon.patch(route, {"device": other})
     moved = model["device_bytes"]

@@ -10,7 +10,17 @@ from pathlib import Path
 
 import pytest
 from daemon import Daemon, csv_of, missing, run_bnnd
-from fitting import cancel, curve, draws_of, eventually, quick_job, run, same_bits, submit
+from fitting import (
+    cancel,
+    curve,
+    draws_of,
+    eventually,
+    files_limited,
+    quick_job,
+    run,
+    same_bits,
+    submit,
+)
 
 MEGABYTE = 1_000_000
 SMALL = b"x,y\n1,2\n3,4\n"
@@ -208,3 +218,27 @@ def test_retention_spares_what_is_named_in_use_or_recent(start_daemon):
     eventually(lambda: len(daemon.events("expired")) >= 6)
     assert ids() == spared | {recent}
     assert {path.name for path in (daemon.data_dir / "fits").iterdir()} == {named, displaced}
+
+
+@pytest.mark.parametrize("size", [0, 1, 5000])
+def test_a_limit_on_the_size_of_files_is_a_full_disk_to_every_route(start_daemon, size):
+    daemon = start_daemon()
+    request = quick_job(daemon)
+    job, model = run(daemon, request), daemon.post("/v1/models", {})
+    fit = f"/v1/fits/{job['fit']}"
+    exported = daemon.request("GET", f"{fit}/export").content
+    kinds = ["/v1/datasets", "/v1/models", "/v1/jobs", "/v1/fits"]
+    before = [daemon.get(kind) for kind in kinds]
+    with files_limited(daemon, size):
+        for method, route, options in [
+            ("POST", "/v1/datasets", {"data": SMALL}),
+            ("POST", "/v1/datasets", {"data": table_of(10 * MEGABYTE)}),
+            ("POST", "/v1/models", {"json": {}}),
+            ("POST", "/v1/jobs", {"json": request}),
+            ("POST", "/v1/fits/import", {"data": exported}),
+            ("PATCH", f"/v1/models/{model['id']}", {"json": {"device": model["device"]}}),
+            ("PATCH", fit, {"json": {"name": "new"}}),
+            ("DELETE", fit, {}),
+        ]:
+            assert daemon.refused(507, method, route, **options)["code"] == "no_disk"
+        assert [daemon.get(kind) for kind in kinds] == before
