@@ -12,9 +12,11 @@ bnnd_status consult_open(api_server *server, const http_request *request, consul
     return api_fit_acquire(server, request_ref(request), &out->id, &out->fit, err);
 }
 
+/* A predictor made after its fit was deleted would otherwise stay on the device. */
 void consult_close(consultation *c) {
     answer_close(&c->answer);
-    fit_cache_release(c->server->fits, c->fit);
+    if (fit_cache_release(c->server->fits, c->fit))
+        predictor_cache_forget(c->server->predictors, c->id.text);
 }
 
 json_t *consult_verdict(const consultation *c) {

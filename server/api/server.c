@@ -4,8 +4,6 @@
 #include "bnnd/selftest.h"
 #include "server/http/log.h"
 
-#include <unistd.h>
-
 static bnnd_status open_default_device(api_server *server, const char *name, bnnd_error *err) {
     TRY(bnnd_devices_get(server->devices, name, &server->device, err));
     if (err->message[0])
@@ -39,8 +37,8 @@ bnnd_status server_open(const server_settings *settings, api_server *out, bnnd_e
 
 /* Any member may still be NULL. */
 void server_close(api_server *server) {
-    /* A job inside one long computation still uses the rest. Its last checkpoint is safe. */
-    if (!upkeep_stop(server->upkeep) || !scheduler_close(server->jobs)) _exit(0);
+    upkeep_stop(server->upkeep);
+    scheduler_close(server->jobs);
     predictor_cache_close(server->predictors);
     fit_cache_close(server->fits);
     registry_close(server->models);

@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-static const double ROUND_SECONDS = 1, STOPPING_SECONDS = 0.2;
+static const double ROUND_SECONDS = 1;
 
 struct upkeep_thread {
     api_server *server;
@@ -15,7 +15,6 @@ struct upkeep_thread {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     _Atomic bool stopping;
-    bool stopped;
 };
 
 /* Each of these two does one thing, and says whether there may be more. */
@@ -47,10 +46,8 @@ static bool resume_one(api_server *server) {
 static bool rest(upkeep_thread *upkeep) {
     pthread_mutex_lock(&upkeep->lock);
     if (!upkeep->stopping) condition_wait(&upkeep->changed, &upkeep->lock, ROUND_SECONDS);
-    const bool stopped = upkeep->stopped = upkeep->stopping;
-    pthread_cond_signal(&upkeep->changed);
     pthread_mutex_unlock(&upkeep->lock);
-    return !stopped;
+    return !upkeep->stopping;
 }
 
 static void *work(void *context) {
@@ -79,18 +76,12 @@ bnnd_status upkeep_start(api_server *server, upkeep_thread **out, bnnd_error *er
     return BNND_OK;
 }
 
-bool upkeep_stop(upkeep_thread *upkeep) {
-    if (!upkeep) return true;
-    const double end = bnnd_seconds() + STOPPING_SECONDS;
+void upkeep_stop(upkeep_thread *upkeep) {
+    if (!upkeep) return;
     pthread_mutex_lock(&upkeep->lock);
     upkeep->stopping = true;
     pthread_cond_signal(&upkeep->changed);
-    while (!upkeep->stopped && bnnd_seconds() < end)
-        condition_wait(&upkeep->changed, &upkeep->lock, end - bnnd_seconds());
-    const bool stopped = upkeep->stopped;
     pthread_mutex_unlock(&upkeep->lock);
-    if (!stopped) return false;
     pthread_join(upkeep->thread, NULL);
     free(upkeep);
-    return true;
 }

@@ -8,7 +8,6 @@
 typedef struct upkeep_thread upkeep_thread;
 
 bnnd_status upkeep_start(api_server *server, upkeep_thread **out, bnnd_error *err);
-/* False if it is in the middle of something long, and so still uses the server. NULL is fine. */
-bool upkeep_stop(upkeep_thread *upkeep);
+void upkeep_stop(upkeep_thread *upkeep); /* NULL is fine */
 
 #endif

@@ -12,6 +12,7 @@
 #include <signal.h>
 #include <strings.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 typedef struct {
@@ -94,7 +95,17 @@ static bool input_has_ended(void) {
     return poll(&input, 1, 0) > 0 && read(STDIN_FILENO, ignored, sizeof ignored) <= 0;
 }
 
-/* glibc keeps what each thread has freed, so the daemon would stay as large as it ever was. */
+/* Once it has freed a large block, glibc serves blocks of that size from its heaps, and keeps twice
+ * as much free at the top of each thread's, where malloc_trim does not reach. Setting the threshold
+ * stops that: a large block is then mapped, takes only the pages that it uses, and gives them back.
+ */
+static void map_large_blocks(void) {
+#ifdef __GLIBC__
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+#endif
+}
+
+/* glibc keeps the gaps between small blocks, so the daemon would stay as large as it ever was. */
 static void return_spare_memory(void) {
 #ifdef __GLIBC__
     malloc_trim(0);
@@ -113,6 +124,24 @@ static void wait_for_signal(http_listener *listener, sigset_t *stops, bool stop_
     log_event("info", "stopping", NULL);
 }
 
+static void exit_at_once(int signal_number) {
+    (void)signal_number;
+    _exit(0);
+}
+
+/* A request or a job deep in one long computation is not waited for. All that was acknowledged is
+ * on the disk, and a job continues from its last checkpoint. */
+static void stop(http_listener *listener, api_server *server) {
+    static const struct itimerval patience = {.it_value = {1, 600000}}, never = {0};
+    signal(SIGALRM, exit_at_once);
+    setitimer(ITIMER_REAL, &patience, NULL);
+    listener_quiesce(listener);
+    scheduler_stop(server->jobs);
+    listener_stop(listener);
+    server_close(server);
+    setitimer(ITIMER_REAL, &never, NULL);
+}
+
 static void announce(const api_server *server, const listener_settings *http,
                      const char *authority) {
     const char *scheme = http->tls.key.size > 0 ? "https://" : "http://";
@@ -129,19 +158,21 @@ static bnnd_status serve(const serve_settings *settings, listener_settings http,
                          const char *authority, bnnd_error *err) {
     sigset_t stops;
     prepare_process(&stops);
+    map_large_blocks();
     api_server server;
     TRY(server_open(&settings->server, &server, err));
     http.server = &server;
     http.scratch = store_scratch(server.store);
     http_listener *listener;
     const bnnd_status status = listener_start(&http, &listener, err);
-    if (status == BNND_OK) {
-        announce(&server, &http, authority);
-        wait_for_signal(listener, &stops, settings->stop_on_eof);
-        listener_stop(listener);
+    if (status != BNND_OK) {
+        server_close(&server);
+        return status;
     }
-    server_close(&server);
-    return status;
+    announce(&server, &http, authority);
+    wait_for_signal(listener, &stops, settings->stop_on_eof);
+    stop(listener, &server);
+    return BNND_OK;
 }
 
 static bnnd_status listen_and_serve(const serve_settings *settings, const tls_identity *tls,

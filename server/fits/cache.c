@@ -107,13 +107,16 @@ bnnd_status fit_cache_acquire(fit_cache *cache, const char *path, const open_fit
     return BNND_OK;
 }
 
-void fit_cache_release(fit_cache *cache, const open_fit *held) {
-    if (!held) return;
+bool fit_cache_release(fit_cache *cache, const open_fit *held) {
+    if (!held) return false;
     pthread_mutex_lock(&cache->lock);
-    for (cached_fit *entry = cache->first; entry; entry = entry->next)
-        if (entry->fit == held) entry->holders--;
+    cached_fit *entry = cache->first;
+    while (entry->fit != held) entry = entry->next;
+    entry->holders--;
+    const bool forgotten = entry->forgotten;
     trim(cache, MOST_IDLE_FITS);
     pthread_mutex_unlock(&cache->lock);
+    return forgotten;
 }
 
 void fit_cache_forget(fit_cache *cache, const char *path) {

@@ -11,7 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const double SHUTDOWN_SECONDS = 1.3;
 static const double LEAVING_SECONDS = 2; /* that a resume waits for the job's last thread */
 
 struct job_scheduler {
@@ -270,19 +269,20 @@ bnnd_status scheduler_open(const job_services *services, job_scheduler **out, bn
 }
 
 /* A job that is being cancelled is left to finish that. */
-bool scheduler_close(job_scheduler *scheduler) {
-    if (!scheduler) return true;
-    const double end = bnnd_seconds() + SHUTDOWN_SECONDS;
+void scheduler_stop(job_scheduler *scheduler) {
     pthread_mutex_lock(&scheduler->lock);
     scheduler->closing = true;
     for (const queue_entry *entry = scheduler->queue.first; entry; entry = entry->next)
         if (entry->job->stop == STOP_NONE || entry->job->ending) entry->job->stop = STOP_SHUTDOWN;
-    while (scheduler->threads > 0 && bnnd_seconds() < end)
-        condition_wait(&scheduler->job_left, &scheduler->lock, end - bnnd_seconds());
-    const bool stopped = scheduler->threads == 0;
     pthread_mutex_unlock(&scheduler->lock);
-    if (!stopped) return false;
+}
+
+void scheduler_close(job_scheduler *scheduler) {
+    if (!scheduler) return;
+    scheduler_stop(scheduler);
+    pthread_mutex_lock(&scheduler->lock);
+    while (scheduler->threads > 0) pthread_cond_wait(&scheduler->job_left, &scheduler->lock);
+    pthread_mutex_unlock(&scheduler->lock);
     queue_free(&scheduler->queue);
     free(scheduler);
-    return true;
 }

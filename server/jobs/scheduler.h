@@ -11,10 +11,10 @@ typedef struct job_scheduler job_scheduler;
 /* Continues every job that the store has as unfinished. */
 bnnd_status scheduler_open(const job_services *services, job_scheduler **out, bnnd_error *err);
 
-/* Checkpoints and stops every job. Returns false if one is still inside a long computation after
- * about a second: then nothing is freed, and the process should exit without closing the services.
- */
-bool scheduler_close(job_scheduler *scheduler);
+/* Asks every job to checkpoint and stop, starts no more, and returns at once. */
+void scheduler_stop(job_scheduler *scheduler);
+/* Does that too, and waits for them. NULL is fine. */
+void scheduler_close(job_scheduler *scheduler);
 
 /* The code of the conflict that the next two report when too many jobs are unfinished. */
 #define QUEUE_FULL "queue_full"
