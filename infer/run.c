@@ -70,7 +70,8 @@ size_t bnnd_run_bytes(bnnd_device *device, const bnnd_run_spec *spec) {
     return sum;
 }
 
-static bnnd_status make_programs(bnnd_run *run, const sampler *row, bnnd_error *err) {
+static bnnd_status make_programs(bnnd_run *run, const bnnd_run_spec *spec, bnnd_error *err) {
+    const sampler *row = &samplers[spec->plan->stages[spec->stage].sampler];
     const bnnd_density_view *density = bnnd_density_see(run->density);
     bnnd_buffer *const *b = run->buffers;
     const bnnd_launch wake = {&bnnd_kernel_wake, 1, 32, .buffers = {density->points, b[HEADS]}};
@@ -81,6 +82,7 @@ static bnnd_status make_programs(bnnd_run *run, const sampler *row, bnnd_error *
     int count = 0;
     if (row->draws_prior) step[count++] = density->draw_prior;
     for (int i = 0; i < density->launch_count; i++) step[count++] = density->launches[i];
+    for (int i = 0; i < count - 1; i++) step[i].stop = spec->stop; /* the rest change the state */
     step[count++] =
         (bnnd_launch){row->kernel, 1, bnnd_vector_threads(density->dimension),
                       .buffers = {b[SETTINGS], density->points, b[HEADS], density->position,
@@ -119,7 +121,7 @@ static bnnd_status build(bnnd_run *run, const bnnd_run_spec *spec, const void *s
     const device_states device = device_states_of(run);
     TRY(states_restore(run->stream, &device, spec, states, run->heads, err));
     run->budget = budget_for(spec, slowest_iteration(run));
-    return make_programs(run, &samplers[spec->plan->stages[spec->stage].sampler], err);
+    return make_programs(run, spec, err);
 }
 
 bnnd_status bnnd_run_open(bnnd_stream *stream, const bnnd_run_spec *spec, const void *states,

@@ -152,6 +152,7 @@ static bnnd_status cpu_program_make(bnnd_program *program, bnnd_error *err) {
         bnnd_call *call = &calls[i];
         call->parts = launch->parts;
         call->argument = launch->argument;
+        call->stop = launch->stop;
         call->gang = MAX(launch->gang, 1);
         if (launch->kernel) {
             call->run = launch->kernel->cpu[cpu->simd]->run;

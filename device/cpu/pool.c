@@ -83,10 +83,14 @@ static void relax(int *spins) {
 #endif
 }
 
+static bool is_stopped(const bnnd_call *call) {
+    return call->stop && peek(call->stop);
+}
+
 /* A block's scratch ends where the allocation does, so that a sanitizer sees an overrun. */
 static void run_parts(const worker *self, const bnnd_call *call, int slot, int first, int end) {
     char *shared = self->scratch + BNND_CPU_SHARED_BYTES - call->shared_bytes;
-    for (int part = first; part < end; part++)
+    for (int part = first; part < end && !is_stopped(call); part++)
         call->run((bnnd_block){slot, part, shared, call->argument}, call->buffers);
 }
 
@@ -161,6 +165,7 @@ static void run_step(const worker *self, const bnnd_work *work, int gang, bool t
             else
                 run_parts(self, call, slot, 0, call->parts);
         }
+        if (is_stopped(call)) return;
     }
 }
 

@@ -16,6 +16,7 @@ typedef struct {
     int parts, argument;
     int gang; /* the slots that a block serves */
     size_t shared_bytes;
+    const atomic_int *stop;
     _Atomic float part_seconds; /* as last measured; 0 before that */
 } bnnd_call;
 

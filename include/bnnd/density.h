@@ -34,7 +34,8 @@ typedef struct {
     int stride;                       /* floats from one slot's vector to the next */
     bnnd_buffer *position, *gradient; /* [slot][stride] */
     bnnd_buffer *points;              /* [slot] */
-    const bnnd_launch *launches;      /* position -> gradient and point */
+    const bnnd_launch
+        *launches; /* position -> gradient and point; all but the last write only scratch */
     int launch_count;
     bnnd_launch start;      /* sets each position to a random starting point */
     bnnd_launch draw_prior; /* sets each position to a fresh draw from the prior */

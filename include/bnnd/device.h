@@ -128,6 +128,9 @@ typedef struct {
     /* On the CPU, the neighbouring slots that one block serves at once, in its SIMD lanes: SLOT is
      * the first of them. 0 for one. A program's launches that give it must give the same. */
     int gang;
+    /* May be NULL. Once it is not 0, which it must then stay, the CPU leaves this launch
+     * unfinished, and runs none after it for that slot. */
+    const _Atomic int *stop;
 } bnnd_launch;
 
 /* Prepares a list of launches, which it copies, to be run many times.

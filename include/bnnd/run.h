@@ -31,6 +31,8 @@ typedef struct {
     const bnnd_slot *slots;
     int slot_count;
     double spent_seconds; /* the job's compute time so far, which counts against `max_seconds` */
+    /* May be NULL. Once it is not 0, a slice on the CPU drops the gradients in hand, and ends. */
+    const _Atomic int *stop;
 } bnnd_run_spec;
 
 /* Gets each slot's records in order. A record is bnnd_record_bytes long and lasts for the call. */
@@ -54,7 +56,7 @@ typedef struct bnnd_run bnnd_run;
 size_t bnnd_run_bytes(bnnd_device *device, const bnnd_run_spec *spec);
 bnnd_status bnnd_run_open(bnnd_stream *stream, const bnnd_run_spec *spec, const void *states,
                           bnnd_run **out, bnnd_error *err);
-/* Runs 20 to 50 ms of steps, and at least one. */
+/* Runs 20 to 50 ms of steps, and unless it is stopped at least one. */
 bnnd_status bnnd_run_slice(bnnd_run *run, const bnnd_sink *sink, bnnd_error *err);
 bnnd_progress bnnd_run_progress(const bnnd_run *run);
 /* The states that follow from exactly the records given to the sink so far. */

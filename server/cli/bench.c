@@ -135,7 +135,8 @@ static bnnd_status time_chains(bench *b, int chains, bnnd_error *err) {
     void *states = calloc(chains, bnnd_state_bytes(&plan));
     for (int chain = 0; slots && chain < chains; chain++)
         slots[chain] = (bnnd_slot){&b->rows, request.seed, chain};
-    const bnnd_run_spec spec = {&plan, plan.stage_count - 2, &b->prior, slots, chains, 0};
+    const bnnd_run_spec spec = {&plan, plan.stage_count - 2, &b->prior, slots,
+                                .slot_count = chains};
     const bnnd_status status = slots && states ? time_run(b, &spec, states, err) : FAIL_MEMORY(err);
     free(states);
     free(slots);

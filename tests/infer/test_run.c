@@ -60,7 +60,7 @@ static bnnd_status ignore(void *context, int slot, const bnnd_record *record, bn
 }
 
 static void run_stage(int stage, const bnnd_slot *slots, int first, int count) {
-    const bnnd_run_spec spec = {&plan, stage, &prior, slots + first, count, 0};
+    const bnnd_run_spec spec = {&plan, stage, &prior, slots + first, .slot_count = count};
     bnnd_run *run;
     OK(bnnd_run_open(stream, &spec, state_of(first), &run, &err));
     while (!bnnd_run_progress(run).done) OK(bnnd_run_slice(run, &(bnnd_sink){ignore, NULL}, &err));
