@@ -11,12 +11,14 @@ test-interop: setup-test
 # example. conda-forge has a PyTorch without the gigabytes of CUDA that PyPI's brings.
 LATEST ?= $(SHARED_BUILD)/latest
 $(LATEST)/installed: tests/requirements.txt
+	@command -v micromamba >/dev/null || { echo "This needs micromamba, for PyTorch." >&2; exit 1; }
 	micromamba create -q -y -p $(abspath $(@D)) -c conda-forge python=3.12 pip pytorch-cpu pyro-ppl
-	$(@D)/bin/pip install -q -r $< ipykernel ipywidgets
+	$(@D)/bin/pip install -q --root-user-action=ignore -r $< ipykernel ipywidgets
 	@touch $@
 
-test-latest: all $(LATEST)/installed
-	@$(TEST_ENV) $(LATEST)/bin/python -m pytest -q -m 'not long' -k 'not test_docs or pyro' \
-	  tests/e2e/python tests/e2e/test_docs.py
-
-test-long: $(if $(shell command -v micromamba),test-latest)
+# Without Pyro its example would be passed over, so the import comes first.
+test-latest: setup-build $(LATEST)/installed
+	@$(MAKE) $(IN_PARALLEL) --silent all
+	@$(LATEST)/bin/python -c 'import pyro'
+	@$(TEST_ENV) $(LATEST)/bin/python -m pytest -q -n $(JOBS) --dist loadfile -m 'not long' \
+	  -k 'not test_docs or pyro' tests/e2e/python tests/e2e/test_docs.py
