@@ -30,7 +30,7 @@ static bnnd_status build(bnnd_forward *forward, const bnnd_forward_spec *spec, b
         .tiles_per_part = spec->tiles,
     };
     const network_plan *plan;
-    TRY(plan_choose(&context->device, network, spec->plan, &plan, err));
+    TRY(plan_choose_forward(&context->device, network, spec->plan, &plan, err));
     forward->plan = plan;
     if (plan->prepare) plan->prepare(context);
     const size_t bytes[PLAN_BUFFERS] = {

@@ -40,6 +40,11 @@ static bool is_best(const bnnd_device_info *device, const bnnd_network *network)
     return network->weights <= MOST_WEIGHTS || !device->blas[0];
 }
 
+/* It keeps no sums, so it serves wide networks too. */
+static bool is_best_forward(const bnnd_device_info *device, const bnnd_network *network) {
+    return device->simd[0] && room_bytes(network) <= device->shared_bytes;
+}
+
 static int tiles_per_part(const plan_context *context, int tiles) {
     (void)context;
     const int parts = MIN(CEIL_DIV(tiles, LEAST_TILES), MOST_PARTS);
@@ -60,6 +65,7 @@ const network_plan plan_simd = {
     .name = "simd",
     .can_run = can_run,
     .is_best = is_best,
+    .is_best_forward = is_best_forward,
     .tiles_per_part = tiles_per_part,
     .gradient = {NULL, add_gradient},
     .forward = {NULL, add_forward},

@@ -35,6 +35,15 @@ bnnd_status plan_choose(const bnnd_device_info *device, const bnnd_network *netw
                 name ? name : "", device->id);
 }
 
+bnnd_status plan_choose_forward(const bnnd_device_info *device, const bnnd_network *network,
+                                const char *name, const network_plan **out, bnnd_error *err) {
+    for (int i = 0; i < COUNT_OF(plans) && !name; i++) {
+        *out = plans[i];
+        if (plans[i]->is_best_forward && plans[i]->is_best_forward(device, network)) return BNND_OK;
+    }
+    return plan_choose(device, network, name, out, err);
+}
+
 void launch_list_add(launch_list *list, bnnd_launch launch) {
     if (!list->failed && list->count == list->capacity) {
         const int capacity = MAX(8, 2 * list->capacity);

@@ -52,6 +52,8 @@ typedef struct {
     /* Whether it can run at all, and (if not NULL) whether it should be chosen unasked. */
     bool (*can_run)(const bnnd_device_info *device, const bnnd_network *network);
     bool (*is_best)(const bnnd_device_info *device, const bnnd_network *network);
+    /* Whether its forward pass is the best there is, whichever plan the gradient takes; or NULL. */
+    bool (*is_best_forward)(const bnnd_device_info *device, const bnnd_network *network);
     void (*prepare)(plan_context *context); /* adds to the problem; may be NULL */
     /* Depends on the one fit alone, never on `slots`, so that nothing else can reorder its sums. */
     int (*tiles_per_part)(const plan_context *context, int tiles);
@@ -65,6 +67,8 @@ const network_plan *plan_at(int index);
 /* The plan of this name, or the best one if `name` is NULL. */
 bnnd_status plan_choose(const bnnd_device_info *device, const bnnd_network *network,
                         const char *name, const network_plan **out, bnnd_error *err);
+bnnd_status plan_choose_forward(const bnnd_device_info *device, const bnnd_network *network,
+                                const char *name, const network_plan **out, bnnd_error *err);
 
 /* Launches of kernels with the signatures in problem.h. */
 bnnd_launch plan_gradient_launch(const plan_context *context, const bnnd_kernel *kernel,

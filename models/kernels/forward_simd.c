@@ -57,14 +57,9 @@ KERNEL(forward_simd, const problem_info *problem, const real *data, const float 
         return;
     }
     for (int done = 0; done < problem->rows; done += SIMD_PASS_ROWS) {
-        const int rows =
-            problem->rows - done < SIMD_PASS_ROWS ? problem->rows - done : SIMD_PASS_ROWS;
-        const int tiles = (rows + BNND_TILE_ROWS - 1) / BNND_TILE_ROWS;
+        const int left = problem->rows - done, vectors = left <= LANES ? 1 : pass_vectors(left);
         const ptrdiff_t first_tile = done / BNND_TILE_ROWS;
-        load_inputs(problem, data + first_tile * problem->columns * TILE, tiles, room);
-
-        /* Nor should one vector of rows pay for a whole tile. */
-        const int vectors = rows <= LANES ? 1 : tiles * TILE;
+        load_inputs(problem, data + first_tile * problem->columns * TILE, vectors, room);
         const real *found = vectors == 1
                                 ? forward_pass(network, draw, room, 1, 1)
                                 : forward_pass(network, draw, room, vectors, BLOCK_VECTORS);

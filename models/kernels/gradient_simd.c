@@ -59,6 +59,54 @@ static __attribute__((noinline)) void take_back(product p) {
         run_product(&p, BACK_OTHER, BLOCK_VECTORS);
 }
 
+/* A layer of so few outputs has too little arithmetic to hide its loads. So its outer product and
+ * the way back share one reading of the units below it. */
+enum { THIN_OUTPUTS = 2, THIN_VECTORS = 2 * BLOCK_VECTORS };
+
+DEVICE void thin_block(const product *p, real *sums, int activation, int outputs, int first,
+                       int vectors) {
+    real deltas[THIN_OUTPUTS][THIN_VECTORS];
+    FULLY for (int o = 0; o < outputs; o++) {
+        FULLY for (int v = 0; v < vectors; v++) deltas[o][v] = p->in[o * PASS + first + v];
+    }
+    for (ptrdiff_t unit = 0; unit < p->units; unit++) {
+        real *a = p->out + unit * PASS + first, weights[THIN_OUTPUTS], products[THIN_OUTPUTS];
+        real total = p->bias_sums[unit];
+        FULLY for (ptrdiff_t o = 0; o < outputs; o++) {
+            weights[o] = splat(p->weights[o * p->units + unit]);
+            products[o] = sums[o * p->units + unit];
+        }
+        FULLY for (int v = 0; v < vectors; v++) {
+            real back = weights[0] * deltas[0][v];
+            FULLY for (int o = 1; o < outputs; o++) back += weights[o] * deltas[o][v];
+            FULLY for (int o = 0; o < outputs; o++) products[o] += deltas[o][v] * a[v];
+            a[v] = through_activation(activation, back, a[v], a[v]);
+            total += a[v];
+        }
+        p->bias_sums[unit] = total;
+        FULLY for (ptrdiff_t o = 0; o < outputs; o++) sums[o * p->units + unit] = products[o];
+    }
+}
+
+DEVICE void thin_layer(const product *p, real *sums, int activation, int outputs) {
+    int first = 0;
+    for (; first + THIN_VECTORS <= p->vectors; first += THIN_VECTORS)
+        thin_block(p, sums, activation, outputs, first, THIN_VECTORS);
+    for (; first < p->vectors; first += LEAST_VECTORS)
+        thin_block(p, sums, activation, outputs, first, LEAST_VECTORS);
+}
+
+static __attribute__((noinline)) void take_back_thin(product p, real *sums) {
+    if (p.activation == BNND_RELU && p.depth == 1)
+        thin_layer(&p, sums, BNND_RELU, 1);
+    else if (p.activation == BNND_RELU)
+        thin_layer(&p, sums, BNND_RELU, 2);
+    else if (p.depth == 1)
+        thin_layer(&p, sums, BNND_TANH, 1);
+    else
+        thin_layer(&p, sums, BNND_TANH, 2);
+}
+
 static __attribute__((noinline)) real *
 take_forward(const bnnd_network *network, const float *parameters, real *room, int vectors) {
     return forward_pass(network, parameters, room, vectors, BLOCK_VECTORS);
@@ -88,21 +136,30 @@ static void backward_pass(const problem_info *problem, const float *parameters, 
     real *layer_start = delta;
     for (const bnnd_layer *layer = top;; layer--) {
         real *a = layer_start - (ptrdiff_t)layer->inputs * PASS;
-        add_outer_product((outer_product){delta, a, s->sums + layer->weight, layer->outputs,
-                                          layer->inputs, vectors});
-        if (layer == network->layers) return;
+        const outer_product outer = {delta,         a,      s->sums + layer->weight, layer->outputs,
+                                     layer->inputs, vectors};
+        if (layer == network->layers) {
+            add_outer_product(outer);
+            return;
+        }
         layer_start -= layer_room(network, layer->inputs);
-        take_back(
-            (product){.weights = parameters + layer->weight,
-                      .k_step = layer->inputs,
-                      .units = layer->inputs,
-                      .depth = layer->outputs,
-                      .vectors = vectors,
-                      .in = delta,
-                      .out = a,
-                      .activation = network->activation,
-                      .z = layer_start,
-                      .bias_sums = layer[-1].bias < 0 ? s->unused_sums : s->sums + layer[-1].bias});
+        const product back = {.weights = parameters + layer->weight,
+                              .k_step = layer->inputs,
+                              .units = layer->inputs,
+                              .depth = layer->outputs,
+                              .vectors = vectors,
+                              .in = delta,
+                              .out = a,
+                              .activation = network->activation,
+                              .z = layer_start,
+                              .bias_sums =
+                                  layer[-1].bias < 0 ? s->unused_sums : s->sums + layer[-1].bias};
+        if (layer->outputs <= THIN_OUTPUTS && !SLOPE_NEEDS_INPUT(network->activation)) {
+            take_back_thin(back, outer.sums);
+        } else {
+            add_outer_product(outer);
+            take_back(back);
+        }
         delta = a;
     }
 }
@@ -152,20 +209,17 @@ KERNEL(gradient_simd, const problem_info *problem, const slot_info *slots, const
     memset(s.sums, 0, sizeof(real) * (size_t)(s.room - s.sums));
     prepare_sigmas(problem, slot, position, s.sigmas);
     real_double totals = {0};
-    const int first = PART * slot->tiles_per_part;
-    const int end =
-        first + slot->tiles_per_part < slot->tiles ? first + slot->tiles_per_part : slot->tiles;
-    for (int tile = first; tile < end; tile += PASS / TILE) {
-        const int tiles = end - tile < PASS / TILE ? end - tile : PASS / TILE,
-                  vectors = tiles * TILE;
+    const int all = slot->batch_rows ? slot->batch_rows : slot->source_rows;
+    const int first = PART * slot->tiles_per_part, end = first + slot->tiles_per_part;
+    for (int tile = first; tile < end && tile < slot->tiles; tile += PASS / TILE) {
+        const int vectors = pass_vectors(all - tile * BNND_TILE_ROWS);
         const real *rows = data + (ptrdiff_t)(slot->first_tile + tile) * problem->columns * TILE;
-        load_inputs(problem, rows, tiles, s.room);
+        load_inputs(problem, rows, vectors, s.room);
         real *outputs = take_forward(network, position, s.room, vectors);
         real total = splat(0.0f); /* each lane sums at most 64 rows */
         for (int v = 0; v < vectors; v++)
-            total += row_likelihood(
-                problem, rows + (ptrdiff_t)(v / TILE) * problem->columns * TILE + v % TILE,
-                s.sigmas, outputs + v, PASS);
+            total +=
+                row_likelihood(problem, vector_in(problem, rows, v), s.sigmas, outputs + v, PASS);
         totals += __builtin_convertvector(total, real_double);
         backward_pass(problem, position, &s, outputs, vectors);
     }

@@ -100,14 +100,13 @@ DEVICE real real_softplus(real x) {
     return at_least(x, splat(0.0f)) + real_log1p(real_exp(-real_abs(x)));
 }
 
+/* A ratio of quartics in x^2 with its quotient taken out, which trades two products for sums. */
 DEVICE real real_tanh(real x) {
     x = real_clamp(x, -9.0f, 9.0f);
     const real u = x * x;
-    const real p = 1.0f + u * (0.133839807f +
-                               u * (0.00349899658f + u * (2.06612709e-5f + u * 1.34198336e-8f)));
-    const real q =
-        1.0f + u * (0.467173022f + u * (0.0258902083f + u * (0.00032910392f + u * 7.80473414e-7f)));
-    return x * p / q;
+    const real p = 1259242.75f + u * (161193.203f + u * (3912.78931f + u * 19.2223091f));
+    const real q = 1281273.62f + u * (598576.5f + u * (33172.4414f + u * (421.67218f + u)));
+    return x * (0.0171944797f + p / q);
 }
 
 DEVICE real normal_pdf(real x) {

@@ -69,11 +69,22 @@ DEVICE double add_common_prior(int kind, float df, float loc, float scale, span 
     return sum;
 }
 
+/* The sum vectorises only once its kind is a constant. */
+DEVICE double add_common_prior_of(prior_entry entry, float loc, float scale, span s) {
+    switch (entry.kind) {
+    case BNND_PRIOR_NORMAL: return add_common_prior(BNND_PRIOR_NORMAL, 0.0f, loc, scale, s);
+    case BNND_PRIOR_LAPLACE: return add_common_prior(BNND_PRIOR_LAPLACE, 0.0f, loc, scale, s);
+    case BNND_PRIOR_STUDENT_T:
+        return add_common_prior(BNND_PRIOR_STUDENT_T, entry.df, loc, scale, s);
+    default: return 0.0;
+    }
+}
+
 DEVICE double add_explicit_prior(prior_entry entry, GLOBAL const float *floats, span s) {
     GLOBAL const float *loc = floats + entry.loc, *scale = floats + entry.scale;
     double sum = THREAD == 0 ? entry.log_constant * s.count : 0.0;
     if (!entry.loc_step && !entry.scale_step)
-        return sum + add_common_prior(entry.kind, entry.df, *loc, *scale, s);
+        return sum + add_common_prior_of(entry, *loc, *scale, s);
     for (int i = THREAD; i < s.count; i += THREADS) {
         const float inverse = 1.0f / scale[i * entry.scale_step];
         const prior_term t =

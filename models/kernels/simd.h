@@ -23,10 +23,13 @@ enum { BLOCK_UNITS = 4, BLOCK_VECTORS = 4, OUTER_UNITS = 4, OUTER_INPUTS = 4 };
 enum { BLOCK_UNITS = 6, BLOCK_VECTORS = 2, OUTER_UNITS = 4, OUTER_INPUTS = 3 };
 #endif
 
+/* A pass of several vectors has a multiple of this many. */
+enum { LEAST_VECTORS = 2 };
+
 #define FULLY PRAGMA(GCC unroll 16)
 
 /* What becomes of a product's sums. */
-typedef enum { STORE, STORE_RELU, BACK_RELU, BACK_TANH, BACK_OTHER } ending;
+typedef enum { STORE, STORE_RELU, STORE_TANH, BACK_RELU, BACK_TANH, BACK_OTHER } ending;
 
 /* out[unit] = bias[unit] + the sum over k of weights[unit][k] in[k], and then its ending. */
 typedef struct {
@@ -45,9 +48,9 @@ DEVICE void end_unit(const product *p, ending how, int unit, int first, const re
                      int vectors) {
     const ptrdiff_t at = (ptrdiff_t)unit * PASS + first;
     real *out = p->out + at;
-    if (how == STORE || how == STORE_RELU) {
+    if (how <= STORE_TANH) {
         FULLY for (int v = 0; v < vectors; v++) out[v] =
-            how == STORE ? sums[v] : activate(BNND_RELU, sums[v]);
+            how == STORE ? sums[v] : activate(how == STORE_RELU ? BNND_RELU : BNND_TANH, sums[v]);
         return;
     }
     const int activation = how == BACK_RELU   ? BNND_RELU
@@ -62,31 +65,44 @@ DEVICE void end_unit(const product *p, ending how, int unit, int first, const re
     p->bias_sums[unit] = total;
 }
 
-DEVICE void product_block(const product *p, ending how, int unit, int units, int vectors) {
-    for (int first = 0; first < p->vectors; first += vectors) {
-        real sums[BLOCK_UNITS][BLOCK_VECTORS];
-        FULLY for (int u = 0; u < units; u++) {
-            const real start = splat(p->bias ? p->bias[unit + u] : 0.0f);
-            FULLY for (int v = 0; v < vectors; v++) sums[u][v] = start;
-        }
-        const float *weights = p->weights + unit * p->unit_step;
-        const real *in = p->in + first;
-        for (int k = 0; k < p->depth; k++, weights += p->k_step, in += PASS) {
-            FULLY for (int u = 0; u < units; u++) {
-                const real weight = splat(weights[u * p->unit_step]);
-                FULLY for (int v = 0; v < vectors; v++) sums[u][v] += weight * in[v];
-            }
-        }
-        FULLY for (int u = 0; u < units; u++) end_unit(p, how, unit + u, first, sums[u], vectors);
+DEVICE void product_block(const product *p, ending how, int unit, int units, int first,
+                          int vectors) {
+    real sums[BLOCK_UNITS][BLOCK_VECTORS];
+    FULLY for (int u = 0; u < units; u++) {
+        const real start = splat(p->bias ? p->bias[unit + u] : 0.0f);
+        FULLY for (int v = 0; v < vectors; v++) sums[u][v] = start;
     }
+    const float *weights = p->weights + unit * p->unit_step;
+    const real *in = p->in + first;
+    for (int k = 0; k < p->depth; k++, weights += p->k_step, in += PASS) {
+        FULLY for (int u = 0; u < units; u++) {
+            const real weight = splat(weights[u * p->unit_step]);
+            FULLY for (int v = 0; v < vectors; v++) sums[u][v] += weight * in[v];
+        }
+    }
+    FULLY for (int u = 0; u < units; u++) end_unit(p, how, unit + u, first, sums[u], vectors);
+}
+
+DEVICE void product_strip(const product *p, ending how, int unit, int units, int vectors) {
+    int first = 0;
+    for (; first + vectors <= p->vectors; first += vectors)
+        product_block(p, how, unit, units, first, vectors);
+    if (vectors > LEAST_VECTORS && first < p->vectors)
+        product_block(p, how, unit, units, first, LEAST_VECTORS);
 }
 
 DEVICE void run_product(const product *p, ending how, int vectors) {
     int unit = 0;
     for (; unit + BLOCK_UNITS <= p->units; unit += BLOCK_UNITS)
-        product_block(p, how, unit, BLOCK_UNITS, vectors);
-    for (; unit + 2 <= p->units; unit += 2) product_block(p, how, unit, 2, vectors);
-    if (unit < p->units) product_block(p, how, unit, 1, vectors);
+        product_strip(p, how, unit, BLOCK_UNITS, vectors);
+    for (; unit + 2 <= p->units; unit += 2) product_strip(p, how, unit, 2, vectors);
+    if (unit < p->units) product_strip(p, how, unit, 1, vectors);
+}
+
+/* Of a pass, where so many rows are left. */
+DEVICE int pass_vectors(int rows) {
+    const int least = LEAST_VECTORS * LANES;
+    return rows < SIMD_PASS_ROWS ? (rows + least - 1) / least * LEAST_VECTORS : PASS;
 }
 
 DEVICE void activate_units(int activation, const real *z, real *a, int units, int vectors) {
@@ -102,7 +118,7 @@ DEVICE ptrdiff_t layer_room(const bnnd_network *network, int units) {
 }
 
 /* Takes the inputs at `room` through the network, each layer's values after the last's. Returns the
- * outputs. `vectors` is a multiple of `block_vectors`. */
+ * outputs. */
 DEVICE real *forward_pass(const bnnd_network *network, const float *parameters, real *room,
                           int vectors, int block_vectors) {
     const real *in = room;
@@ -121,28 +137,34 @@ DEVICE real *forward_pass(const bnnd_network *network, const float *parameters, 
                            .out = z};
         if (!last && network->activation == BNND_RELU)
             run_product(&p, STORE_RELU, block_vectors);
+        else if (!last && network->activation == BNND_TANH)
+            run_product(&p, STORE_TANH, block_vectors);
         else
             run_product(&p, STORE, block_vectors);
         if (last) return z;
 
         real *next = z + layer_room(network, layer.outputs),
              *a = next - (ptrdiff_t)layer.outputs * PASS;
-        if (network->activation == BNND_TANH)
-            activate_units(BNND_TANH, z, a, layer.outputs, vectors);
-        else if (network->activation != BNND_RELU)
+        if (SLOPE_NEEDS_INPUT(network->activation))
             activate_units(network->activation, z, a, layer.outputs, vectors);
         in = a;
         z = next;
     }
 }
 
-/* Copies the inputs of `tiles` tiles to the start of a pass's room. */
-DEVICE void load_inputs(const problem_info *problem, const real *data, int tiles, real *room) {
-    for (ptrdiff_t t = 0; t < tiles; t++)
+/* Where a pass's vector lies in the first column of its tiles. */
+DEVICE const real *vector_in(const problem_info *problem, const real *tiles, int vector) {
+    return tiles + (ptrdiff_t)(vector / TILE) * problem->columns * TILE + vector % TILE;
+}
+
+/* Copies the inputs of a pass's tiles to the start of its room. */
+DEVICE void load_inputs(const problem_info *problem, const real *tiles, int vectors, real *room) {
+    for (int first = 0; first < vectors; first += TILE) {
+        const real *tile = vector_in(problem, tiles, first);
         for (ptrdiff_t i = 0; i < problem->network.inputs; i++) {
-            FULLY for (int v = 0; v < TILE; v++) room[i * PASS + t * TILE + v] =
-                data[(t * problem->columns + i) * TILE + v];
+            FULLY for (int v = 0; v < TILE; v++) room[i * PASS + first + v] = tile[i * TILE + v];
         }
+    }
 }
 
 #endif

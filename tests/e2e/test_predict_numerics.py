@@ -15,6 +15,7 @@ from scipy import special, stats
 ROWS, DRAWS = 9, 42
 QUANTILES = [0.003, 0.25, 0.5, 0.99]
 NOISE = {"dist": "uniform", "low": 0.2, "high": 0.8}
+NARROW = {"dist": "normal", "scale": 0.05}
 STUDENT = {"dist": "student_t", "df": 3.7}
 
 
@@ -40,6 +41,8 @@ NUMBERS = {
         "negative_binomial", ["count"], {"noise": "input_dependent", "standardize": False}
     ),
 }
+# Its gradient is the BLAS's work, and its predictions are not.
+NUMBERS["wide"] = Case("normal", ["real"], {"noise": NOISE, "hidden": [300, 450], "prior": NARROW})
 CLASSES = {
     "bernoulli": Case("bernoulli", ["flag", "side"], offset=True),
     "bernoulli raw": Case("bernoulli", ["side"], {"standardize": False}),
@@ -222,7 +225,7 @@ def test_a_row_has_the_same_bits_in_a_table_of_any_length(daemon, start_daemon, 
             found = daemon.post(f"/v1/fits/{fit['id']}/predict", data=body)["targets"]
             return [values[-1] for target in found.values() for values in target.values()]
 
-        assert [last(rows) for rows in (1, 4, 5, 17)] == 4 * [last(150)]
+        assert [last(rows) for rows in (1, 4, 5, 17, 33)] == 5 * [last(150)]
 
 
 @pytest.mark.parametrize("likelihood", ["lognormal", "poisson", "negative_binomial"])
