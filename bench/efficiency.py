@@ -19,7 +19,11 @@ from bench.peers.in_jax import NutsChain
 
 POSTERIORS = ["sblri", "kidiq", "mesquite", "logistic", "small_net"]
 CHAINS, WARMUP, DRAWS = 4, 1000, 1000
-SEEDS = range(5)
+
+
+def seeds(density: Density) -> range:
+    """A linear model costs little, so its median can be a steadier one."""
+    return range(5 if density.model["hidden"] else 15)
 
 
 def least_ess(density: Density, draws: Params) -> float:
@@ -37,7 +41,7 @@ def ours(daemon: Daemon, density: Density, options: dict[str, str]) -> list[floa
     density.check_against(daemon, dataset)
     job = {"method": "nuts", "chains": CHAINS, "warmup": WARMUP, "draws": DRAWS, "options": options}
     runs = []
-    for seed in SEEDS:
+    for seed in seeds(density):
         fitted = daemon.fit(dataset, model=density.model, seed=seed, **job)
         arrays = np.load(io.BytesIO(daemon.send("GET", f"/v1/fits/{fitted.fit}/draws")))
         draws = {name: arrays[f"posterior/{name}"] for name in density.start(0)}
@@ -48,7 +52,7 @@ def ours(daemon: Daemon, density: Density, options: dict[str, str]) -> list[floa
 def theirs(density: Density, dense: bool) -> list[float]:
     chain = NutsChain(density, WARMUP, DRAWS, dense)
     runs = []
-    for seed in SEEDS:
+    for seed in seeds(density):
         draws, gradients = zip(*(chain(CHAINS * seed + c) for c in range(CHAINS)), strict=True)
         stacked = jax.tree.map(lambda *values: np.stack(values), *draws)
         runs.append(1000 * least_ess(density, stacked) / sum(gradients))

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -21,6 +22,7 @@ numpyro.enable_validation(False)
 Params = dict[str, Any]
 SIGMA_FLOOR = 0.001
 INPUT_RATE = 0.1
+TRIAL_FLOPS = 10**9
 ACTIVATIONS = {"relu": jax.nn.relu, "tanh": jnp.tanh}
 NOISE_PRIORS: dict[str, Callable[[Params], Any]] = {
     "uniform": lambda noise: dist.Uniform(noise["low"], noise["high"]),
@@ -61,12 +63,22 @@ class Density:
         self.x, self.y = jnp.asarray(table.x), jnp.asarray(table.y)
         noise = self.model.get("noise")
         self.noise_prior = NOISE_PRIORS[noise["dist"]](noise) if isinstance(noise, dict) else None
-        seconds = {}
+        self.rows_last = self.rows_last_is_faster()
+
+    def rows_last_is_faster(self) -> bool:
+        """Tried in a compiled loop, as a sampler runs it, and in turn."""
+        steps = 1 + TRIAL_FLOPS // (len(self.y) * self.network.flops_per_row())
+
+        def descend(_: int, position: Params) -> Any:
+            gradient = jax.grad(self.potential)(position)
+            return jax.tree.map(lambda x, slope: x - 1e-9 * slope, position, gradient)
+
+        start, loops = self.start(0), []
         for self.rows_last in (False, True):
-            start = self.start(0)
-            gradient = Compiled(jax.value_and_grad(lambda p: self.potential(p)), start)
-            seconds[self.rows_last] = min(gradient.seconds(start) for _ in range(5))
-        self.rows_last = seconds[True] < seconds[False]
+            step = partial(descend)  # a new object, or JAX would reuse the other layout's trace
+            loops.append(Compiled(partial(jax.lax.fori_loop, 0, min(steps, 1000), step), start))
+        first, last = np.min([[loop.seconds(start) for loop in loops] for _ in range(7)], axis=0)
+        return bool(last < first)
 
     def start(self, seed: int) -> Params:
         random = np.random.default_rng(seed)
