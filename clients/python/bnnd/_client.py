@@ -13,6 +13,7 @@ import pandas as pd
 
 from bnnd import _tables
 from bnnd._errors import BnndError, pass_on
+from bnnd._fields import split_reading
 from bnnd._fits import Fit
 from bnnd._jobs import Job
 from bnnd._resources import Collection, Dataset, Model, id_of
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from bnnd._fields import JobFields, ModelFields, ReaderOptions
     from bnnd._tables import Table
 
-Target: TypeAlias = "str | int | list[str] | pd.Series[Any] | npt.NDArray[Any] | None"
+Target: TypeAlias = "str | int | list[Any] | pd.Series[Any] | npt.NDArray[Any] | None"
 
 DEFAULT_URL = "http://127.0.0.1:8750"
 _GREETING_SECONDS = 2  # for a daemon that was started a moment ago
@@ -93,7 +94,8 @@ class Client:
 
         target: a column's name, a list of names, or an array or Series of the values themselves.
         progress: whether to show a bar; by default, in a terminal or a notebook.
-        fields: those of a job, such as model={"hidden": [20]}, method="nuts" or seed=1.
+        fields: those of a job, such as model={"hidden": [20]}, method="nuts" or seed=1, and the
+            options of `upload`, such as date_order="dmy".
         """
         return self.submit(data, target, **fields)._await_fit(progress)
 
@@ -103,19 +105,27 @@ class Client:
         """Starts what `fit` does, and returns at once."""
         if not isinstance(data, Dataset):
             data = _tables.load(data)
-        if hasattr(target, "shape") and pd.api.types.is_list_like(target):
-            if not isinstance(data, pd.DataFrame):
-                raise TypeError("For a file or a Dataset, give the target by its column's name.")
-            data, target = _tables.with_columns(data, target, "y")
         columns = {"target": target} | {key: fields.get(key) for key in _COLUMN_FIELDS}
+        for key, stem in _VALUE_FIELDS.items():
+            if isinstance(data, pd.DataFrame):
+                data, columns[key] = _tables.resolve(data, columns[key], stem)
+            elif _tables.holds_values(columns[key]):
+                raise TypeError(f"For a file or a Dataset, give the {key} by its column's name.")
         named = {key: _column_names(value) for key, value in columns.items()}
-        return self._submit(data, {**fields, **named})
+        for key in ("weights", "offset"):
+            if isinstance(names := named[key], list) and len(names) == 1:
+                named[key] = names[0]
+        reading, rest = split_reading({**fields, **named})
+        return self._submit(data, rest, reading)
 
     def _submit(
-        self, data: Table | Dataset, fields: Mapping[str, Any], reading: Mapping[str, Any] = {}
+        self, data: Table | Dataset, fields: Mapping[str, Any], reading: Mapping[str, Any]
     ) -> Job:
-        dataset = data if isinstance(data, Dataset) else self.upload(data, **reading)
+        if isinstance(data, Dataset) and reading:
+            raise TypeError(f"A Dataset has been read already. Give {[*reading]} to upload().")
         given = {key: id_of(value) for key, value in fields.items() if value is not None}
+        as_json(given)  # refuses what it cannot hold before anything is stored
+        dataset = data if isinstance(data, Dataset) else self.upload(data, **reading)
         request = _creation("/v1/jobs", as_json(given | {"dataset": dataset.id}))
         try:
             return Job(self, self._transport.json(request))
@@ -209,6 +219,8 @@ class Client:
 
 
 _COLUMN_FIELDS = ("features", "weights", "offset")
+# Those that may be given as values, with the names that their columns then get.
+_VALUE_FIELDS = {"target": "y", "weights": "weights", "offset": "offset"}
 
 
 def _column_names(names: Any) -> str | list[str] | None:

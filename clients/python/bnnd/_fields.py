@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
 if TYPE_CHECKING:
+    import numpy.typing as npt
+
     from bnnd._fits import Fit
     from bnnd._resources import Model
 
@@ -49,7 +51,10 @@ class ColumnFields(TypedDict, total=False):
     offset: str
 
 
-class JobFields(ColumnFields, total=False):
+class JobFields(ReaderOptions, total=False):
+    features: Sequence[str]
+    weights: str | npt.ArrayLike
+    offset: str | npt.ArrayLike
     model: Model | str | Mapping[str, Any]
     name: str
     device: str
@@ -74,3 +79,9 @@ class PredictOptions(EvaluateOptions, total=False):
     quantiles: Sequence[float]
     samples: int
     seed: int
+
+
+def split_reading(fields: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The reader's options among `fields`, and the rest."""
+    reading = {key: fields[key] for key in ReaderOptions.__optional_keys__ if key in fields}
+    return reading, {key: value for key, value in fields.items() if key not in reading}

@@ -14,7 +14,7 @@ import pandas as pd
 from bnnd import _predictions, _tables
 from bnnd._display import Card
 from bnnd._errors import TooLargeError, needing_extra, pass_on
-from bnnd._fields import EvaluateOptions, PredictOptions, ReaderOptions
+from bnnd._fields import EvaluateOptions, PredictOptions, split_reading
 from bnnd._resources import Dataset, Resource
 from bnnd._transport import Document, Request
 
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from bnnd._tables import Loaded, Table
 
 _NAMES_SHOWN = 10
-_READER_OPTIONS = ReaderOptions.__optional_keys__
 
 
 class Fit(Resource):
@@ -64,13 +63,15 @@ class Fit(Resource):
 
     # ---- Predicting ----
 
-    def predict(self, data: Table, **options: Unpack[PredictOptions]) -> pd.DataFrame:
+    def predict(self, data: Table | Dataset, **options: Unpack[PredictOptions]) -> pd.DataFrame:
         """A row for each of `data`, under its index.
 
         For a number y: y_mean, y_sd, y_sd_epistemic, y_sd_aleatoric, and y_lower and y_upper at
         `level` (0.9). For a class: y_label, y_probability_CLASS, y_entropy and
         y_mutual_information. Where `data` holds y, also y_log_density.
         """
+        if isinstance(data, Dataset):
+            return self._predict_by_job(data, options)
         table = self._load(data)
         try:
             frame = _predictions.frame_of(self._consult("/predict", table, options))
@@ -84,8 +85,7 @@ class Fit(Resource):
 
     def submit(self, data: Table | Dataset, **options: Unpack[PredictOptions]) -> Job:
         """Starts predicting as a job, and returns at once. Its `result()` has the predictions."""
-        reading = {key: value for key, value in options.items() if key in _READER_OPTIONS}
-        asked = {key: value for key, value in options.items() if key not in reading}
+        reading, asked = split_reading(options)
         table = data if isinstance(data, Dataset) else self._load(data)
         return self.client._submit(
             table, {"kind": "predict", "fit": self, "options": asked}, reading
@@ -95,13 +95,14 @@ class Fit(Resource):
         """Each target's scores, on a table that holds it."""
         return dict(self._consult("/evaluate", self._load(data), options)["targets"])
 
-    def _predict_by_job(self, table: Loaded, options: PredictOptions) -> pd.DataFrame:
+    def _predict_by_job(self, table: Loaded | Dataset, options: PredictOptions) -> pd.DataFrame:
         job = self.submit(table, **options)
         try:
             return job.wait().result()
         finally:
             job._discard()
-            Dataset(self.client, {"id": job.document["dataset"]})._discard()
+            if not isinstance(table, Dataset):
+                Dataset(self.client, {"id": job.document["dataset"]})._discard()
 
     def _load(self, data: Table) -> Loaded:
         """Columns that the fit does not read stay at home."""

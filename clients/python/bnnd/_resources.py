@@ -104,17 +104,21 @@ class Collection(Generic[AnyResource]):
         self._kind = kind
         self._path = f"/v1/{kind._collection}"
 
-    def __getitem__(self, id_or_name: str) -> AnyResource:
-        request = Request("GET", f"{self._path}/{quote(id_or_name, safe='')}")
+    def __getitem__(self, id_or_name: str | AnyResource) -> AnyResource:
+        if not isinstance(ref := id_of(id_or_name), str):
+            raise TypeError(f"Give an id or a name, not {ref!r}. list() makes a sequence of them.")
+        if ref in ("", ".", ".."):  # which would change the path
+            raise NotFoundError(f"Nothing has the name {ref!r}.", {"code": "not_found"})
+        request = Request("GET", f"{self._path}/{quote(ref, safe='')}")
         return self._kind(self._client, self._client._transport.json(request))
 
-    def __delitem__(self, id_or_name: str) -> None:
+    def __delitem__(self, id_or_name: str | AnyResource) -> None:
         self[id_or_name].delete()
 
-    def __contains__(self, id_or_name: str) -> bool:
+    def __contains__(self, id_or_name: str | AnyResource) -> bool:
         return self.get(id_or_name) is not None
 
-    def get(self, id_or_name: str) -> AnyResource | None:
+    def get(self, id_or_name: str | AnyResource) -> AnyResource | None:
         try:
             return self[id_or_name]
         except NotFoundError:

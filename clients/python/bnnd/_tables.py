@@ -6,6 +6,7 @@ daemon nothing to guess.
 
 from __future__ import annotations
 
+import gzip
 import io
 import json
 import os
@@ -37,6 +38,8 @@ Loaded: TypeAlias = pd.DataFrame | Path | bytes
 
 # The daemon takes these for missing unless told otherwise. In a frame they are labels.
 _MISSING_WORDS = r"NA na N/A n/a NaN nan NAN null NULL Null ? #N/A <NA> NaT \N".split()  # noqa: SIM905
+# What pandas calls a column of objects that are all numbers, as a database's often are.
+_NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ def load(table: Table, names: Sequence[str] = ()) -> Loaded:
         path = Path(table).expanduser()
         if path.suffix == ".parquet":
             return load(pd.read_parquet(path))
+        if path.suffix == ".gz":
+            return gzip.decompress(path.read_bytes())
         return path if path.is_file() else path.read_bytes()  # a pipe can be read only once
     frame = _as_frame(table, names).copy(deep=False)
     frame.columns = pd.Index([column_name(label) for label in frame.columns])
@@ -98,6 +103,38 @@ def with_columns(frame: pd.DataFrame, values: Any, stem: str) -> tuple[pd.DataFr
     return pd.concat([frame.reset_index(drop=True), added], axis=1), names
 
 
+def resolve(frame: pd.DataFrame, given: Any, stem: str) -> tuple[pd.DataFrame, Any]:
+    """The name or names of the columns meant by `given`, which are added if it holds values."""
+    if isinstance(given, int | np.integer) and column_name(given) not in frame.columns:
+        return frame, frame.columns[int(given)]
+    if not holds_values(given):
+        return frame, given
+    if isinstance(given, pd.Series | pd.DataFrame):
+        added = load(given)
+        assert isinstance(added, pd.DataFrame)
+        # Left beside their copies, the frame's own columns would be features.
+        if all(name in frame and added[name].equals(frame[name]) for name in added):
+            return frame, list(added.columns)
+        if not added.index.equals(frame.index) and _same_labels(added.index, frame.index):
+            raise ValueError(
+                f"The table and {stem} have the same index in another order. Reindex one, or give "
+                f"{stem} as an array to pair the rows by position."
+            )
+    return with_columns(frame, given, stem)
+
+
+def holds_values(given: Any) -> bool:
+    """Whether it is a column's values, and not names."""
+    if isinstance(given, list):
+        return any(isinstance(item, float) for item in given) or pd.Index(given).has_duplicates
+    has_shape = hasattr(given, "shape") and not isinstance(given, pd.Index)
+    return has_shape and pd.api.types.is_list_like(given)
+
+
+def _same_labels(first: pd.Index[Any], second: pd.Index[Any]) -> bool:
+    return len(first) == len(second) and bool(first.isin(second).all() & second.isin(first).all())
+
+
 def _numbered(count: int) -> list[str]:
     """What the daemon calls the columns of a file that has no header."""
     return [f"column_{i + 1}" for i in range(count)]
@@ -108,11 +145,15 @@ def _as_frame(table: Any, names: Sequence[str]) -> pd.DataFrame:
     if isinstance(table, pd.DataFrame):
         return table
     if isinstance(table, pd.Series):
+        if names and set(names) <= set(table.index):  # a row, as iloc gives it
+            return table.to_frame().T
         return table.to_frame(*(_numbered(1) if table.name is None else ()))
     if polars and isinstance(table, polars.DataFrame | polars.LazyFrame | polars.Series):
         return _of_polars(polars.DataFrame(table) if isinstance(table, polars.Series) else table)
     if hasattr(table, "to_pandas"):
         return _as_frame(table.to_pandas(), names)
+    if hasattr(table, "toarray"):  # a sparse matrix of SciPy's
+        return _as_frame(table.toarray(), names)
     if isinstance(table, Mapping):
         is_one_row = not any(map(pd.api.types.is_list_like, table.values()))
         return pd.DataFrame([table] if is_one_row else dict(table))
@@ -123,6 +164,8 @@ def _as_frame(table: Any, names: Sequence[str]) -> pd.DataFrame:
         )
     frame = pd.DataFrame(table)
     if isinstance(frame.columns, pd.RangeIndex):
+        if len(frame) == len(names) > 1 and np.ndim(table) == 1:  # one row of a fit's features
+            frame = frame.T
         numbered = _numbered(frame.shape[1])
         by_names = len(names) == len(numbered) and not set(names) <= set(numbered)
         frame.columns = pd.Index(names if by_names else numbered)
@@ -141,6 +184,8 @@ def _of_polars(frame: Any) -> pd.DataFrame:
 
 
 def _column_json(column: pd.Series[Any]) -> bytes:
+    if column.dtype == object and pd.api.types.infer_dtype(column) in _NUMERIC_OBJECTS:
+        return _numbers_json(column)
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
     if column.dtype.kind == "m":

@@ -7,6 +7,7 @@ of the others allow for a first attempt that got through unanswered.
 from __future__ import annotations
 
 import ipaddress
+import json
 import os
 import time
 from collections.abc import Iterator, Mapping
@@ -21,7 +22,7 @@ import orjson
 import pandas as pd
 import requests
 
-from bnnd._errors import BnndError, UnreachableError, error_for
+from bnnd._errors import BnndError, InvalidRequestError, UnreachableError, error_for
 
 Document = dict[str, Any]
 
@@ -90,6 +91,8 @@ class Transport:
                 if "CERTIFICATE_VERIFY_FAILED" in str(error):
                     remedy = "Give verify= the file of its certificate, or of its authority."
                     raise self.unreachable(error, remedy) from None
+                if "WRONG_VERSION_NUMBER" in str(error):
+                    raise self.unreachable(error, "It has no TLS: use http://.") from None
                 self.await_daemon(patience, error)
             except _NO_ANSWER as error:
                 self.await_daemon(patience, error)
@@ -159,7 +162,11 @@ class Transport:
 
 def as_json(value: Any) -> bytes:
     """JSON of a request's fields, among which may be arrays, ranges and the like."""
-    return orjson.dumps(value, default=_as_plain)
+    try:
+        return json.dumps(value, default=_as_plain, allow_nan=False).encode()
+    except ValueError:  # orjson would send null, which asks for the default
+        message = "A field is NaN or infinite, which JSON cannot hold. Give a finite number."
+        raise InvalidRequestError(message, {"code": "invalid_field"}) from None
 
 
 def _as_plain(value: Any) -> Any:

@@ -242,3 +242,58 @@ def test_a_large_frame_costs_less_to_send_than_to_write_as_csv(client):
         return time.process_time() - started
 
     assert cpu_seconds(lambda: client.upload(frame)) < cpu_seconds(frame.to_csv)
+
+
+def test_fit_takes_the_option_that_an_error_names(client):
+    table = b"day;y\n" + b"".join(b"0%d/04/2020;%d\n" % (day, day % 4) for day in range(1, 10))
+    with pytest.raises(bnnd.InvalidRequestError, match="date_order="):
+        client.submit(table, "y", **QUICK)
+    job = client.submit(table, "y", date_order="dmy", **QUICK).wait()
+    assert job.fit.encoding["inputs"][0]["center"] == pd.Timestamp("2020-04-05").timestamp()
+
+
+def test_each_way_to_give_a_target_gives_the_same_fit(client):
+    frame = line(30).drop(columns="soil")
+    x, y = frame[["x"]], frame["y"]
+    ways = [(frame, y), (frame, frame[["y"]]), (frame, frame.columns[1:]), (frame, -1)]
+    ways += [(frame.to_numpy(), 1), (x, y), (x, y.tolist())]
+    expected = client.submit(frame, "y", seed=1, **QUICK).wait().fit.summary()
+    for table, target in ways:
+        fit = client.submit(table, target, seed=1, **QUICK).wait().fit
+        assert_frame_equal(fit.summary(), expected)
+    with pytest.raises(ValueError, match="another order"):
+        client.submit(x, y.sort_values())
+
+
+def test_weights_may_be_values(client):
+    frame, weights = line(30), np.arange(30) % 3 + 1
+    named = client.submit(frame.assign(w=weights), "y", weights="w", seed=1, **QUICK).wait()
+    given = client.submit(frame, "y", weights=weights, seed=1, **QUICK).wait()
+    assert_frame_equal(given.fit.summary(), named.fit.summary())
+
+
+def test_one_row_a_dataset_and_a_packed_file_are_predicted(client, fit, tmp_path):
+    new = line(3, seed=1).drop(columns="y")
+    means = fit.predict(new)["y_mean"].tolist()
+    new.to_csv(tmp_path / "new.csv.gz")
+    dataset = client.upload(new)
+    for table in (dataset, tmp_path / "new.csv.gz"):
+        assert fit.predict(table)["y_mean"].tolist() == means
+    assert dataset in client.datasets and "" not in client.datasets
+    for row in (new.iloc[0], new.iloc[0].tolist()):
+        assert fit.predict(row)["y_mean"].tolist() == means[:1]
+
+
+def test_numbers_stay_numbers_however_they_are_held(client):
+    from scipy import sparse
+
+    objects = pd.DataFrame(
+        {"x": [decimal.Decimal(1), None, decimal.Decimal(2)], "z": [2**70, 1, 2]}
+    )
+    expected = {"x": ("number", 1, None), "z": ("number", 0, None)}
+    assert described(client.upload(objects)) == expected
+    assert set(described(client.upload(sparse.eye(2).tocsr())).values()) == {("number", 0, None)}
+    with pytest.raises(bnnd.InvalidRequestError, match="infinity"):
+        client.upload(pd.DataFrame({"x": [1, np.inf]}, dtype=object))
+    with pytest.raises(bnnd.InvalidRequestError, match="infinite"):
+        client.create_model(prior={"dist": "normal", "scale": np.inf})
