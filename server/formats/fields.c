@@ -267,12 +267,25 @@ const char *field_nearest(const field_table *const *tables, int count, const cha
     return nearest.best;
 }
 
+/* The field whose own object has a member of that name. */
+static const field_spec *find_holder(const field_table *const *tables, int count,
+                                     const char *name) {
+    const field_spec *field;
+    for (int t = 0; t < count; t++)
+        for (int i = 0; (field = field_at(tables[t], i)); i++)
+            if (field_find(field->members, name)) return field;
+    return NULL;
+}
+
 static bnnd_status refuse_unknown(const field_table *const *tables, int count, const char *key,
                                   const field_place *place, bnnd_error *err) {
     const char *noun = place->from_text ? "option" : "field";
     const char *nearest = field_nearest(tables, count, key);
+    const field_spec *holder = find_holder(tables, count, key);
     text_buffer advice = {0};
-    if (nearest)
+    if (holder)
+        text_printf(&advice, "It belongs inside \"%s\". The %ss here are", holder->name, noun);
+    else if (nearest)
         text_printf(&advice, "Did you mean \"%s\"? The %ss are", nearest, noun);
     else
         text_printf(&advice, "Leave it out: there are no %ss here", noun);

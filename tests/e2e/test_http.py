@@ -49,6 +49,12 @@ def test_wrong_options(daemon, query, field, says):
     assert says in error["message"]
 
 
+@pytest.mark.parametrize(("field", "holder"), [("hidden", "model"), ("learning_rate", "options")])
+def test_a_field_at_the_wrong_depth_is_told_its_place(daemon, field, holder):
+    error = daemon.refused(422, "POST", "/v1/jobs", json={field: 1})
+    assert error["field"] == field and f'inside "{holder}"' in error["message"]
+
+
 def test_a_nul_cannot_shorten_a_name(daemon):
     daemon.post("/v1/models", {"name": "kept"})
     daemon.refused(400, "DELETE", "/v1/models/kept%00other")
