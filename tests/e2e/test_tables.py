@@ -115,6 +115,7 @@ VARIANTS = {
     "empty rows": "\n" + "".join(LINES[:5]) + "\n,,,,,\n  \n" + "".join(LINES[5:]) + "\n\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators on rows": LINES[0] + "".join(LINES[1:]).replace("\n", ",,\n"),
+    "two files joined": "".join(LINES[:9] + LINES[:1] + LINES[9:]),
     "all quoted": text(quoting=csv.QUOTE_ALL),
     "line break in a level": text(edited(3, "city", "New\nYork")),
     "line break in a name": text(edited(0, "rain mm", "rain\r\nmm")),
@@ -135,7 +136,7 @@ VARIANTS |= {
     f"dates as {form}": text(cells(date=form))
     for form in ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%m/%d/%y", "%d-%b-%y", "%d %B %Y"]
     + ["%b %d, %Y", "%A, %B %d, %Y", "%Y-%m-%dT00:00:00Z", "%Y-%m-%d 02:00:00.000+02:00"]
-    + ["%m/%d/%Y 12:00 AM"]
+    + ["%m/%d/%Y 12:00 AM", "%Y%m%dT013000+0130", "%a %b %e 00:00:00 UTC %Y", "%d%b%Y:00:00:00"]
 }
 VARIANTS |= {
     f"truths as {pair}": text(cells(truths=pair)) for pair in [("FALSE", "TRUE"), ("False", "True")]
@@ -186,6 +187,7 @@ def test_a_variant_reads_as_the_clean_file(daemon, clean, clean_answer, name):
 @pytest.mark.parametrize(
     ("name", "code"),
     [
+        ("two files joined", "lines_skipped"),
         ("titles", "lines_skipped"),
         ("Windows-1252", "charset_guessed"),
         ("unnamed index", "column_dropped"),
@@ -195,6 +197,15 @@ def test_a_variant_reads_as_the_clean_file(daemon, clean, clean_answer, name):
 )
 def test_a_guess_is_reported(daemon, name, code):
     assert codes(daemon.upload(encoded(VARIANTS[name]))["warnings"]) == [code]
+
+
+@pytest.mark.parametrize(
+    ("column", "stray"), [("1 2 two 4 five 6 7", "two"), ("39.1mm 40.2mm 38mm", "39.1mm")]
+)
+def test_numbers_that_are_read_as_words_are_reported(daemon, column, stray):
+    body = csv_of({"x": column.split(), "y": range(len(column.split()))})
+    assert f'"{stray}"' in messages(daemon.upload(body), "read_as_words")[0]
+    assert daemon.upload(body, categorical="x")["warnings"] == []
 
 
 @pytest.mark.parametrize("truths", [("no", "yes"), ("N", "Y"), ("0", "1"), ("F", "T")])
@@ -258,6 +269,7 @@ DOUBTS = [
     ("a,b,a\n1,2,3\n4,5,6\n", "repeated_column", 1, "a", "columns", "a,b,c"),
     ("x,y\n1,2\n\n3,4,5\n6,7\n", "ragged_row", 4, "y", "delimiter", None),
     ("x,y,z\n1,2,3\n4,5\n6,7,8\n", "ragged_row", 3, "z", "delimiter", None),
+    ("a   b   c\n1   2   3\n4       6\n7   8   9\n", "ragged_row", 3, "c", "delimiter", None),
     ('k,y\n"a\nb",1\nc,2\nd,3\ne,oops\n', "not_a_number", 6, "y", "missing", "NA,oops"),
     (text(edited(1, "price", "see note")), "not_a_number", 2, "price", "missing", "see note"),
     (text(edited(24, "y", "#DIV/0!")), "not_a_number", 25, "y", "missing", "#DIV/0!"),
@@ -349,8 +361,9 @@ def zipped():
         (zipped(), "xlsx", "CSV"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(64), "Excel", "CSV"),
         (b"PAR1\x15\x04" + bytes(64) + b"PAR1", "Parquet", "to_csv"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "LFS", "git lfs pull"),
     ],
-    ids=["gzip", "xlsx", "xls", "parquet"],
+    ids=["gzip", "xlsx", "xls", "parquet", "lfs"],
 )
 def test_another_format_is_named(daemon, body, name, remedy):
     message = daemon.refused(422, "POST", "/v1/datasets", data=body)["message"]

@@ -30,6 +30,8 @@ static const struct {
     {MAGIC("SQLite format 3"), "an SQLite database", "Export one table as CSV."},
     {MAGIC("%PDF-"), "a PDF document", "Send the table as CSV."},
     {MAGIC("<!DOCTYPE"), "a web page", "Send the table as CSV; a download may have failed."},
+    {MAGIC("<!doctype"), "a web page", "Send the table as CSV; a download may have failed."},
+    {MAGIC("version https://git-lfs"), "a Git LFS pointer", "Fetch the file: git lfs pull"},
     {MAGIC("<html"), "a web page", "Send the table as CSV; a download may have failed."},
     {MAGIC("<?xml"), "an XML document", "Send the table as CSV."},
 };

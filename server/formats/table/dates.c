@@ -140,21 +140,47 @@ static bool arrange_day(const date_field f[3], written_date *out) {
     return true;
 }
 
+/* ISO 8601's basic form: 20200403T143005Z. */
+static bool read_compact(span text, written_date *out) {
+    int day, time;
+    if (take_integer(&text, &day) != 8 || !span_take(&text, "T") || take_integer(&text, &time) != 6)
+        return false;
+    const int hours = time / 10000, minutes = time / 100 % 100, seconds = time % 100;
+    if (hours > 24 || minutes > 59 || seconds > 60) return false;
+    double clock = hours * HOUR + minutes * MINUTE + seconds + take_fraction(&text);
+    if (!take_zone(&text, &clock) || text.at != text.end) return false;
+    *out = (written_date){
+        {day / 10000, day / 100 % 100, day % 100}, .order = BNND_DATES_YMD, .clock = clock};
+    return true;
+}
+
+/* What follows "Fri Apr  3" from ctime or date: "14:30:05 UTC 2020". */
+static bool read_clock_then_year(span text, date_field fields[3], written_date *out) {
+    const char *gap = memrchr(text.at, ' ', span_size(text));
+    if (!gap) return false;
+    span year = {gap + 1, text.end};
+    return take_field(&year, &fields[2]) && fields[2].digits == 4 && year.at == year.end &&
+           arrange_day(fields, out) && read_clock((span){text.at, gap}, &out->clock);
+}
+
 bool date_parse(span text, written_date *out) {
     *out = (written_date){{1970, 1, 1}, .order = BNND_DATES_YMD};
     if (span_size(text) > LONGEST_DATE) return false;
-    if (read_clock(text, &out->clock)) return true;
+    if (read_clock(text, &out->clock) || read_compact(text, out)) return true;
     if (take_name(&text, weekdays, COUNT_OF(weekdays))) skip(&text, "., ");
 
     date_field fields[3];
     for (int i = 0; i < 3; i++) {
         if (i == 2 && text.at == text.end) return arrange_month(fields, out);
         if (i > 0) skip(&text, "-/., ");
+        const span rest = text;
         if (!take_field(&text, &fields[i])) return false;
+        if (i == 2 && fields[2].digits <= 2 && fields[2].separator == ':' && fields[0].digits == 0)
+            return read_clock_then_year(rest, fields, out);
     }
     if (!arrange_day(fields, out)) return false;
     if (text.at == text.end) return true;
-    skip(&text, "Tt_, ");
+    skip(&text, "Tt_,: ");
     if (take_word(&text, "at")) skip(&text, " ");
     return read_clock(text, &out->clock);
 }

@@ -49,6 +49,11 @@ static bool is_debris(span cell, int delimiter) {
     return false;
 }
 
+/* Aligned columns with blank cells are ragged, and must not pass for one column of words. */
+static bool is_aligned(span cell, int delimiter) {
+    return delimiter == DELIMITER_NONE && memmem(cell.at, span_size(cell), "  ", 2);
+}
+
 static bool is_read_by_fit(const bnnd_encoding *fit, span cell) {
     char name[256];
     if (!fit || span_size(cell) >= sizeof name) return false;
@@ -101,7 +106,7 @@ static void describe_record(const record_reader *reader, const table_settings *s
                 is_debris(cell, reader->delimiter) && (!quoted || span_has(cell, '"'));
             row->words |= UINT64_C(1) << c;
             row->has_debris |= debris;
-            worth = debris ? -0.5 : 0.6;
+            worth = debris ? -0.5 : is_aligned(cell, reader->delimiter) ? 0 : 0.6;
         }
         if (!is_plain || !marks)
             row->names_a_feature = row->names_a_feature || is_read_by_fit(settings->fit, cell);

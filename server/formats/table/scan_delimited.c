@@ -109,6 +109,17 @@ static bool is_total(const record_reader *record, const table_draft *draft, int6
            !settings_declares(draft->settings, BNND_COLUMN_CATEGORY, draft->columns[0].name);
 }
 
+/* Joining files repeats their header. */
+static bool is_header_again(const record_reader *record, const table_draft *draft) {
+    if (record->used < 2 || record->used > draft->column_count) return false;
+    for (int c = record->used - 1; c >= 0; c--) {
+        const column_draft *column = &draft->columns[c];
+        if (record->numbers[c].size > 0) return false;
+        if (!span_is(record->cells[c], column->unnamed ? "" : column->name)) return false;
+    }
+    return !cell_is_value(record->cells[record->used - 1]);
+}
+
 static bnnd_status put_row(const record_reader *record, table_draft *draft, int64_t row,
                            bnnd_error *err) {
     TRY(draft_reach_row(draft, row, record->line, err));
@@ -125,7 +136,7 @@ static void skip_line(skipped_lines *skipped, const record_reader *record) {
 static bnnd_status scan_rows(record_reader *record, table_draft *draft, bnnd_error *err) {
     int width = draft->column_count; /* a header's trailing separators need no cells below them */
     while (width > 1 && draft->columns[width - 1].unnamed) width--;
-    skipped_lines remarks = {0}, hollow = {0}, totals = {0};
+    skipped_lines remarks = {0}, hollow = {0}, totals = {0}, headers = {0};
     bool after_remark = false;
     for (int64_t row = 0, labelled = 0; record->count > 0;) {
         if (hollow.count == 0) hollow.line = record->line;
@@ -135,6 +146,8 @@ static bnnd_status scan_rows(record_reader *record, table_draft *draft, bnnd_err
             skip_line(&remarks, record);
         else if (is_total(record, draft, row, &labelled))
             skip_line(&totals, record);
+        else if (is_header_again(record, draft))
+            skip_line(&headers, record);
         else if (record->count < width || record->used > draft->column_count)
             return refuse_ragged(record, draft, width, err);
         else
@@ -142,6 +155,7 @@ static bnnd_status scan_rows(record_reader *record, table_draft *draft, bnnd_err
         TRY(records_next(record, err));
     }
     warn_of_skipped(draft, remarks, "comments or notes", "being");
+    warn_of_skipped(draft, headers, "the header repeated", "being");
     warn_of_skipped(draft, hollow, "separators with no values", "above");
     if (totals.count > 0 && !draft->rescanning)
         bnnd_notes_add(draft->warnings, "lines_skipped",

@@ -6,6 +6,7 @@
 #include "server/formats/table/dates.h"
 #include "server/formats/table/numbers.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 enum { FEW_DISTINCT = 20, FEW_STRAY_WORDS = 3, CELLS_PER_STRAY = 20 };
@@ -20,6 +21,8 @@ typedef struct {
     bool truths;                    /* every word is a spelling of true or false */
     bool all_digits, all_strings;
     unsigned marks;
+    int64_t measures; /* cells such as "39.1 mm", that open with a fraction and are no number */
+    int first_stray;  /* the first word that is no number or date, or -1 */
 } column_census;
 
 static void count_word(word_count *count, const table_word *word) {
@@ -35,8 +38,15 @@ static bool is_date(span text) {
     return date.short_year && !isnan(date_seconds(&date, BNND_DATES_YMD));
 }
 
+static void count_stray(column_census *census, const column_draft *column, int index) {
+    if (census->first_stray < 0) census->first_stray = index;
+    if (number_opening(dictionary_text(&column->words, index), true).marks)
+        census->measures += column->words.words[index].count;
+}
+
 static column_census take_census(const column_draft *column) {
-    column_census census = {.truths = true, .all_digits = true, .all_strings = true};
+    column_census census = {
+        .truths = true, .all_digits = true, .all_strings = true, .first_stray = -1};
     for (int i = 0; i < column->words.count; i++) {
         const table_word *word = &column->words.words[i];
         const span text = dictionary_text(&column->words, i);
@@ -47,6 +57,8 @@ static column_census take_census(const column_draft *column) {
             count_word(&census.dates, word);
         else if (is_placeholder(text))
             continue;
+        else
+            count_stray(&census, column, i);
         count_word(&census.all, word);
         if (word->type == BNND_LEVEL_STRING) census.marks |= marks;
         census.truths = census.truths && bnnd_word_truth(text.at) >= 0;
@@ -80,6 +92,22 @@ static bnnd_column_type choose_type(const table_draft *draft, const column_censu
     return prevails(census->dates, census->all, true) ? BNND_COLUMN_DATETIME : BNND_COLUMN_CATEGORY;
 }
 
+static void warn_if_mostly_values(const table_draft *draft, const column_draft *column,
+                                  const column_census *census) {
+    const int64_t values = census->numbers.cells + census->dates.cells + census->measures;
+    if (census->truths || census->first_stray < 0 || 2 * values <= census->all.cells) return;
+    const bool dates = census->dates.cells > census->numbers.cells;
+    bnnd_notes_add(draft->warnings, "read_as_words",
+                   "Column \"%.100s\" looks like %s, but has too many cells such as \"%.*s\" in %s "
+                   "%" PRId64 ", so it was read as words. Correct them, or say which is meant with "
+                   "categorical= or %s=.",
+                   column->name, dates ? "dates" : "numbers",
+                   SPAN_SHOWN(dictionary_text(&column->words, census->first_stray)),
+                   draft_line_word(draft),
+                   draft->lines[column->words.words[census->first_stray].first_row],
+                   dates ? "datetime" : "numeric");
+}
+
 void settle_types(table_draft *draft) {
     for (int c = 0; c < draft->column_count; c++) {
         column_draft *column = &draft->columns[c];
@@ -88,5 +116,6 @@ void settle_types(table_draft *draft) {
         column->detected = column->type == BNND_AUTO;
         if (!column->detected) continue;
         column->type = column->ignored ? BNND_COLUMN_TEXT : choose_type(draft, &census);
+        if (column->type == BNND_COLUMN_CATEGORY) warn_if_mostly_values(draft, column, &census);
     }
 }
