@@ -40,6 +40,16 @@ bnnd_status json_check_extent(const char *bytes, size_t size, bnnd_error *err) {
     return BNND_OK;
 }
 
+static const char *remedy_for(const json_error_t *fault) {
+    switch (json_error_code(fault)) {
+    case json_error_invalid_utf8: return "Save it as UTF-8.";
+    case json_error_duplicate_key: return "Give each field once.";
+    case json_error_numeric_overflow: return "Give a smaller number.";
+    default:
+        return "Check its quotes, commas and brackets; in a shell, put all of it in single quotes.";
+    }
+}
+
 bnnd_status json_parse(const char *bytes, size_t size, json_t **out, bnnd_error *err) {
     if (size >= 3 && memcmp(bytes, "\xEF\xBB\xBF", 3) == 0) {
         bytes += 3;
@@ -50,9 +60,8 @@ bnnd_status json_parse(const char *bytes, size_t size, json_t **out, bnnd_error 
     TRY(json_load_text(bytes, size, JSON_REJECT_DUPLICATES, out, &fault, err));
     if (*out) return BNND_OK;
     return FAIL(err, BNND_MALFORMED, "malformed_json",
-                "The JSON cannot be read at line %d, column %d: %s. Check its quotes, commas and "
-                "brackets; in a shell, put all of it in single quotes.",
-                fault.line, fault.column, fault.text);
+                "The JSON cannot be read at line %d, column %d: %s. %s", fault.line, fault.column,
+                fault.text, remedy_for(&fault));
 }
 
 json_t *json_of_number(double value) {

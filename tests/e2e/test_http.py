@@ -88,6 +88,14 @@ def test_bad_json(daemon, status, body):
     daemon.refused(status, "POST", "/v1/models", data=body)
 
 
+@pytest.mark.parametrize(
+    ("body", "remedy"),
+    [("{}".encode("utf-16"), "UTF-8"), (b'{"a": 1, "a": 1}', "once"), (b"9" * 30, "smaller")],
+)
+def test_bad_json_is_given_its_own_remedy(daemon, body, remedy):
+    assert remedy in daemon.refused(400, "POST", "/v1/models", data=body)["message"]
+
+
 def test_brackets_in_strings_are_not_nesting(daemon):
     name = '\\"' + "[" * 100
     assert daemon.post("/v1/models", {"name": name})["name"] == name

@@ -1,5 +1,7 @@
 """The command line, and how `serve` starts and stops."""
 
+import json
+import os
 import signal
 import socket
 import subprocess
@@ -7,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from daemon import BINARY, PATIENCE, SANITIZED, environment, run_bnnd
+from wire import connect, head
 
 FLAGS = ["host", "port", "data-dir", "device", "threads", "simd", "token-file", "idle-seconds"]
 FLAGS += ["read-token-file", "tls-cert", "tls-key", "max-body-bytes", "stop-on-eof"]
@@ -109,6 +112,20 @@ def test_a_signal_stops_it_despite_clients_that_hang_on(start_daemon, how):
         daemon.get("/v1/health")
         daemon.stop(how)
     daemon.restart("--port", daemon.port)
+
+
+def test_a_signal_stops_it_despite_a_request_that_never_ends(start_daemon):
+    """A pipe in place of the dataset's file holds the handler as a dead disk would."""
+    daemon = start_daemon()
+    dataset = daemon.upload(b"x,y\n1,2\n2,3\n")["id"]
+    table = daemon.data_dir / "datasets" / dataset / "table"
+    table.unlink()
+    os.mkfifo(table)
+    body = json.dumps({"dataset": dataset, "target": "y"}).encode()
+    with connect(daemon) as held:
+        held.sendall(head("POST /v1/jobs", f"Content-Length: {len(body)}") + body)
+        with table.open("wb"):  # returns once the handler has opened it too
+            daemon.stop()
 
 
 def test_it_can_stop_with_its_input(tmp_path):

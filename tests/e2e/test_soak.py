@@ -1,6 +1,7 @@
 """Many clients at once: see soak.py."""
 
 import pytest
+from fitting import eventually
 from soak import faults, soak
 
 
@@ -10,6 +11,8 @@ def test_a_crowd_gets_its_answers_and_leaves_nothing_behind(start_daemon):
     assert figures["clients"] == 64
     assert set(faults(figures)) <= {"memory grew"}, figures  # too short to tell that
     assert [fit["name"] for fit in daemon.get("/v1/fits")["items"]] == ["steady"]
+    daemon.delete("/v1/fits/steady")
+    eventually(lambda: not any(d["allocated_bytes"] for d in daemon.get("/v1/devices")["items"]))
 
 
 @pytest.mark.long

@@ -370,6 +370,11 @@ def test_another_format_is_named(daemon, body, name, remedy):
     assert name in message and remedy in message
 
 
+@pytest.mark.parametrize("body", [b"table.csv", b"@table.csv"])
+def test_a_files_name_is_not_its_contents(daemon, body):
+    assert "@table.csv" in daemon.refused(400, "POST", "/v1/datasets", data=body)["message"]
+
+
 def test_curl_d_is_recognised(daemon, clean, tmp_path):
     (tmp_path / "table.csv").write_text(CLEAN)
     for route in ["/v1/datasets", f"/v1/fits/{clean['id']}/predict"]:

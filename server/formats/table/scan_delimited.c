@@ -11,10 +11,11 @@
 static bnnd_status refuse_joined_lines(span text, const table_settings *settings, bnnd_error *err) {
     if (span_has(text, '\n') || span_has(text, '\r')) return BNND_OK;
     if (settings->header == HEADER_ABSENT || settings->columns.whole) return BNND_OK;
-    if (span_starts(text, "@"))
+    if (span_take(&text, "@") ||
+        (!span_has(text, ',') && memmem(text.at, span_size(text), ".csv", 4)))
         return FAIL(
             err, BNND_MALFORMED, "no_line_breaks",
-            "The body is a file's name, not its contents. Send it with curl --data-binary %.*s",
+            "The body is a file's name, not its contents. Send it with curl --data-binary @%.*s",
             SPAN_SHOWN(text));
     return FAIL(err, BNND_MALFORMED, "no_line_breaks",
                 "The table is a single line with no line break. curl -d @FILE strips line breaks: "
