@@ -17,6 +17,11 @@ static const field_spec page_rows[] = {
 };
 const field_table page_options = {page_rows, COUNT_OF(page_rows)};
 
+static const field_spec naming_rows[] = {
+    {"name", FIELD_NAME, .help = "A name that works wherever the id does."},
+};
+const field_table naming_fields = {naming_rows, COUNT_OF(naming_rows)};
+
 typedef struct {
     api_server *server;
     const api_collection *collection;

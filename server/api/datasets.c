@@ -7,11 +7,6 @@
 
 static const api_collection datasets = {.kind = KIND_DATASET};
 
-static const field_spec naming_rows[] = {
-    {"name", FIELD_NAME, .help = "A name that works wherever the id does."},
-};
-static const field_table naming_options = {naming_rows, COUNT_OF(naming_rows)};
-
 static bnnd_status store_table(resource_store *store, const bnnd_table *table,
                                const bnnd_notes *warnings, store_entry entry,
                                store_outcome *outcome, bnnd_error *err) {
@@ -26,7 +21,7 @@ static bnnd_status store_table(resource_store *store, const bnnd_table *table,
 static bnnd_status make_dataset(api_server *server, http_request *request, store_entry entry,
                                 store_outcome *outcome, bnnd_error *err) {
     table_options options = {0};
-    TRY(request_options(request, &naming_options, &entry.name, err));
+    TRY(request_options(request, &naming_fields, &entry.name, err));
     TRY(request_options(request, &table_option_fields, &options, err));
     const http_body body = request_body(request);
     bnnd_table table;
@@ -43,7 +38,7 @@ static bnnd_status create(api_server *server, http_request *request, bnnd_error 
 
 static const http_route rows[] = {
     {"POST", "/v1/datasets", create, "Stores a table: delimited text, .npy or JSON.",
-     .options = {&naming_options, &table_option_fields}, .bulk = true, .reply = "Dataset",
+     .options = {&naming_fields, &table_option_fields}, .bulk = true, .reply = "Dataset",
      .statuses = {201}},
     {"GET", "/v1/datasets", collection_list, "Lists the datasets.", .options = {&page_options},
      .data = &datasets, .reply = "DatasetPage"},

@@ -28,28 +28,18 @@ void api_fit_offer_file(http_request *request, const resource_id *id, const char
 
 static const api_collection fits = {.kind = KIND_FIT};
 
-typedef struct {
-    const char *name;
-} naming;
-
-static const field_spec naming_rows[] = {
-    {"name", FIELD_NAME, offsetof(naming, name),
-     .help = "A name that works wherever the fit's id does."},
-};
-static const field_table naming_fields = {naming_rows, COUNT_OF(naming_rows)};
-
 static bnnd_status rename_fit(api_server *server, http_request *request, bnnd_error *err) {
     resource_id id;
     json_t *body = NULL;
-    naming wanted = {0};
+    const char *name = NULL;
     TRY(store_resolve(server->store, KIND_FIT, request_ref(request), &id, err));
     TRY(request_json(request, &body, err));
-    TRY(request_fields(request, &wanted, err));
+    TRY(request_fields(request, &name, err));
     if (!json_object_get(body, "name"))
         return FAIL_FIELD(err, "name",
                           "Only a fit's name can change. Send {\"name\": \"…\"}, or a null name to "
                           "take it away.");
-    TRY(store_rename(server->store, KIND_FIT, id.text, wanted.name, err));
+    TRY(store_rename(server->store, KIND_FIT, id.text, name, err));
     return collection_reply(server, request, &fits, id.text, 200, err);
 }
 
@@ -104,10 +94,8 @@ static bnnd_status add_imported(api_server *server, const store_entry *entry,
 
 static bnnd_status make_imported(api_server *server, http_request *request, store_entry entry,
                                  store_outcome *outcome, bnnd_error *err) {
-    naming wanted = {0};
-    TRY(request_options(request, &naming_fields, &wanted, err));
+    TRY(request_options(request, &naming_fields, &entry.name, err));
     bnnd_status status = receive_fit(server, request, &entry, err);
-    entry.name = wanted.name;
     entry.weak = !fit_may_displace(entry.document);
     if (status == BNND_OK) status = store_begin(server->store, err);
     if (status == BNND_OK)

@@ -7,7 +7,6 @@
 
 #include <math.h>
 #include <string.h>
-#include <time.h>
 
 /* Jansson recurses once per level and spends up to 200 bytes on a value, so both are counted first.
  */
@@ -68,7 +67,7 @@ json_t *json_of_number(double value) {
     return isfinite(value) ? json_real(value) : json_null();
 }
 
-json_t *json_of_float(float value) {
+static json_t *json_of_float(float value) {
     if (!isfinite(value)) return json_null();
     text_buffer text = {0};
     text_float(&text, value);
@@ -191,20 +190,4 @@ bnnd_status json_put(json_t *object, const char *key, json_t *value, bnnd_error 
 
 bnnd_status json_push(json_t *array, json_t *value, bnnd_error *err) {
     return json_array_append_new(array, value) ? FAIL_MEMORY(err) : BNND_OK;
-}
-
-double unix_time_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
-void time_format(double unix_seconds, char text[TIME_TEXT_SIZE]) {
-    const double milliseconds = round(1000 * unix_seconds);
-    const time_t seconds = (time_t)floor(milliseconds / 1000);
-    struct tm parts = {0};
-    gmtime_r(&seconds, &parts);
-    const size_t length = strftime(text, TIME_TEXT_SIZE, "%Y-%m-%dT%H:%M:%S", &parts);
-    snprintf(text + length, TIME_TEXT_SIZE - length, ".%03.0fZ",
-             milliseconds - 1000 * (double)seconds);
 }

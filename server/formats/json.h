@@ -10,6 +10,7 @@
 
 #include "bnnd/error.h"
 #include "bnnd/notes.h"
+#include "server/formats/timestamp.h"
 
 #include <jansson.h>
 #include <stdbool.h>
@@ -20,10 +21,9 @@ bnnd_status json_parse(const char *bytes, size_t size, json_t **out, bnnd_error 
 bnnd_status json_check_extent(const char *bytes, size_t size, bnnd_error *err); /* those checks */
 
 json_t *json_of_number(double value);       /* null where it is not finite */
-json_t *json_of_float(float value);         /* the same, and 0.1f is written 0.1 */
 json_t *json_of_string(const char *string); /* null for NULL; mends what is not UTF-8 */
 json_t *json_of_strings(const char *const *strings, int count);
-/* Row-major values as nested arrays; rank 0 is one number. */
+/* Row-major values as nested arrays; rank 0 is one number. 0.1f is written 0.1. */
 json_t *json_of_doubles(const double *values, int rank, const int *shape);
 json_t *json_of_floats(const float *values, int rank, const int *shape);
 json_t *json_of_notes(const bnnd_notes *notes); /* [{"code", "message"}] */
@@ -46,9 +46,5 @@ json_t *json_with_member(json_t *object, const char *key, json_t *value);
 /* Each takes over the reference to `value`, and reports a NULL on either side as lack of memory. */
 bnnd_status json_put(json_t *object, const char *key, json_t *value, bnnd_error *err);
 bnnd_status json_push(json_t *array, json_t *value, bnnd_error *err);
-
-enum { TIME_TEXT_SIZE = 32 };
-double unix_time_now(void);
-void time_format(double unix_seconds, char text[TIME_TEXT_SIZE]);
 
 #endif

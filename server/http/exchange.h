@@ -71,10 +71,13 @@ bnnd_status request_refuse_long_head(bnnd_error *err);
 bnnd_status request_check_size(const http_request *request, uint64_t size, bnnd_error *err);
 uint64_t request_declared_size(const http_request *request);
 int request_socket(const http_request *request);
+void request_free(http_request *request);
+
+/* body.c */
 bnnd_status request_add_body(http_request *request, const char *bytes, size_t size,
                              bnnd_error *err);
 bnnd_status request_end_body(http_request *request, bnnd_error *err);
-void request_free(http_request *request);
+void request_free_body(http_request *request);
 
 /* reply.c: these two replace any reply so far, and if they cannot there is none. */
 void reply_refusal(http_request *request, int status, const bnnd_error *error);

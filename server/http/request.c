@@ -1,16 +1,10 @@
-/* The request's side of an exchange: its query, its headers and its body. */
+/* The head of a request: its route, its headers and its query. */
 #include "server/http/exchange.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 #include <xxhash.h>
-
-enum { MEMORY_BODY_BYTES = 1 << 20, DISKLESS_BODY_BYTES = 64 << 20 };
-
-static const char SPOOL[] = "the request's body";
 
 const http_route *request_route(const http_request *request) {
     return request->route;
@@ -40,9 +34,7 @@ bool request_abandoned(const http_request *request) {
 
 void request_free(http_request *request) {
     reply_free(&request->reply);
-    text_free(&request->body.memory);
-    file_unmap(&request->body.mapped);
-    if (request->body.spool >= 0) close(request->body.spool);
+    request_free_body(request);
     pool_free(&request->pool);
     free(request);
 }
@@ -147,7 +139,7 @@ bnnd_status request_options(http_request *request, const field_table *table, voi
     return fields_read(table, request->query, &place, out, err);
 }
 
-/* ---- The body ---- */
+/* ---- What the headers say of the body ---- */
 
 bnnd_status request_check_size(const http_request *request, uint64_t size, bnnd_error *err) {
     const bool bulk = !request->route || request->route->bulk;
@@ -216,84 +208,4 @@ bnnd_status request_check_head(http_request *request, bnnd_error *err) {
                     "bnnd does not unpack a body. Send it as it is, with no Content-Encoding.");
     TRY(request_check_size(request, request_declared_size(request), err));
     return read_query(request, err);
-}
-
-static bnnd_status start_spool(incoming_body *body, const char *scratch, bnnd_error *err) {
-    file_path path = path_join(scratch, "body-XXXXXX");
-    body->spool = mkostemp(path.text, O_CLOEXEC);
-    if (body->spool < 0) return file_failure("write", SPOOL, err);
-    unlink(path.text);
-    TRY(file_write(body->spool, body->memory.bytes, body->memory.size, SPOOL, err));
-    text_free(&body->memory);
-    return BNND_OK;
-}
-
-static bnnd_status spool(incoming_body *body, const char *bytes, size_t size, const char *scratch,
-                         bnnd_error *err) {
-    if (body->spool < 0) TRY(start_spool(body, scratch, err));
-    return file_write(body->spool, bytes, size, SPOOL, err);
-}
-
-/* Takes the first `size` bytes back from the disk, unless they never left memory. */
-static bnnd_status unspool(incoming_body *body, size_t size, bnnd_error *err) {
-    if (body->memory.size < size) {
-        TRY(file_map_open(body->spool, SPOOL, &body->mapped, err));
-        text_bytes(&body->memory, body->mapped.bytes, size);
-        file_unmap(&body->mapped);
-    }
-    if (body->spool >= 0) close(body->spool);
-    body->spool = -1;
-    return BNND_OK;
-}
-
-/* A table that is sent to a fit is not going to be stored, so a full disk need not stop it. */
-bnnd_status request_add_body(http_request *request, const char *bytes, size_t size,
-                             bnnd_error *err) {
-    incoming_body *body = &request->body;
-    TRY(request_check_size(request, body->size, err));
-    const bool may_stay = request->ref && body->size <= DISKLESS_BODY_BYTES;
-    const bool has_stayed = body->memory.size > MEMORY_BODY_BYTES;
-    if (body->size > MEMORY_BODY_BYTES && !(may_stay && has_stayed)) {
-        const char *scratch = request->listener->settings.scratch.text;
-        const bnnd_status status = spool(body, bytes, size, scratch, err);
-        if (status != BNND_NO_DISK || !may_stay) return status;
-        TRY(unspool(body, body->size - size, err));
-    }
-    text_bytes(&body->memory, bytes, size);
-    return text_check(&body->memory, err);
-}
-
-bnnd_status request_end_body(http_request *request, bnnd_error *err) {
-    incoming_body *body = &request->body;
-    return body->spool < 0 ? BNND_OK : file_map_open(body->spool, SPOOL, &body->mapped, err);
-}
-
-http_body request_body(const http_request *request) {
-    const incoming_body *body = &request->body;
-    if (body->spool >= 0) return (http_body){body->mapped.bytes, body->mapped.size};
-    return (http_body){body->memory.bytes ? body->memory.bytes : "", body->memory.size};
-}
-
-static bnnd_status parse_body(http_request *request, bnnd_error *err) {
-    const http_body body = request_body(request);
-    json_t *value = NULL;
-    if (body.size > 0) TRY(json_parse(body.bytes, body.size, &value, err));
-    value = pool_keep(&request->pool, value ? value : json_object());
-    if (!value) return FAIL_MEMORY(err);
-    if (!json_is_object(value)) return field_refuse(value, &(field_place){0}, "an object", err);
-    request->json = value;
-    return BNND_OK;
-}
-
-bnnd_status request_json(http_request *request, json_t **out, bnnd_error *err) {
-    if (!request->json) TRY(parse_body(request, err));
-    *out = request->json;
-    return BNND_OK;
-}
-
-bnnd_status request_fields(http_request *request, void *out, bnnd_error *err) {
-    json_t *object;
-    TRY(request_json(request, &object, err));
-    return fields_parse(request->route->body, object, &(field_place){.pool = &request->pool}, out,
-                        err);
 }

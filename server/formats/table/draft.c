@@ -244,7 +244,7 @@ bool draft_begin_rescan(table_draft *draft) {
     return draft->rescanning;
 }
 
-void column_draft_free(column_draft *column) {
+static void column_draft_free(column_draft *column) {
     free(column->name);
     free(column->values);
     dictionary_free(&column->words);

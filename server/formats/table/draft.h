@@ -85,7 +85,6 @@ static inline bool draft_put_plain(const table_draft *draft, column_draft *colum
 /* Empties the stale columns for another scan. False if there are none. */
 bool draft_begin_rescan(table_draft *draft);
 
-void column_draft_free(column_draft *column);
 void draft_free(table_draft *draft);
 
 static inline const char *draft_line_word(const table_draft *draft) {
