@@ -15,6 +15,7 @@ typedef struct {
     bool open, over_limit;
     int socket;
     _Atomic double deadline; /* on the clock of bnnd_seconds */
+    void *request;           /* the listener's, from its beginning to its end */
 } connection_slot;
 
 typedef struct {

@@ -34,16 +34,10 @@ static void set_deadline(struct MHD_Connection *connection, double deadline) {
     if (slot && !slot->over_limit) slot->deadline = deadline;
 }
 
-static void track_connection(void *context, struct MHD_Connection *connection, void **slot,
-                             enum MHD_ConnectionNotificationCode event) {
-    http_listener *listener = context;
-    if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
-        deadlines_remove(&listener->connections, *slot);
-        return;
-    }
-    const int socket =
-        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    *slot = deadlines_add(&listener->connections, socket, listener->settings.idle_seconds);
+static void hold_request(struct MHD_Connection *connection, http_request *request) {
+    connection_slot *slot = slot_of(connection);
+    if (slot) slot->request = request;
+    unparsed_watch(request);
 }
 
 /* ---- Admission ---- */
@@ -111,7 +105,7 @@ static void *begin_request(void *context, const char *address, struct MHD_Connec
     request->path = path;
     request->has_slash = strcasestr(path, "%2F");
     listener->requests++;
-    unparsed_watch(request);
+    hold_request(connection, request);
     return request;
 }
 
@@ -186,12 +180,15 @@ static json_t *client_of(const http_request *request) {
 /* The query and the headers stay out of the log, since either may hold a secret. */
 static void log_request(const http_request *request, double seconds, bool complete) {
     const outgoing_reply *reply = &request->reply;
+    char method[32], path[512]; /* a stranger's may be very long */
+    snprintf(method, sizeof method, "%s", request->method ? request->method : "");
+    snprintf(path, sizeof path, "%s", request->path);
     /* clang-format off */
     log_event(reply->status >= 500 || reply->fault ? "error" : "info", "request",
         json_pack("{so so so so ss* so* sI sf sb}",
             "client", client_of(request),
-            "method", json_of_string(request->method),
-            "path", json_of_string(request->path),
+            "method", json_of_string(request->method ? method : NULL),
+            "path", json_of_string(path),
             "status", reply->status ? json_integer(reply->status) : json_null(),
             "code", reply->error_code,
             "message", reply->fault ? json_of_string(reply->fault) : NULL,
@@ -207,7 +204,7 @@ static void end_request(void *context, struct MHD_Connection *connection, void *
     http_request *request = *state;
     if (!request) return;
     *state = NULL;
-    unparsed_watch(NULL);
+    hold_request(connection, NULL);
     const double seconds = bnnd_seconds() - request->started;
     log_request(request, seconds, ending == MHD_REQUEST_TERMINATED_COMPLETED_OK);
     if (request->reply.status)
@@ -218,6 +215,22 @@ static void end_request(void *context, struct MHD_Connection *connection, void *
 }
 
 /* ---- The listener ---- */
+
+static void track_connection(void *context, struct MHD_Connection *connection, void **slot,
+                             enum MHD_ConnectionNotificationCode event) {
+    http_listener *listener = context;
+    if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
+        /* The library reports no end to a request in which it found two faults. */
+        connection_slot *closed = *slot;
+        if (closed)
+            end_request(listener, connection, &closed->request, MHD_REQUEST_TERMINATED_WITH_ERROR);
+        deadlines_remove(&listener->connections, closed);
+        return;
+    }
+    const int socket =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    *slot = deadlines_add(&listener->connections, socket, listener->settings.idle_seconds);
+}
 
 static struct MHD_Daemon *start_daemon(http_listener *listener) {
     const listener_settings *settings = &listener->settings;

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from fitting import eventually
 from wire import connect, head, read_reply
 
 
@@ -142,6 +143,8 @@ def test_invalid_http_gets_the_one_form_of_error(daemon, case):
         reply, body = read_reply(connection)
     assert (reply.status, reply.headers["Content-Type"]) == (status, "application/json")
     assert body["error"]["code"] and says in body["error"]["message"]
+    eventually(lambda: "bnnd_http_requests_in_flight 1\n" in daemon.request("GET", "/metrics").text)
+    assert max(map(len, daemon.log.splitlines())) < 2000
 
 
 @pytest.mark.parametrize(
