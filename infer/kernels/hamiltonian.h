@@ -6,6 +6,7 @@
 #include "infer/kernels/metric.h"
 
 #define DIVERGENCE 1000.0 /* nats of energy gained */
+#define SETTLED_WINDOW 80 /* draws */
 
 enum { MOMENTUM, FORCE /* the whitened gradient */, DRAW, DRAW_GRADIENT, HAMILTONIAN_VECTORS };
 
@@ -16,6 +17,7 @@ typedef struct {
 typedef struct {
     double anchor, shortfall, average; /* in logarithms of the step size */
     int count;
+    float restraint; /* their gamma */
 } dual_averaging;
 
 typedef struct {
@@ -26,8 +28,12 @@ typedef struct {
     int steps; /* of this trajectory */
 } hamiltonian;
 
-DEVICE dual_averaging start_averaging(double step_size) {
-    const dual_averaging a = {log(step_size), 0.0, log(step_size), 0};
+/* The published restraint lets the step size swing, and its short swings cost long trajectories.
+ * That is worth it while the metric is still far off, and at the end, where the average of the
+ * swings is a safely short step. The long windows between hold it closer. */
+DEVICE dual_averaging start_averaging(double step_size, const metric_window *window) {
+    const float restraint = window->closed || window->length < SETTLED_WINDOW ? 0.05f : 0.2f;
+    const dual_averaging a = {log(step_size), 0.0, log(step_size), 0, restraint};
     return a;
 }
 
@@ -38,7 +44,7 @@ DEVICE double bounded_step(double log_step) {
 DEVICE double next_step_size(dual_averaging *a, double target, double acceptance) {
     const double count = ++a->count;
     a->shortfall += (target - acceptance - a->shortfall) / (count + 10.0);
-    const double log_step = a->anchor - sqrt(count) / 0.05 * a->shortfall;
+    const double log_step = a->anchor - sqrt(count) / a->restraint * a->shortfall;
     a->average += (log_step - a->average) * sqrt(sqrt(count)) / count; /* count^-0.75 */
     return bounded_step(log_step);
 }
@@ -55,7 +61,7 @@ DEVICE void start_hamiltonian(chain *c, const metric *m, hamiltonian *h) {
     h->window = start_metric(c, m, 10);
     const double steepness = sqrt(dot(c, c->gradient, c->gradient));
     c->head.step_size = is_finite(steepness) ? (float)(1.0 / sqrt(4.0 + steepness)) : 0.5f;
-    h->averaging = start_averaging(c->head.step_size);
+    h->averaging = start_averaging(c->head.step_size, &h->window);
 }
 
 /* Goes back to the draw, with a fresh momentum. */
@@ -110,7 +116,7 @@ DEVICE void end_trajectory(chain *c, const metric *m, hamiltonian *h, double acc
     const int new_metric =
         adapt_metric(c, m, &h->window, vector_of(c, DRAW), vector_of(c, DRAW_GRADIENT));
     if (new_metric || c->head.done) step_size = bounded_step(h->averaging.average);
-    if (new_metric) h->averaging = start_averaging(step_size);
+    if (new_metric) h->averaging = start_averaging(step_size, &h->window);
     c->head.step_size = (float)step_size;
 }
 
