@@ -89,6 +89,10 @@ static bnnd_status check_method_suits(const bnnd_model *model, const bnnd_plan *
         return FAIL_FIELD(
             err, "method",
             "A flat prior has no draws. Give the model proper priors, or choose another method.");
+    if (request->options.batch_size && bnnd_is_ode(model))
+        return FAIL_FIELD(err, "options.batch_size",
+                          "A neural ODE simulates whole series, so it has no minibatches. Remove "
+                          "options.batch_size.");
     if (request->method == BNND_METHOD_MCLMC && dimension < 2)
         return FAIL_FIELD(
             err, "method",
@@ -134,6 +138,12 @@ static void add_stages(bnnd_plan *plan) {
                                                     : 1;
 
     const warm_start start = recipe_warm_start(plan);
+    for (int i = 0; i < WARM_PULLS; i++)
+        add_stage(plan,
+                  (bnnd_stage){"warm_start", .sampler = SAMPLER_ADAM,
+                               .iterations = start.pulled_steps, .learning_rate = start.rough_rate,
+                               .objective = BNND_ROUGH_FIT, .pull = start.pulls[i]},
+                  1);
     add_stage(plan,
               (bnnd_stage){"warm_start", .sampler = SAMPLER_ADAM, .iterations = start.rough_steps,
                            .learning_rate = start.rough_rate, .objective = BNND_ROUGH_FIT},
@@ -141,7 +151,8 @@ static void add_stages(bnnd_plan *plan) {
     add_stage(plan,
               (bnnd_stage){"warm_start", .sampler = SAMPLER_ADAM,
                            .iterations = start.posterior_steps,
-                           .learning_rate = start.posterior_rate, .reviewed = plan->automatic},
+                           .learning_rate = start.posterior_rate,
+                           .reviewed = plan->automatic || plan->network.dynamics.states},
               1);
     add_stage(
         plan,

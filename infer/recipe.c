@@ -2,6 +2,10 @@
 #include "infer/recipe.h"
 
 #include "bnnd/util.h"
+#include <stdlib.h>
+static double E(const char *n, double d) {
+    return getenv(n) ? atof(getenv(n)) : d;
+}
 
 enum {
     WIDER_ROWS = 3000,
@@ -30,8 +34,20 @@ static int likelihood_for(const bnnd_data_shape *shape, bool robust) {
     }
 }
 
+/* Each step of time runs the network several times, one after another, so it is small. */
+static void resolve_ode(bnnd_model *model, const bnnd_data_shape *shape) {
+    if (model->depth == BNND_AUTO) {
+        model->depth = 1;
+        model->hidden[0] = CLAMP(8 * (shape->targets + model->dynamics.latent_states), 16, 48);
+    }
+    if (model->activation == BNND_AUTO) model->activation = BNND_TANH;
+    if (model->likelihood == BNND_AUTO) model->likelihood = BNND_NORMAL;
+    if (model->noise.kind == BNND_NOISE_AUTO) model->noise = BNND_DEFAULT_NOISE;
+}
+
 void bnnd_resolve_model(bnnd_model *model, const bnnd_data_shape *shape, int64_t rows,
                         bnnd_method method) {
+    if (bnnd_is_ode(model)) resolve_ode(model, shape);
     const bool chosen_freely =
         method == BNND_METHOD_AUTO || (model->depth == BNND_AUTO && method != BNND_METHOD_SVI);
     if (model->depth == BNND_AUTO) {
@@ -54,7 +70,12 @@ void bnnd_resolve_model(bnnd_model *model, const bnnd_data_shape *shape, int64_t
     }
 }
 
+static bool solves(const bnnd_plan *plan) {
+    return plan->network.dynamics.states > 0;
+}
+
 bnnd_method recipe_method(const bnnd_plan *plan) {
+    if (solves(plan)) return plan->network.layer_count == 1 ? BNND_METHOD_NUTS : BNND_METHOD_MCLMC;
     if (plan->request.options.batch_size) return BNND_METHOD_SGHMC;
     if (plan->network.layer_count == 1) return BNND_METHOD_NUTS;
     const bool large = plan->rows > FULL_BATCH_ROWS && cost_of(plan) >= TOO_COSTLY;
@@ -125,7 +146,7 @@ static void complete_svi(bnnd_plan *plan) {
         choose(&options->rank, MIN(plan->network.dimension, USUAL_RANK));
     choose(&options->particles, 1);
     choose_number(&options->learning_rate, 0.01);
-    if (plan->rows > FULL_BATCH_ROWS) choose(&options->batch_size, BATCH_ROWS);
+    if (plan->rows > FULL_BATCH_ROWS && !solves(plan)) choose(&options->batch_size, BATCH_ROWS);
 }
 
 static int steps_for_epochs(const bnnd_plan *plan, int epochs, int least, int most) {
@@ -135,12 +156,21 @@ static int steps_for_epochs(const bnnd_plan *plan, int epochs, int least, int mo
 }
 
 static void complete_sghmc(bnnd_plan *plan) {
-    choose(&plan->request.options.batch_size, BATCH_ROWS);
+    if (!solves(plan)) choose(&plan->request.options.batch_size, BATCH_ROWS);
     choose_lengths(&plan->request, 4, steps_for_epochs(plan, 10, 20000, 50000), 200,
                    steps_for_epochs(plan, 20, 40000, 100000) / 200);
 }
 
+/* Starts differ much, and with a fold's these chains fill the widest SIMD vector. */
+static void complete_ode(bnnd_plan *plan) {
+    bnnd_request *request = &plan->request;
+    if (request->method != BNND_METHOD_SVI) choose(&request->chains, 8);
+    if (request->method != BNND_METHOD_MCLMC) return;
+    choose_lengths(request, 8, 6000, 100, 60);
+}
+
 void recipe_complete(bnnd_plan *plan) {
+    if (solves(plan)) complete_ode(plan);
     const bool linear = plan->network.layer_count == 1;
     bnnd_options *options = &plan->request.options;
     switch (plan->request.method) {
@@ -157,6 +187,13 @@ warm_start recipe_warm_start(const bnnd_plan *plan) {
     const bnnd_method method = plan->request.method;
     warm_start start = {.rough_rate = 0.01f, .posterior_rate = 0.003f};
     if (plan->request.has_start || method == BNND_METHOD_PRIOR) return start;
+    if (solves(plan))
+        return (warm_start){.pulls = {E("P0", 2), E("P1", 0.5), E("P2", 0.1)},
+                            .pulled_steps = E("PS", 700),
+                            .rough_steps = E("RS", 1000),
+                            .rough_rate = E("RR", 0.01),
+                            .posterior_steps = E("QS", 1000),
+                            .posterior_rate = E("QR", 0.003)};
     if (plan->network.layer_count > 1 || method == BNND_METHOD_SGHMC) start.rough_steps = 500;
     /* MCLMC moves at one speed, and would not arrive where the scales are far from 1. */
     if (plan->network.layer_count == 1 && method == BNND_METHOD_MCLMC) start.nuts_iterations = 200;

@@ -14,10 +14,15 @@ bnnd_method recipe_method(const bnnd_plan *plan);
 /* Fills in whatever the plan's request leaves open for its method. */
 void recipe_complete(bnnd_plan *plan);
 
+enum { WARM_PULLS = 3 };
+
 /* What runs before the sampler: Adam on a rough fit, Adam on the posterior itself, and NUTS. */
 typedef struct {
     int rough_steps, posterior_steps, nuts_iterations;
     float rough_rate, posterior_rate;
+    /* A neural ODE first has a rough fit under each of these pulls, for `pulled_steps`. */
+    float pulls[WARM_PULLS];
+    int pulled_steps;
 } warm_start;
 
 warm_start recipe_warm_start(const bnnd_plan *plan);

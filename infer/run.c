@@ -50,6 +50,7 @@ static bnnd_density_spec density_spec_of(const bnnd_run_spec *spec) {
         .slot_count = spec->slot_count,
         .chains = spec->plan->request.chains,
         .objective = spec->plan->stages[spec->stage].objective,
+        .pull = spec->plan->stages[spec->stage].pull,
         .batch_rows = spec->plan->request.options.batch_size,
     };
 }

@@ -47,12 +47,18 @@ static int noise_rows_of(const bnnd_network *network, bnnd_objective objective) 
     return wanted ? network->targets : 0;
 }
 
+static int columns_of(const bnnd_density_spec *spec) {
+    const bnnd_network *network = spec->network;
+    if (network->dynamics.states) return spec->slots[0].rows->timeline->columns;
+    return network->inputs + network->targets + 1 + (network->has_offset ? network->targets : 0);
+}
+
 static problem_info describe_problem(const bnnd_density_spec *spec) {
     const bnnd_network *network = spec->network;
     problem_info problem = {
         .objective = spec->objective,
-        .columns =
-            network->inputs + network->targets + 1 + (network->has_offset ? network->targets : 0),
+        .pull = spec->pull,
+        .columns = columns_of(spec),
         .noise_rows = noise_rows_of(network, spec->objective),
         .stride = bnnd_density_stride(network),
         .partial_stride = bnnd_density_stride(network),
@@ -100,16 +106,20 @@ static size_t place_slots(const bnnd_density_spec *spec, layout *out, slot_info 
         const bnnd_rows *rows = spec->slots[s].rows;
         if (!shares_rows(spec, s)) {
             info.source_tile = (int)tiles;
-            info.source_rows = (int)rows->count;
+            info.source_rows = stored_rows(rows);
             info.total_weight = total_weight(rows);
-            tiles += (size_t)tiles_for(rows->count);
+            tiles += (size_t)tiles_for(info.source_rows);
         }
         info.batch_rows = batch_rows_of(spec, s);
         info.first_tile = info.batch_rows ? (int)tiles : info.source_tile;
-        info.tiles = tiles_for(info.batch_rows ? info.batch_rows : rows->count);
+        info.tiles = tiles_for(info.batch_rows ? info.batch_rows : info.source_rows);
         tiles += info.batch_rows ? (size_t)info.tiles : 0;
-        info.tiles_per_part = out->plan->tiles_per_part(context, info.tiles);
-        info.parts = CEIL_DIV(info.tiles, info.tiles_per_part);
+        if (out->plan->divide) {
+            out->plan->divide(rows, &info);
+        } else {
+            info.tiles_per_part = out->plan->tiles_per_part(context, info.tiles);
+            info.parts = CEIL_DIV(info.tiles, info.tiles_per_part);
+        }
 
         context->tiles = MAX(context->tiles, info.tiles);
         context->tiles_per_part = MAX(context->tiles_per_part, info.tiles_per_part);

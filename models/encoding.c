@@ -10,7 +10,7 @@
 
 typedef struct {
     const bnnd_column **targets, **features;
-    const bnnd_column *weights, *offset;
+    const bnnd_column *weights, *offset, *time, *series;
     int feature_count;
     const char **fields; /* [column]: the field that names it, or NULL */
 } column_cast;
@@ -37,6 +37,8 @@ static bnnd_status cast_columns(const bnnd_table *table, const bnnd_roles *roles
         TRY(claim(table, roles->targets.items[t], "target", cast, &cast->targets[t], err));
     if (roles->weights) TRY(claim(table, roles->weights, "weights", cast, &cast->weights, err));
     if (roles->offset) TRY(claim(table, roles->offset, "offset", cast, &cast->offset, err));
+    if (roles->time) TRY(claim(table, roles->time, "time", cast, &cast->time, err));
+    if (roles->series) TRY(claim(table, roles->series, "series", cast, &cast->series, err));
     if (roles->features.items) {
         for (int i = 0; i < roles->features.count; i++) {
             const bnnd_column *column;
@@ -51,6 +53,41 @@ static bnnd_status cast_columns(const bnnd_table *table, const bnnd_roles *roles
     }
     for (int c = 0; c < table->column_count; c++)
         if (!cast->fields[c]) cast->features[cast->feature_count++] = &table->columns[c];
+    return BNND_OK;
+}
+
+static bnnd_status check_roles(const bnnd_roles *roles, const bnnd_model *model, bnnd_error *err) {
+    if (roles->targets.count < 1 || roles->targets.count > BNND_MAX_TARGETS)
+        return FAIL_FIELD(err, "target", "\"target\" must name between 1 and %d columns.",
+                          BNND_MAX_TARGETS);
+    const char *field = roles->time ? "time" : "series";
+    if (!bnnd_is_ode(model) && (roles->time || roles->series))
+        return FAIL_FIELD(err, field,
+                          "\"%s\" is for a neural ODE. Give the model \"dynamics\": {}, or leave "
+                          "it out.",
+                          field);
+    if (bnnd_is_ode(model) && !roles->time)
+        return FAIL_FIELD(err, "time",
+                          "A model with \"dynamics\" needs \"time\": the column that holds each "
+                          "row's time, as a number or a date.");
+    if (bnnd_is_ode(model) && roles->offset)
+        return FAIL_FIELD(err, "offset",
+                          "A neural ODE's targets are its states, which take no offset. Subtract "
+                          "it from them, or make it a feature.");
+    return BNND_OK;
+}
+
+/* Every row of a series drives it, whichever targets it has. */
+static bnnd_status keep_all_rows(encoding_sample *sample, const column_cast *cast, int targets,
+                                 bnnd_error *err) {
+    sample->count = sample->table->rows;
+    for (int64_t row = 0; row < sample->count; row++) sample->weights[row] = 1;
+    for (int t = 0; t < targets; t++)
+        if (cast->targets[t]->missing == sample->count)
+            return FAIL_FIELD(err, "target",
+                              "No row has a value for \"%.200s\". For a state that is never "
+                              "observed, use dynamics.latent_states.",
+                              cast->targets[t]->name);
     return BNND_OK;
 }
 
@@ -85,6 +122,11 @@ static bnnd_status weigh_rows(encoding_sample *sample, column_cast *cast, int ta
 
 static bnnd_status choose_features(const encoding_sample *sample, const bnnd_roles *roles,
                                    column_cast *cast, bnnd_error *err) {
+    if (cast->time) { /* a system may run by itself */
+        if (!roles->features.items)
+            cast->feature_count = keep_useful_features(sample, cast->features, cast->feature_count);
+        return BNND_OK;
+    }
     if (cast->feature_count == 0)
         return FAIL_FIELD(err, "features", "A fit needs at least one feature to predict from. %s",
                           roles->features.items ? "List some in \"features\", or leave it out."
@@ -110,17 +152,20 @@ static bnnd_status learn(encoding_sample *sample, const bnnd_roles *roles, int l
                          column_cast *cast, bnnd_encoding *out, bnnd_error *err) {
     const bnnd_table *table = sample->table;
     TRY(cast_columns(table, roles, cast, err));
-    TRY(weigh_rows(sample, cast, roles->targets.count, err));
+    TRY((cast->time ? keep_all_rows : weigh_rows)(sample, cast, roles->targets.count, err));
 
     out->targets = calloc(roles->targets.count, sizeof *out->targets);
     out->shape = (bnnd_data_shape){.targets = roles->targets.count, .has_offset = cast->offset};
     out->spelling = table->spelling;
     if (!copy_name(table->spelling.missing, &out->spelling.missing) || !out->targets ||
         !copy_name(cast->weights ? cast->weights->name : NULL, &out->weights) ||
-        !copy_name(cast->offset ? cast->offset->name : NULL, &out->offset))
+        !copy_name(cast->offset ? cast->offset->name : NULL, &out->offset) ||
+        !copy_name(cast->time ? cast->time->name : NULL, &out->time.name) ||
+        !copy_name(cast->series ? cast->series->name : NULL, &out->time.series))
         return FAIL_MEMORY(err);
 
     TRY(learn_targets(sample, cast->targets, cast->offset, likelihood, out, err));
+    if (cast->time) TRY(learn_time(sample, cast->time, cast->series, cast->targets, out, err));
     TRY(choose_features(sample, roles, cast, err));
     return learn_features(sample, cast->features, cast->feature_count, out, err);
 }
@@ -128,15 +173,17 @@ static bnnd_status learn(encoding_sample *sample, const bnnd_roles *roles, int l
 bnnd_status bnnd_encoding_learn(const bnnd_table *table, const bnnd_roles *roles,
                                 const bnnd_model *model, bnnd_encoding *out, bnnd_notes *warnings,
                                 bnnd_error *err) {
-    *out = (bnnd_encoding){0};
-    if (roles->targets.count < 1 || roles->targets.count > BNND_MAX_TARGETS)
-        return FAIL_FIELD(err, "target", "\"target\" must name between 1 and %d columns.",
-                          BNND_MAX_TARGETS);
+    *out = (bnnd_encoding){.time.dynamics = model->dynamics};
+    TRY(check_roles(roles, model, err));
+    /* A state is never a class, even if it has been only 0 or 1. */
+    const int likelihood =
+        bnnd_is_ode(model) && model->likelihood == BNND_AUTO ? BNND_NORMAL : model->likelihood;
     encoding_sample sample = {.table = table,
                               .weights = malloc(MAX(table->rows, 1) * sizeof(double)),
                               .scratch = malloc(MAX(table->rows, 1) * sizeof(double)),
                               .standardize = model->standardize,
                               .adaptive = model->standardize && model->depth != 0 &&
+                                          !bnnd_is_ode(model) &&
                                           model->prior.kind == BNND_PRIOR_AUTO &&
                                           model->weight_priors[0].kind == BNND_PRIOR_UNSET,
                               .warnings = warnings};
@@ -145,7 +192,7 @@ bnnd_status bnnd_encoding_learn(const bnnd_table *table, const bnnd_roles *roles
                         .fields = calloc(table->column_count, sizeof(const char *))};
     const bnnd_status status =
         sample.weights && sample.scratch && cast.targets && cast.features && cast.fields
-            ? learn(&sample, roles, model->likelihood, &cast, out, err)
+            ? learn(&sample, roles, likelihood, &cast, out, err)
             : FAIL_MEMORY(err);
     free(sample.weights);
     free(sample.scratch);
@@ -176,7 +223,8 @@ bnnd_status bnnd_encoding_rescale(bnnd_encoding *encoding, const bnnd_table *tab
 
 static bnnd_status copy_parts(const bnnd_encoding *from, bnnd_encoding *to, bnnd_error *err) {
     if (!to->features || !to->inputs || !to->targets || !copy_name(from->weights, &to->weights) ||
-        !copy_name(from->offset, &to->offset) ||
+        !copy_name(from->offset, &to->offset) || !copy_name(from->time.name, &to->time.name) ||
+        !copy_name(from->time.series, &to->time.series) ||
         !copy_name(from->spelling.missing, &to->spelling.missing))
         return FAIL_MEMORY(err);
     for (int i = 0; i < from->shape.inputs; i++) {
@@ -199,13 +247,16 @@ static bnnd_status copy_parts(const bnnd_encoding *from, bnnd_encoding *to, bnnd
 }
 
 bnnd_status bnnd_encoding_copy(const bnnd_encoding *encoding, bnnd_encoding *out, bnnd_error *err) {
-    *out = (bnnd_encoding){.shape = encoding->shape,
-                           .feature_count = encoding->feature_count,
-                           .features = calloc(encoding->feature_count, sizeof(bnnd_feature)),
-                           .inputs = calloc(encoding->shape.inputs, sizeof(bnnd_input)),
-                           .targets = calloc(encoding->shape.targets, sizeof(bnnd_target)),
-                           .spelling = {.decimal = encoding->spelling.decimal,
-                                        .date_order = encoding->spelling.date_order}};
+    *out =
+        (bnnd_encoding){.shape = encoding->shape,
+                        .feature_count = encoding->feature_count,
+                        .features = calloc(MAX(encoding->feature_count, 1), sizeof(bnnd_feature)),
+                        .inputs = calloc(MAX(encoding->shape.inputs, 1), sizeof(bnnd_input)),
+                        .targets = calloc(encoding->shape.targets, sizeof(bnnd_target)),
+                        .time = encoding->time,
+                        .spelling = {.decimal = encoding->spelling.decimal,
+                                     .date_order = encoding->spelling.date_order}};
+    out->time.name = out->time.series = NULL;
     const bnnd_status status = copy_parts(encoding, out, err);
     if (status != BNND_OK) bnnd_encoding_free(out);
     return status;
@@ -227,6 +278,8 @@ void bnnd_encoding_free(bnnd_encoding *encoding) {
     free(encoding->targets);
     free(encoding->weights);
     free(encoding->offset);
+    free(encoding->time.name);
+    free(encoding->time.series);
     free(encoding->spelling.missing);
     *encoding = (bnnd_encoding){0};
 }

@@ -209,7 +209,7 @@ static bnnd_status learn_feature(const encoding_sample *sample, const bnnd_colum
 
 bnnd_status learn_features(const encoding_sample *sample, const bnnd_column *const *columns,
                            int count, bnnd_encoding *encoding, bnnd_error *err) {
-    encoding->features = calloc(count, sizeof *encoding->features);
+    encoding->features = calloc(MAX(count, 1), sizeof *encoding->features);
     double *values = malloc(sample->table->rows * sizeof *values);
     bnnd_status status = encoding->features && values ? BNND_OK : FAIL_MEMORY(err);
     for (int i = 0; i < count && status == BNND_OK; i++)

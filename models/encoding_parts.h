@@ -70,6 +70,14 @@ int keep_useful_features(const encoding_sample *sample, const bnnd_column **colu
 bnnd_status learn_features(const encoding_sample *sample, const bnnd_column *const *columns,
                            int count, bnnd_encoding *encoding, bnnd_error *err);
 
+bnnd_status learn_time(const encoding_sample *sample, const bnnd_column *time,
+                       const bnnd_column *series, const bnnd_column *const *targets,
+                       bnnd_encoding *encoding, bnnd_error *err);
+
+/* Gives a neural ODE's rows, which are all of the table's, their timeline. */
+bnnd_status encode_time(const bnnd_encoding *encoding, const bnnd_table *table,
+                        const bnnd_column *time, bnnd_rows *rows, bnnd_error *err);
+
 /* The steps of bnnd_encoding_rescale. */
 bnnd_status rescale_targets(const encoding_sample *sample, bnnd_encoding *encoding,
                             bnnd_error *err);

@@ -210,6 +210,31 @@ static bnnd_status drop_incomplete_rows(const encoder *e, bnnd_error *err) {
     return FAIL_FIELD(err, "target", "No row has its target, so there is nothing to learn from.");
 }
 
+/* Leaves NaN in `kept` for each row of a series that has none of its targets. */
+static bnnd_status mark_unobserved_rows(const encoder *e, bnnd_error *err) {
+    for (int64_t row = 0; row < e->table->rows; row++) e->kept[row] = NAN;
+    for (int t = 0; t < e->encoding->shape.targets; t++) {
+        const bnnd_column *column;
+        TRY(bnnd_table_column(e->table, e->encoding->targets[t].name, "target", &column, err));
+        for (int64_t row = 0; row < e->table->rows; row++)
+            if (!isnan(column->values[row])) e->kept[row] = 0;
+    }
+    return BNND_OK;
+}
+
+/* They stay in the timeline. */
+static bnnd_status drop_unobserved_rows(const encoder *e, bnnd_error *err) {
+    bnnd_rows all = *e->rows;
+    int64_t count = 0, *indices = malloc(MAX(all.count, 1) * sizeof *indices);
+    if (!indices) return FAIL_MEMORY(err);
+    for (int64_t row = 0; row < all.count; row++)
+        if (!isnan(e->kept[row])) indices[count++] = row;
+    const bnnd_status status = bnnd_rows_select(&all, indices, count, e->rows, err);
+    free(indices);
+    bnnd_rows_free(&all);
+    return status;
+}
+
 /* Rows to predict need their offsets, but have weights only if the table gives a full set. */
 static bnnd_status find_modifiers(const encoder *e, const bnnd_column **weights,
                                   const bnnd_column **offset, bnnd_error *err) {
@@ -228,7 +253,8 @@ static bnnd_status find_modifiers(const encoder *e, const bnnd_column **weights,
 static bnnd_status lay_out_rows(const encoder *e, bnnd_error *err) {
     bnnd_rows *rows = e->rows;
     const bnnd_column *weights, *offset;
-    if (e->training) TRY(drop_incomplete_rows(e, err));
+    const bool timed = e->encoding->time.name;
+    if (e->training) TRY(timed ? mark_unobserved_rows(e, err) : drop_incomplete_rows(e, err));
     TRY(find_modifiers(e, &weights, &offset, err));
     if (rows->count * rows->inputs > BNND_MAX_CELLS)
         return FAIL(err, BNND_TOO_LARGE, "too_many_cells",
@@ -237,7 +263,7 @@ static bnnd_status lay_out_rows(const encoder *e, bnnd_error *err) {
                     rows->count, rows->inputs, BNND_MAX_CELLS);
     TRY(bnnd_rows_alloc(rows, weights, offset, err));
     for (int64_t row = 0, i = 0; row < e->table->rows; row++) {
-        if (isnan(e->kept[row])) continue;
+        if (isnan(e->kept[row]) && !timed) continue;
         if (weights) rows->weight[i] = (float)weights->values[row];
         for (int t = 0; offset && t < rows->targets; t++)
             TRY(narrow(e, offset, row, offset->values[row] / e->encoding->targets[t].scale,
@@ -252,7 +278,12 @@ static bnnd_status encode_columns(const encoder *e, bnnd_error *err) {
     for (int f = 0; f < e->encoding->feature_count; f++)
         TRY(encode_feature(e, &e->encoding->features[f], err));
     for (int t = 0; t < e->rows->targets; t++) TRY(encode_target(e, t, err));
-    return BNND_OK;
+    if (!e->encoding->time.name) return BNND_OK;
+
+    const bnnd_column *time;
+    TRY(find_feature(e->table, e->encoding->time.name, &time, err));
+    TRY(encode_time(e->encoding, e->table, time, e->rows, err));
+    return e->training ? drop_unobserved_rows(e, err) : BNND_OK;
 }
 
 static bnnd_status encode(encoder e, bnnd_error *err) {

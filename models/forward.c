@@ -13,6 +13,8 @@ struct bnnd_forward {
     int most_tiles;
     bnnd_buffer *owned[PLAN_BUFFERS];
     bnnd_program *program; /* for `context.tiles` tiles */
+    uint64_t timeline;     /* the checksum of the one on the device, or 0 */
+    int reached;           /* the place in it where the draws' states are, or -1 */
 };
 
 static bnnd_status build(bnnd_forward *forward, const bnnd_forward_spec *spec, bnnd_error *err) {
@@ -35,6 +37,7 @@ static bnnd_status build(bnnd_forward *forward, const bnnd_forward_spec *spec, b
     if (plan->prepare) plan->prepare(context);
     const size_t bytes[PLAN_BUFFERS] = {
         [PLAN_PROBLEM] = sizeof(problem_info),
+        [PLAN_SLOTS] = plan->solves ? sizeof(int) * spec->tiles * BNND_TILE_ROWS : 0,
         [PLAN_DATA] = (size_t)spec->tiles * tile_bytes(network->inputs),
         [PLAN_PARTIALS] = (size_t)spec->tiles * (size_t)spec->draws * tile_bytes(network->outputs),
         [PLAN_WORK] = plan_work_bytes(&forward->plan->forward, context),
@@ -74,21 +77,60 @@ static bnnd_status make_program(bnnd_forward *forward, int tiles, bnnd_error *er
     return status;
 }
 
-bnnd_status bnnd_forward_run(bnnd_forward *forward, const float *x, int rows, bnnd_error *err) {
+static bnnd_status place_timeline(bnnd_forward *forward, const bnnd_timeline *timeline,
+                                  bnnd_error *err) {
+    const bnnd_dynamics *dynamics = &forward->context.problem.network.dynamics;
+    if (!timeline->conditioned && dynamics->series && timeline->series > dynamics->series)
+        return FAIL(err, BNND_CONFLICT, "dataset_gone",
+                    "The table has more series than the one that was fitted. Send it to the fit's "
+                    "predict route.");
+    TRY(bnnd_stream_wait(forward->stream, err));
+    bnnd_program_free(forward->program);
+    forward->program = NULL;
+    forward->timeline = 0;
+    bnnd_buffer **data = &forward->owned[PLAN_DATA];
+    const size_t bytes = sizeof(float) * timeline->count * timeline->columns;
+    bnnd_buffers_free(data, 1);
+    TRY(bnnd_buffers_alloc(forward->stream, &bytes, 1, data, err));
+    TRY(bnnd_upload(forward->stream, *data, 0, timeline->cells, bytes, err));
+    forward->context.buffers[PLAN_DATA] = *data;
+    forward->context.problem.columns = timeline->columns;
+    forward->timeline = timeline->checksum;
+    forward->reached = -1;
+    return BNND_OK;
+}
+
+static bnnd_status upload_places(bnnd_forward *forward, const bnnd_rows *rows, bnnd_error *err) {
+    if (rows->timeline->checksum != forward->timeline)
+        TRY(place_timeline(forward, rows->timeline, err));
+    forward->context.problem.ode.reached = forward->reached;
+    forward->reached = -1; /* until the pass has started */
+    return bnnd_upload(forward->stream, forward->owned[PLAN_SLOTS], 0, rows->place,
+                       sizeof *rows->place * rows->count, err);
+}
+
+static bnnd_status upload_inputs(bnnd_forward *forward, const bnnd_rows *rows, bnnd_error *err) {
+    const bnnd_rows inputs = {.count = rows->count, .inputs = rows->inputs, .x = rows->x};
+    return tiles_upload(forward->stream, &(tile_source){.rows = &inputs, .columns = rows->inputs},
+                        forward->owned[PLAN_DATA], 0, err);
+}
+
+bnnd_status bnnd_forward_run(bnnd_forward *forward, const bnnd_rows *rows, bnnd_error *err) {
     plan_context *context = &forward->context;
-    const int tiles = tiles_for(rows), inputs = context->problem.network.inputs;
+    const int tiles = tiles_for(rows->count);
     if (tiles == 0) return BNND_OK;
     if (tiles > forward->most_tiles)
         return FAIL(err, BNND_INTERNAL, "internal",
                     "A forward pass made for %d tiles was given %d.", forward->most_tiles, tiles);
-    const bnnd_rows view = {.count = rows, .inputs = inputs, .x = (float *)x};
-    context->problem.rows = rows;
+    const bool solves = forward->plan->solves;
+    TRY(solves ? upload_places(forward, rows, err) : upload_inputs(forward, rows, err));
+    context->problem.rows = (int)rows->count;
     TRY(bnnd_upload(forward->stream, context->buffers[PLAN_PROBLEM], 0, &context->problem,
                     sizeof context->problem, err));
-    TRY(tiles_upload(forward->stream, &(tile_source){.rows = &view, .columns = inputs},
-                     context->buffers[PLAN_DATA], 0, err));
     if (!forward->program || tiles != context->tiles) TRY(make_program(forward, tiles, err));
-    return bnnd_program_run(forward->program, 1, err);
+    TRY(bnnd_program_run(forward->program, 1, err));
+    if (solves) forward->reached = rows->place[rows->count - 1];
+    return BNND_OK;
 }
 
 bnnd_buffer *bnnd_forward_outputs(const bnnd_forward *forward) {

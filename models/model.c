@@ -25,6 +25,10 @@ const char *const bnnd_noise_names[BNND_NOISE_KINDS] = {[BNND_NOISE_AUTO] = "aut
                                                         [BNND_NOISE_HALF_CAUCHY] = "half_cauchy",
                                                         [BNND_NOISE_FLAT] = "flat"};
 
+const char *const bnnd_solver_names[BNND_SOLVERS] = {[BNND_RK4] = "rk4", [BNND_TSIT5] = "tsit5"};
+const char *const bnnd_interpolation_names[BNND_INTERPOLATIONS] = {
+    [BNND_HOLD] = "hold", [BNND_LINEAR] = "linear"};
+
 /* Kernels work in float32, and square what they are given. */
 static const double SMALLEST = 1e-15, LARGEST = 1e15;
 
@@ -151,6 +155,17 @@ static bnnd_status check_noise(const bnnd_model *model, bnnd_error *err) {
                       noise->low);
 }
 
+static bnnd_status check_dynamics(const bnnd_model *model, bnnd_error *err) {
+    if (!bnnd_is_ode(model) || model->likelihood == BNND_AUTO) return BNND_OK;
+    const bnnd_likelihood_info *likelihood = &bnnd_likelihoods[model->likelihood];
+    if (likelihood->target == BNND_TARGET_REAL || likelihood->target == BNND_TARGET_POSITIVE)
+        return BNND_OK;
+    return FAIL_FIELD(err, "likelihood",
+                      "A neural ODE's targets are measured states, so they cannot be %s. Use "
+                      "normal, student_t or lognormal.",
+                      likelihood->name);
+}
+
 bnnd_status bnnd_model_check(const bnnd_model *model, bnnd_error *err) {
     if (model->depth >= BNND_MAX_LAYERS)
         return FAIL_FIELD(err, "hidden", "The model has %d hidden layers. Use at most %d.",
@@ -167,5 +182,6 @@ bnnd_status bnnd_model_check(const bnnd_model *model, bnnd_error *err) {
         TRY(check_override(model, l, false, err));
         TRY(check_override(model, l, true, err));
     }
+    TRY(check_dynamics(model, err));
     return check_noise(model, err);
 }

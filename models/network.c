@@ -42,6 +42,58 @@ static int sigma_source_of(const bnnd_model *model) {
                                                            : BNND_SIGMA_CONSTANT;
 }
 
+/* All but where its starts lie. */
+static bnnd_status describe_dynamics(const bnnd_model *model, const bnnd_data_shape *shape,
+                                     bnnd_dynamics *out, bnnd_error *err) {
+    if (!bnnd_is_ode(model)) return BNND_OK;
+    const bnnd_dynamics_choice *chosen = &model->dynamics;
+    const int states = shape->targets + chosen->latent_states, known = chosen->known_states;
+    if (states > BNND_MAX_STATES)
+        return FAIL_FIELD(err, "dynamics.latent_states",
+                          "%d targets and %d latent states are more than the limit of %d states. "
+                          "Use fewer.",
+                          shape->targets, chosen->latent_states, BNND_MAX_STATES);
+    if (known && known != shape->targets && known != states)
+        return FAIL_FIELD(err, "dynamics.initial_state",
+                          "initial_state has %d values. Give one for each of the %d targets, and "
+                          "then either none or one for each of the %d latent states.",
+                          known, shape->targets, chosen->latent_states);
+    *out = (bnnd_dynamics){.states = states,
+                           .solver = chosen->solver,
+                           .substeps = chosen->substeps,
+                           .interpolation = chosen->interpolation,
+                           .series = known ? 0 : shape->series};
+    return BNND_OK;
+}
+
+static bnnd_status place_parameters(const bnnd_model *model, bnnd_network *out, bnnd_error *err) {
+    bnnd_dynamics *dynamics = &out->dynamics;
+    const int states = dynamics->states, latent = states ? states - out->targets : 0;
+    int64_t count = 0;
+    for (int l = 0; l < out->layer_count && count <= BNND_MAX_PARAMETERS; l++) {
+        bnnd_layer *layer = &out->layers[l];
+        layer->inputs = l ? model->hidden[l - 1] : states + out->inputs;
+        layer->outputs = l < model->depth ? model->hidden[l] : latent + out->outputs;
+        layer->weight = (int)count;
+        count += (int64_t)layer->inputs * layer->outputs;
+        layer->bias = model->bias ? (int)count : -1;
+        count += model->bias ? layer->outputs : 0;
+    }
+    if (states) {
+        dynamics->layer_floats = (int)count;
+        dynamics->starts = dynamics->series ? (int)count : -1;
+        count += (int64_t)dynamics->series * states;
+    }
+    if (count > BNND_MAX_PARAMETERS)
+        return FAIL_FIELD(
+            err, "hidden",
+            "The network would have over %d parameters. Use narrower layers or fewer features.",
+            BNND_MAX_PARAMETERS);
+    out->weights = (int)count;
+    out->dimension = out->weights + (out->sigma_source == BNND_SIGMA_CONSTANT ? out->targets : 0);
+    return BNND_OK;
+}
+
 bnnd_status bnnd_model_network(const bnnd_model *model, const bnnd_data_shape *shape,
                                bnnd_network *out, bnnd_error *err) {
     if (model->depth == BNND_AUTO || model->activation == BNND_AUTO ||
@@ -66,24 +118,8 @@ bnnd_status bnnd_model_network(const bnnd_model *model, const bnnd_data_shape *s
         .layer_count = model->depth + 1,
     };
     if (out->sigma_source == BNND_SIGMA_OUTPUT) out->outputs *= 2;
-
-    int64_t count = 0;
-    for (int l = 0; l < out->layer_count; l++) {
-        bnnd_layer *layer = &out->layers[l];
-        layer->inputs = l ? model->hidden[l - 1] : out->inputs;
-        layer->outputs = l < model->depth ? model->hidden[l] : out->outputs;
-        layer->weight = (int)count;
-        count += (int64_t)layer->inputs * layer->outputs;
-        layer->bias = model->bias ? (int)count : -1;
-        count += model->bias ? layer->outputs : 0;
-        if (count > BNND_MAX_PARAMETERS)
-            return FAIL_FIELD(
-                err, "hidden",
-                "The network would have over %d parameters. Use narrower layers or fewer features.",
-                BNND_MAX_PARAMETERS);
-    }
-    out->weights = (int)count;
-    out->dimension = out->weights + (out->sigma_source == BNND_SIGMA_CONSTANT ? out->targets : 0);
+    TRY(describe_dynamics(model, shape, &out->dynamics, err));
+    TRY(place_parameters(model, out, err));
     return check_prior_shapes(model, out, err);
 }
 
@@ -99,6 +135,10 @@ int bnnd_network_parameters(const bnnd_network *network,
         views[count] = (bnnd_parameter){"", layer->bias, layer->outputs, 1, {layer->outputs}};
         snprintf(views[count++].name, sizeof views->name, "layer%d.bias", l);
     }
+    const bnnd_dynamics *d = &network->dynamics;
+    if (d->series)
+        views[count++] = (bnnd_parameter){
+            "initial_state", d->starts, d->series * d->states, 2, {d->series, d->states}};
     if (network->sigma_source == BNND_SIGMA_CONSTANT)
         views[count++] =
             (bnnd_parameter){"sigma", network->weights, network->targets, 1, {network->targets}};

@@ -6,33 +6,41 @@
 #include <stdlib.h>
 #include <string.h>
 
-extern const network_plan plan_simd, plan_tiled, plan_layered, plan_plain;
+extern const network_plan plan_simd, plan_tiled, plan_layered, plan_plain, plan_ode;
 
 static const network_plan *const plans[] = {
-    &plan_simd,
-    &plan_tiled,
-    &plan_layered,
-    &plan_plain,
+    &plan_simd, &plan_tiled, &plan_layered, &plan_plain, &plan_ode,
 };
 
 const network_plan *plan_at(int index) {
     return index < COUNT_OF(plans) ? plans[index] : NULL;
 }
 
+bool plan_can_run(const network_plan *plan, const bnnd_device_info *device,
+                  const bnnd_network *network) {
+    return plan->solves == (network->dynamics.states > 0) && plan->can_run(device, network);
+}
+
 bnnd_status plan_choose(const bnnd_device_info *device, const bnnd_network *network,
                         const char *name, const network_plan **out, bnnd_error *err) {
     for (int i = 0; i < COUNT_OF(plans); i++) {
         const network_plan *plan = plans[i];
-        if (!plan->can_run(device, network)) continue;
+        if (!plan_can_run(plan, device, network)) continue;
         if (name ? strcmp(name, plan->name) == 0
                  : !plan->is_best || plan->is_best(device, network)) {
             *out = plan;
             return BNND_OK;
         }
     }
+    if (!name)
+        return FAIL(err, BNND_TOO_LARGE, "network_too_large",
+                    "A neural ODE is solved inside a block's own memory, and this one's %d weights "
+                    "do not fit that of %s. Use narrower layers%s.",
+                    network->dynamics.layer_floats, device->id,
+                    device->simd[0] ? "" : ", or the cpu");
     return FAIL(err, BNND_NOT_FOUND, "no_such_plan",
                 "No plan named \"%s\" can run this network on %s. Leave the choice to the device.",
-                name ? name : "", device->id);
+                name, device->id);
 }
 
 bnnd_status plan_choose_forward(const bnnd_device_info *device, const bnnd_network *network,
@@ -72,5 +80,5 @@ bnnd_launch plan_forward_launch(const plan_context *context, const bnnd_kernel *
                          .threads = threads,
                          .shared_bytes = shared_bytes,
                          .buffers = {b[PLAN_PROBLEM], b[PLAN_DATA], b[PLAN_POSITIONS],
-                                     b[PLAN_PARTIALS], b[PLAN_WORK]}};
+                                     b[PLAN_PARTIALS], b[PLAN_WORK], b[PLAN_SLOTS]}};
 }

@@ -4,10 +4,12 @@
 #define BNND_MODELS_PLANS_H
 
 #include "bnnd/device.h"
+#include "bnnd/timeline.h"
 #include "models/kernels/problem.h"
 
 /* The buffers of a density, in the order that a gradient kernel takes them. A forward pass has
- * PROBLEM, DATA, POSITIONS (its draws), PARTIALS (its outputs) and WORK. */
+ * PROBLEM, DATA, POSITIONS (its draws), PARTIALS (its outputs), WORK, and SLOTS (the places
+ * of its rows in a timeline). */
 enum {
     PLAN_PROBLEM,
     PLAN_SLOTS,
@@ -57,12 +59,18 @@ typedef struct {
     void (*prepare)(plan_context *context); /* adds to the problem; may be NULL */
     /* Depends on the one fit alone, never on `slots`, so that nothing else can reorder its sums. */
     int (*tiles_per_part)(const plan_context *context, int tiles);
+    /* Instead, for parts that are not whole tiles: sets a slot's `parts` and `tiles_per_part`. */
+    void (*divide)(const bnnd_rows *rows, slot_info *slot);
     plan_pass gradient, forward;
+    bool solves; /* it is for neural ODEs, and no other is */
     bool wants_blas;
 } network_plan;
 
 /* A row of the table, or NULL past the last. */
 const network_plan *plan_at(int index);
+
+bool plan_can_run(const network_plan *plan, const bnnd_device_info *device,
+                  const bnnd_network *network);
 
 /* The plan of this name, or the best one if `name` is NULL. */
 bnnd_status plan_choose(const bnnd_device_info *device, const bnnd_network *network,

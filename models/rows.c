@@ -1,6 +1,7 @@
 /* Allocating and selecting encoded rows. */
 #include "bnnd/rows.h"
 
+#include "bnnd/timeline.h"
 #include "bnnd/util.h"
 
 #include <stdlib.h>
@@ -40,7 +41,29 @@ bnnd_status bnnd_rows_select(const bnnd_rows *rows, const int64_t *indices, int6
     gather(out->offset, rows->offset, rows->targets, indices, count);
     for (int64_t i = 0; i < count; i++)
         out->source[i] = rows->source ? rows->source[indices[i]] : indices[i];
+    if (!rows->timeline) return BNND_OK;
+
+    out->place = alloc_array(count, 1, sizeof *out->place);
+    if (!out->place) {
+        bnnd_rows_free(out);
+        return FAIL_MEMORY(err);
+    }
+    for (int64_t i = 0; i < count; i++) out->place[i] = rows->place[indices[i]];
+    out->timeline = rows->timeline;
+    out->timeline->holders++;
     return BNND_OK;
+}
+
+bnnd_rows bnnd_rows_view(const bnnd_rows *rows, int64_t first, int64_t count) {
+    bnnd_rows view = *rows;
+    view.count = count;
+    view.x += first * rows->inputs;
+    if (view.y) view.y += first * rows->targets;
+    if (view.weight) view.weight += first;
+    if (view.offset) view.offset += first * rows->targets;
+    if (view.source) view.source += first;
+    if (view.place) view.place += first;
+    return view;
 }
 
 void bnnd_rows_free(bnnd_rows *rows) {
@@ -49,5 +72,7 @@ void bnnd_rows_free(bnnd_rows *rows) {
     free(rows->weight);
     free(rows->offset);
     free(rows->source);
+    free(rows->place);
+    bnnd_timeline_release(rows->timeline);
     *rows = (bnnd_rows){0};
 }

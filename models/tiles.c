@@ -3,12 +3,17 @@
 #include "models/tiles.h"
 
 #include "bnnd/network.h"
+#include "bnnd/timeline.h"
 #include "bnnd/util.h"
 #include "models/kernels/random.h"
 
 #include <stdlib.h>
 
 enum { PIECE_BYTES = 8 << 20 };
+
+int stored_rows(const bnnd_rows *rows) {
+    return rows->timeline ? rows->timeline->count : (int)rows->count;
+}
 
 int tiles_for(int64_t rows) {
     return (int)CEIL_DIV(rows, BNND_TILE_ROWS);
@@ -51,11 +56,24 @@ static void pack_tile(const tile_source *source, const int32_t *order, int index
     }
 }
 
+static bnnd_status upload_timeline(bnnd_stream *stream, const bnnd_rows *rows, bnnd_buffer *data,
+                                   size_t offset, bnnd_error *err) {
+    const size_t bytes = sizeof(float) * rows->timeline->count * rows->timeline->columns;
+    float *cells = malloc(bytes);
+    if (!cells) return FAIL_MEMORY(err);
+    bnnd_timeline_observed(rows, cells);
+    const bnnd_status status = bnnd_upload(stream, data, offset, cells, bytes, err);
+    free(cells);
+    return status;
+}
+
 bnnd_status tiles_upload(bnnd_stream *stream, const tile_source *source, bnnd_buffer *data,
                          int first_tile, bnnd_error *err) {
     const int tiles = tiles_for(source->rows->count);
-    if (tiles == 0) return BNND_OK;
     const size_t bytes = tile_bytes(source->columns);
+    if (tiles == 0 || bytes == 0) return BNND_OK;
+    if (source->rows->timeline)
+        return upload_timeline(stream, source->rows, data, bytes * (size_t)first_tile, err);
     const int piece_tiles = CLAMP((int)(PIECE_BYTES / bytes), 1, tiles);
     float *piece = malloc(bytes * (size_t)piece_tiles);
     int32_t *order =

@@ -1,4 +1,5 @@
-/* Moves encoded rows to a device, as tiles of [column][BNND_TILE_ROWS]. */
+/* Moves encoded rows to a device, as tiles of [column][BNND_TILE_ROWS]. A neural ODE's timeline
+ * takes the same room, but lies row by row. */
 #ifndef BNND_MODELS_TILES_H
 #define BNND_MODELS_TILES_H
 
@@ -12,6 +13,7 @@ typedef struct {
     uint64_t seed; /* of the shuffle */
 } tile_source;
 
+int stored_rows(const bnnd_rows *rows); /* those of its timeline, if it has one */
 int tiles_for(int64_t rows);
 size_t tile_bytes(int columns);
 bnnd_status tiles_upload(bnnd_stream *stream, const tile_source *source, bnnd_buffer *data,

@@ -23,6 +23,10 @@ typedef struct {
     int slot_count;
     int chains; /* that the fit asked for, whichever of them run here; 0 for one */
     bnnd_objective objective;
+    /* For a neural ODE's warm start: how fast observed states are drawn towards their targets, in
+     * each unit of time. That keeps a poor network's trajectory near the data, where it can learn.
+     */
+    float pull;
     int batch_rows;   /* 0 for all of them */
     const char *plan; /* NULL for the best on this device; tests name another */
 } bnnd_density_spec;

@@ -18,6 +18,7 @@ typedef struct {
     bnnd_names features; /* `items` is NULL for every column that can help */
     bnnd_names reserved; /* named in other fields, so no features by default */
     const char *weights, *offset;
+    const char *time, *series;
 } bnnd_roles;
 
 /* A column that the network reads, as inputs `first_input` and the `input_count - 1` after it. */
@@ -55,6 +56,15 @@ typedef struct {
     bnnd_levels classes;
 } bnnd_target;
 
+/* How a neural ODE's rows follow one another. `name` is NULL for any other model. */
+typedef struct {
+    char *name, *series; /* columns; `series` may be NULL */
+    bnnd_column_type type;
+    double scale;        /* the network's unit of time, in the column's units or in seconds */
+    double longest_step; /* a longer interval is crossed in equal pieces; 0 for none */
+    bnnd_dynamics_choice dynamics; /* the model's */
+} bnnd_time;
+
 typedef struct {
     bnnd_data_shape shape;
     int feature_count;
@@ -62,6 +72,7 @@ typedef struct {
     bnnd_input *inputs;     /* [shape.inputs] */
     bnnd_target *targets;   /* [shape.targets] */
     char *weights, *offset; /* column names, or NULL */
+    bnnd_time time;
     bnnd_spelling spelling;
 } bnnd_encoding;
 
@@ -78,7 +89,8 @@ bnnd_status bnnd_encoding_rescale(bnnd_encoding *encoding, const bnnd_table *tab
 bnnd_status bnnd_encoding_copy(const bnnd_encoding *encoding, bnnd_encoding *out, bnnd_error *err);
 void bnnd_encoding_free(bnnd_encoding *encoding);
 
-/* Rows to fit: those with a missing target are dropped, with a warning. */
+/* Rows to fit: those with a missing target are dropped, with a warning. A neural ODE's rows need
+ * only one of their targets, and its timeline keeps the others. */
 bnnd_status bnnd_encode_training(const bnnd_encoding *encoding, const bnnd_table *table,
                                  bnnd_rows *out, bnnd_notes *warnings, bnnd_error *err);
 

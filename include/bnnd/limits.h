@@ -15,6 +15,12 @@
 #define BNND_MAX_TARGETS 256
 #define BNND_MAX_PARAMETERS 50000000
 
+/* Neural ODEs */
+#define BNND_MAX_STATES 32 /* targets and latent states together */
+#define BNND_MAX_SUBSTEPS 1000
+#define BNND_MAX_TIME_STEPS 16000000 /* of a table, whose rows a float must count exactly */
+#define BNND_MAX_GAP_STEPS 10000     /* that one long interval is crossed in */
+
 /* Fits */
 #define BNND_MAX_CHAINS 16384
 #define BNND_MAX_DRAWS 1000000 /* kept per chain */

@@ -30,6 +30,8 @@ extern const bnnd_likelihood_info bnnd_likelihoods[BNND_LIKELIHOODS];
 extern const char *const bnnd_activation_names[BNND_ACTIVATIONS];
 extern const char *const bnnd_prior_names[BNND_PRIOR_KINDS];
 extern const char *const bnnd_noise_names[BNND_NOISE_KINDS];
+extern const char *const bnnd_solver_names[BNND_SOLVERS];
+extern const char *const bnnd_interpolation_names[BNND_INTERPOLATIONS];
 
 /* One number for a whole parameter (rank 0), or a row-major array of the parameter's shape. */
 typedef struct {
@@ -50,6 +52,15 @@ typedef struct {
     double scale;     /* of a half-normal or half-Cauchy */
 } bnnd_noise;
 
+/* What makes a model a neural ODE. All 0 for any other. */
+typedef struct {
+    int substeps; /* 1 at least */
+    int solver, interpolation;
+    int latent_states;
+    int known_states;                      /* 0 where the start is inferred */
+    double initial_state[BNND_MAX_STATES]; /* the targets' in the user's units */
+} bnnd_dynamics_choice;
+
 typedef struct {
     int depth; /* hidden layers, or BNND_AUTO */
     int hidden[BNND_MAX_LAYERS - 1];
@@ -61,7 +72,12 @@ typedef struct {
     bnnd_prior weight_priors[BNND_MAX_LAYERS], bias_priors[BNND_MAX_LAYERS]; /* overrides */
     bnnd_noise noise;
     bool standardize;
+    bnnd_dynamics_choice dynamics;
 } bnnd_model;
+
+static inline bool bnnd_is_ode(const bnnd_model *model) {
+    return model->dynamics.substeps > 0;
+}
 
 /* The prior of a constant sigma whose `noise` was "auto": wide enough for data of any scale. */
 #define BNND_DEFAULT_NOISE ((bnnd_noise){.kind = BNND_NOISE_HALF_CAUCHY, .scale = 1})
@@ -80,6 +96,7 @@ typedef struct {
     bnnd_target_kind target_kind;
     int classes; /* the most that a class target has, else 0 */
     bool has_offset;
+    int series; /* of a neural ODE's table, else 0 */
 } bnnd_data_shape;
 
 /* Lays out a resolved model, and checks its priors' arrays against the layers. */
@@ -88,12 +105,12 @@ bnnd_status bnnd_model_network(const bnnd_model *model, const bnnd_data_shape *s
 
 /* A named view into the flat parameters. */
 typedef struct {
-    char name[24]; /* "layer0.weight", "layer0.bias", "sigma" */
+    char name[24]; /* "layer0.weight", "layer0.bias", "initial_state", "sigma" */
     int offset, count;
     int rank, shape[2];
 } bnnd_parameter;
 
-enum { BNND_PARAMETER_VIEWS = 2 * BNND_MAX_LAYERS + 1 };
+enum { BNND_PARAMETER_VIEWS = 2 * BNND_MAX_LAYERS + 2 };
 
 /* Fills `views` in the order of the flat block, and returns how many there are. */
 int bnnd_network_parameters(const bnnd_network *network,

@@ -3,7 +3,10 @@
  *
  * Parameters are one flat block: each layer's weights [out][in] and then its biases [out], and last
  * `sigma` [targets] if the noise is constant. With input-dependent noise the output layer has the
- * targets' locations first and then their noise outputs. */
+ * targets' locations first and then their noise outputs.
+ *
+ * A neural ODE's first layer reads the states and then the inputs, and its last gives the states'
+ * rates in place of the locations. Inferred starts, [series][state], come just before `sigma`. */
 #ifndef BNND_NETWORK_H
 #define BNND_NETWORK_H
 
@@ -37,8 +40,20 @@ typedef struct {
     int weight, bias; /* offsets into the parameters; `bias` is -1 if there is none */
 } bnnd_layer;
 
+enum { BNND_RK4, BNND_TSIT5, BNND_SOLVERS };
+enum { BNND_HOLD, BNND_LINEAR, BNND_INTERPOLATIONS };
+
+/* All 0 for an ordinary network. */
 typedef struct {
-    int inputs, outputs;
+    int states; /* the targets, and then those that are not observed */
+    int solver, substeps, interpolation;
+    int layer_floats; /* weights and biases in all */
+    int starts;       /* the offset of the series' starting states, or -1 if those are known */
+    int series;       /* whose starts are inferred */
+} bnnd_dynamics;
+
+typedef struct {
+    int inputs, outputs; /* of a row */
     int targets;
     int activation;
     int likelihood;
@@ -46,8 +61,9 @@ typedef struct {
     float log_constant; /* the part of its log density that depends on `df` alone */
     int sigma_source;
     int has_offset;
-    int weights;   /* weights and biases in all, and so the offset of `sigma` */
+    int weights;   /* the parameters before `sigma`, and so its offset */
     int dimension; /* parameters in all */
+    bnnd_dynamics dynamics;
     int layer_count;
     bnnd_layer layers[BNND_MAX_LAYERS];
 } bnnd_network;

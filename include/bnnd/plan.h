@@ -56,6 +56,7 @@ typedef struct {
     bool stops_itself;   /* and `iterations` is only the most that it may take */
     float learning_rate; /* of an optimiser */
     bnnd_objective objective;
+    float pull;     /* see bnnd_density_spec */
     bool continues; /* takes over the previous stage's whole state, not its position alone */
     bool reviewed;  /* the chains are compared when it ends */
 } bnnd_stage;

@@ -6,14 +6,19 @@
 
 #include <stdbool.h>
 
+typedef struct bnnd_timeline bnnd_timeline;
+
 typedef struct {
     int64_t count;
     int inputs, targets;
-    float *x;        /* [row][input] */
-    float *y;        /* [row][target]; NaN, in rows to predict, where it is not known */
+    float *x; /* [row][input] */
+    float *y; /* [row][target]; NaN, in rows to predict or of a series, where it is not known */
     float *weight;   /* [row], or NULL for 1 */
     float *offset;   /* [row][target] in the units of the network's output, or NULL */
     int64_t *source; /* [row]: its index in the table */
+    /* Of a neural ODE, and otherwise NULL. See timeline.h. */
+    bnnd_timeline *timeline;
+    int *place; /* [row]: its index in the timeline */
 } bnnd_rows;
 
 /* Allocates the arrays of `rows`, whose sizes are set, and leaves their contents to the caller. */
@@ -23,5 +28,8 @@ bnnd_status bnnd_rows_alloc(bnnd_rows *rows, bool weighted, bool has_offset, bnn
 bnnd_status bnnd_rows_select(const bnnd_rows *rows, const int64_t *indices, int64_t count,
                              bnnd_rows *out, bnnd_error *err);
 void bnnd_rows_free(bnnd_rows *rows);
+
+/* `count` rows from `first` on, as a view that owns nothing. */
+bnnd_rows bnnd_rows_view(const bnnd_rows *rows, int64_t first, int64_t count);
 
 #endif

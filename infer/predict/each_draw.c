@@ -5,12 +5,12 @@
 
 #include <stdlib.h>
 
-static bnnd_status copy_outputs(bnnd_predictor *predictor, const float *x, int rows, float *tiles,
+static bnnd_status copy_outputs(bnnd_predictor *predictor, const bnnd_rows *chunk, float *tiles,
                                 float *out, bnnd_error *err) {
-    const int draws = predictor->held->blank.draws;
+    const int draws = predictor->held->blank.draws, rows = (int)chunk->count;
     const int outputs = predictor->held->blank.network.outputs;
     const size_t per_row = (size_t)draws * outputs;
-    TRY(bnnd_forward_run(predictor->forward, x, rows, err));
+    TRY(bnnd_forward_run(predictor->forward, chunk, err));
     TRY(bnnd_download(predictor->stream, tiles, bnnd_forward_outputs(predictor->forward), 0,
                       ROUND_UP(rows, BNND_TILE_ROWS) * per_row * sizeof *tiles, err));
     for (int row = 0; row < rows; row++) {
@@ -33,10 +33,10 @@ bnnd_status bnnd_predict_outputs(bnnd_predictor *predictor, const bnnd_rows *row
     float *tiles = malloc(ROUND_UP(chunk, BNND_TILE_ROWS) * per_row * sizeof *tiles);
     if (!tiles) return FAIL_MEMORY(err);
     bnnd_status status = BNND_OK;
-    for (int64_t first = 0; first < rows->count && status == BNND_OK; first += chunk)
-        status =
-            copy_outputs(predictor, rows->x + first * rows->inputs,
-                         (int)MIN(chunk, rows->count - first), tiles, out + first * per_row, err);
+    for (int64_t first = 0; first < rows->count && status == BNND_OK; first += chunk) {
+        const bnnd_rows some = bnnd_rows_view(rows, first, MIN(chunk, rows->count - first));
+        status = copy_outputs(predictor, &some, tiles, out + first * per_row, err);
+    }
     free(tiles);
     return status;
 }

@@ -2,6 +2,7 @@
  * bounded whatever the table. */
 #include "infer/predict/predictor.h"
 
+#include "bnnd/timeline.h"
 #include "bnnd/util.h"
 
 #include <math.h>
@@ -21,6 +22,7 @@ typedef struct {
 typedef struct {
     bnnd_predictor *predictor;
     const bnnd_rows *rows;
+    const int64_t *order; /* [row]: its index in the caller's rows, if that differs; or NULL */
     const question *asked;
     int chunk_rows;
     cell_info *cells;
@@ -109,14 +111,16 @@ static bnnd_status answer_chunk(const asking *a, int64_t first, int count, bnnd_
     describe_cells(a, first, count);
     TRY(bnnd_upload(predictor->stream, predictor->work[WORK_CELLS], 0, a->cells,
                     cells * sizeof *a->cells, err));
-    TRY(bnnd_forward_run(predictor->forward, a->rows->x + first * a->rows->inputs, count, err));
+    const bnnd_rows chunk = bnnd_rows_view(a->rows, first, count);
+    TRY(bnnd_forward_run(predictor->forward, &chunk, err));
     bnnd_launch launches[MOST_LAUNCHES];
     const int launch_count = list_launches(a, launches);
     TRY(bnnd_launch_once(predictor->stream, launches, launch_count, count, err));
     TRY(bnnd_download(predictor->stream, a->answers, predictor->work[WORK_ANSWERS], 0,
                       cells * width * sizeof *a->answers, err));
     for (size_t i = 0; i < cells; i++) {
-        const answered_cell answered = {first + (int64_t)(i / targets), (int)(i % targets),
+        const int64_t row = first + (int64_t)(i / targets);
+        const answered_cell answered = {a->order ? a->order[row] : row, (int)(i % targets),
                                         &a->cells[i], a->answers + i * width};
         a->asked->take(a->asked->context, &answered);
     }
@@ -173,12 +177,35 @@ static void lay_out_answer(const held_draws *held, question *asked) {
     info->width += info->samples * info->copies;
 }
 
+static int compare_places(const void *a, const void *b, void *places) {
+    return ((const int *)places)[*(const int64_t *)a] - ((const int *)places)[*(const int64_t *)b];
+}
+
+/* Series may be interleaved, and are simulated one after another. */
+static bnnd_status answer_by_series(asking *a, bnnd_error *err) {
+    const bnnd_rows *given = a->rows;
+    int64_t *order = malloc(given->count * sizeof *order);
+    if (!order) return FAIL_MEMORY(err);
+    for (int64_t row = 0; row < given->count; row++) order[row] = row;
+    qsort_r(order, given->count, sizeof *order, compare_places, given->place);
+    bnnd_rows sorted;
+    bnnd_status status = bnnd_rows_select(given, order, given->count, &sorted, err);
+    a->rows = &sorted;
+    a->order = order;
+    if (status == BNND_OK) status = answer_all(a, err);
+    a->rows = given;
+    a->order = NULL;
+    bnnd_rows_free(&sorted);
+    free(order);
+    return status;
+}
+
 bnnd_status question_ask(bnnd_predictor *predictor, const bnnd_rows *rows, question *asked,
                          bnnd_error *err) {
     if (rows->count == 0) return BNND_OK;
     lay_out_answer(predictor->held, asked);
     asking a = {.predictor = predictor, .rows = rows, .asked = asked};
-    const bnnd_status status = answer_all(&a, err);
+    const bnnd_status status = rows->timeline ? answer_by_series(&a, err) : answer_all(&a, err);
     free(a.cells);
     free(a.answers);
     free(a.repeats);

@@ -34,6 +34,7 @@ static bnnd_status open_density(const trial *t, const trial_side *side, int firs
                                     .slots = t->slots + first,
                                     .slot_count = count,
                                     .objective = t->spec->objective,
+                                    .pull = t->spec->objective == BNND_ROUGH_FIT ? 1.5f : 0,
                                     .batch_rows = t->spec->batch_rows,
                                     .plan = side->plan};
     return bnnd_density_open(side->stream, &spec, out, err);

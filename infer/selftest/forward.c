@@ -6,6 +6,8 @@
 #include "bnnd/util.h"
 
 static const double OUTPUT_TOLERANCE = 2e-5;
+/* The search for a start ends where rounding hides the fall of its cost: at the root of that. */
+static const double SEARCH_TOLERANCE = 3e-3;
 
 typedef struct {
     float *found, *expected; /* [row][draw][output] */
@@ -26,7 +28,8 @@ static bnnd_status make_outputs(trial *t, outputs *out, bnnd_error *err) {
 static bnnd_status run_rows(const trial *t, bnnd_stream *stream, bnnd_forward *forward,
                             const outputs *o, int first, int count, float *out, bnnd_error *err) {
     const int tile_floats = o->row_floats * BNND_TILE_ROWS;
-    TRY(bnnd_forward_run(forward, t->rows[0].x + first * t->network.inputs, count, err));
+    const bnnd_rows some = bnnd_rows_view(&t->rows[0], first, count);
+    TRY(bnnd_forward_run(forward, &some, err));
     TRY(bnnd_download(stream, o->tiles, bnnd_forward_outputs(forward), 0,
                       sizeof(float) * tile_floats * CEIL_DIV(count, BNND_TILE_ROWS), err));
     for (int row = 0; row < count; row++)
@@ -61,7 +64,7 @@ static bnnd_status forward_by_plan(trial *t, void *context, bnnd_error *err) {
     const outputs *o = context;
     TRY(read_outputs(t, &t->tested, o, o->rows, o->found, err));
     return trial_compare_floats(t, "an output", o->found, o->expected, o->rows * o->row_floats,
-                                OUTPUT_TOLERANCE, err);
+                                t->spec->condition ? SEARCH_TOLERANCE : OUTPUT_TOLERANCE, err);
 }
 
 bnnd_status check_forward(trial *t, bnnd_error *err) {

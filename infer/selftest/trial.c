@@ -76,7 +76,37 @@ static void make_model(trial *t) {
                                  .targets = MAX(spec->targets, 1),
                                  .target_kind = bnnd_likelihoods[spec->likelihood].target,
                                  .classes = spec->classes,
-                                 .has_offset = spec->offsets};
+                                 .has_offset = spec->offsets,
+                                 .series = spec->series};
+    if (spec->series)
+        model->dynamics =
+            (bnnd_dynamics_choice){.substeps = 1 + spec->interpolated,
+                                   .solver = spec->solver,
+                                   .interpolation = spec->interpolated ? BNND_LINEAR : BNND_HOLD,
+                                   .latent_states = spec->latent_states,
+                                   .known_states = spec->known_start ? t->shape.targets : 0};
+}
+
+/* Interleaved series of unequal lengths, with uneven times, long intervals and missing targets. */
+static bnnd_status make_timeline(trial *t, bnnd_rows *rows, bnnd_error *err) {
+    const kernel_case *spec = t->spec;
+    bnnd_moment *moments = trial_alloc(t, (size_t)rows->count, sizeof *moments);
+    const int states = t->network.dynamics.states;
+    const float *start = make_floats(t, states, next_offset);
+    if (t->out_of_memory) return FAIL_MEMORY(err);
+    for (int row = 0; row < spec->series; row++) moments[row].series = row;
+    for (int row = spec->series; row < rows->count; row++) {
+        moments[row] = (bnnd_moment){.series = (int)(next_bits(t) % (unsigned)spec->series),
+                                     .pieces = row % 7 ? 1 : 3,
+                                     .step = 0.03f + 0.1f * uniform_from(next_bits(t))};
+        if (row % 5 == 0) rows->y[row * rows->targets] = NAN;
+    }
+    const bnnd_timeline_spec timeline = {moments, spec->series, t->model.dynamics.interpolation,
+                                         spec->known_start ? start : NULL, states};
+    TRY(bnnd_timeline_make(&timeline, rows, err));
+    int blind;
+    return spec->condition ? bnnd_rows_condition(rows, spec->condition, NULL, &blind, err)
+                           : BNND_OK;
 }
 
 static void make_slots(trial *t) {
@@ -118,13 +148,14 @@ static bnnd_status open_side(const trial *t, bnnd_device *device, trial_side *si
 
 bnnd_status trial_open(trial *t, const kernel_case *spec, bnnd_device *tested,
                        bnnd_device *reference, bnnd_error *err) {
-    *t = (trial){.spec = spec, .reference.plan = "plain"};
+    *t = (trial){.spec = spec, .reference.plan = spec->series ? "ode" : "plain"};
     make_model(t);
     make_slots(t);
     if (t->out_of_memory) return FAIL_MEMORY(err);
     TRY(bnnd_model_network(&t->model, &t->shape, &t->network, err));
     make_parameters(t);
     if (t->out_of_memory) return FAIL_MEMORY(err);
+    for (int s = 0; spec->series && s < t->slot_count; s++) TRY(make_timeline(t, &t->rows[s], err));
     TRY(open_side(t, tested, &t->tested, err));
     return open_side(t, reference, &t->reference, err);
 }
@@ -135,6 +166,10 @@ void trial_close(trial *t) {
         bnnd_prior_free(&sides[i]->prior);
         bnnd_stream_close(sides[i]->stream);
     }
+    for (int s = 0; s < t->slot_count; s++) {
+        free(t->rows[s].place);
+        bnnd_timeline_release(t->rows[s].timeline);
+    }
     while (t->allocation_count > 0) free(t->allocations[--t->allocation_count]);
 }
 
@@ -144,7 +179,8 @@ bnnd_status trial_each_plan(trial *t, bnnd_status (*check)(trial *, void *, bnnd
     const network_plan *best, *plan;
     TRY(plan_choose(&device, &t->network, NULL, &best, err));
     for (int i = 0; (plan = plan_at(i)); i++) {
-        if (t->spec->best_plan_only ? plan != best : !plan->can_run(&device, &t->network)) continue;
+        if (t->spec->best_plan_only ? plan != best : !plan_can_run(plan, &device, &t->network))
+            continue;
         t->tested.plan = plan->name;
         TRY(check(t, context, err));
     }

@@ -22,6 +22,10 @@ typedef struct {
     bnnd_objective objective;
     int batch_rows;
     bnnd_request request;
+    int series; /* of a neural ODE, which the next three describe */
+    int latent_states, solver;
+    int condition; /* rows; 0 for the fitted starts */
+    bool known_start, interpolated;
     bool no_bias, prior_arrays, weights, offsets;
     bool quick;          /* part of the check of a device as it is opened */
     bool best_plan_only; /* not every plan that can run it */

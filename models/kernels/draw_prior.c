@@ -44,6 +44,11 @@ KERNEL(draw_prior, GLOBAL const problem_info *problem, GLOBAL const slot_info *s
             draw_parameter(prior, prior->biases[l], point, problem->bias_scales[l].rate, 1,
                            position, layer.bias, layer.outputs);
     }
+    const bnnd_dynamics dynamics = network->dynamics;
+    for (int i = THREAD; i < dynamics.series * dynamics.states; i += THREADS)
+        position[dynamics.starts + i] =
+            START_SD(i % dynamics.states, network->targets) *
+            normal_from(random_at(random_source_at(point, FOR_PRIOR), dynamics.starts + i).a);
     for (int i = network->weights + THREAD; i < network->dimension; i += THREADS) {
         const float sigma =
             draw_sigma(prior, slot, random_at(random_source_at(point, FOR_PRIOR), i));

@@ -17,6 +17,7 @@
 
 #include "bnnd/kinds.h"
 #include "bnnd/network.h"
+#include "models/kernels/ode_layout.h"
 #include "models/kernels/tiled_layout.h"
 
 #define SLOPE_NEEDS_INPUT(activation) ((activation) == BNND_SILU || (activation) == BNND_GELU)
@@ -35,7 +36,7 @@ typedef struct {
 typedef struct {
     int objective; /* a bnnd_objective */
     /* Of a tile of data: the inputs, the targets, the weight, and then any offsets. Rows that pad a
-     * tile have weight 0. */
+     * tile have weight 0. For a neural ODE, those of its timeline. */
     int columns;
     /* Rows that row_likelihood writes after the outputs, one for each target or none: the
      * derivative by a constant log sigma, or in a rough fit the squared residual. */
@@ -44,9 +45,11 @@ typedef struct {
     int partial_stride; /* floats between partials */
     int parts;          /* the most that a slot has */
     int draws, rows;    /* of a forward pass */
+    float pull;         /* see bnnd_density_spec */
     learned_scale weight_scales[BNND_MAX_LAYERS], bias_scales[BNND_MAX_LAYERS];
     bnnd_network network;
     tiled_layout tiled;
+    ode_layout ode;
 } problem_info;
 
 typedef struct {

@@ -158,6 +158,19 @@ DEVICE double add_weight_priors(LOCAL double *team, LOCAL float *shared,
     return sum;
 }
 
+DEVICE double add_start_prior(GLOBAL const bnnd_network *network, GLOBAL const float *position,
+                              GLOBAL float *gradient) {
+    const bnnd_dynamics dynamics = network->dynamics;
+    double sum = 0.0;
+    for (int i = THREAD; i < dynamics.series * dynamics.states; i += THREADS) {
+        const float sd = START_SD(i % dynamics.states, network->targets);
+        const float z = position[dynamics.starts + i] / sd;
+        gradient[dynamics.starts + i] -= z / sd;
+        sum -= 0.5f * z * z + real_log(sd) + LOG_SQRT_TWO_PI;
+    }
+    return sum;
+}
+
 /* On entry the gradient is the likelihood's, by log sigma. */
 DEVICE double add_sigma_prior(GLOBAL const problem_info *problem, GLOBAL const slot_info *slot,
                               GLOBAL const prior_table *prior, span s) {
@@ -182,7 +195,7 @@ DEVICE float rough_variance(GLOBAL const slot_info *slot, float squared_residual
 DEVICE void set_noise(GLOBAL const problem_info *problem, GLOBAL const slot_info *slot,
                       GLOBAL float *position, GLOBAL float *gradient) {
     GLOBAL const bnnd_network *network = &problem->network;
-    const int bias = network->layers[network->layer_count - 1].bias;
+    const bnnd_layer last = network->layers[network->layer_count - 1];
     for (int t = THREAD; t < network->targets; t += THREADS) {
         const float sigma = sqrtf(rough_variance(slot, gradient[network->weights + t]));
         gradient[network->weights + t] = 0.0f;
@@ -190,8 +203,8 @@ DEVICE void set_noise(GLOBAL const problem_info *problem, GLOBAL const slot_info
         if (network->sigma_source == BNND_SIGMA_CONSTANT)
             position[network->weights + t] =
                 unmap_sigma(slot->sigma_low, slot->sigma_high, sigma, 0.02f);
-        else if (bias >= 0)
-            position[bias + network->targets + t] = real_log(sigma);
+        else if (last.bias >= 0)
+            position[last.bias + last.outputs - network->targets + t] = real_log(sigma);
     }
 }
 
@@ -227,6 +240,7 @@ KERNEL(reduce, GLOBAL const problem_info *problem, GLOBAL const slot_info *slots
     BARRIER();
 
     double log_prior = add_weight_priors(TEAM, SHARED, problem, prior, position, gradient);
+    log_prior += add_start_prior(network, position, gradient);
     if (!rough && network->sigma_source == BNND_SIGMA_CONSTANT) {
         const span sigma = {position + weights, gradient + weights, network->targets};
         log_prior += add_sigma_prior(problem, slot, prior, sigma);

@@ -1,5 +1,6 @@
 /* A random starting point: near the prior's centre, and never wider than 1 / sqrt(fan-in), so that
- * a deep network's outputs start at a sane size whatever the prior. Sigma starts at position 0. */
+ * a deep network's outputs start at a sane size whatever the prior. Sigma, and a neural ODE's
+ * starting states, start at position 0. */
 #include "models/kernels/priors.h"
 #include "models/kernels/problem.h"
 
@@ -11,6 +12,23 @@ DEVICE void start_parameter(GLOBAL const prior_table *prior, prior_entry entry,
         const float scale = at_most(floats[entry.scale + i * entry.scale_step], widest);
         position[offset + i] = floats[entry.loc + i * entry.loc_step] +
                                scale * normal_from(random_at(source, offset + i).a);
+    }
+}
+
+/* Random rates would carry a state far off, where every unit is saturated or dead. So the last
+ * layer starts small, less the transpose of the first: with one hidden layer, every state then
+ * decays. */
+DEVICE void make_stable(GLOBAL const bnnd_network *network, GLOBAL float *position) {
+    const bnnd_layer first = network->layers[0], last = network->layers[network->layer_count - 1];
+    const float decay = 0.5f, small = 0.3f;
+    for (int i = THREAD; i < network->dynamics.states * last.inputs; i += THREADS) {
+        const int state = i / last.inputs, unit = i % last.inputs;
+        float slope = network->layer_count == 1 && unit == state ? 1.0f : 0.0f;
+        if (network->layer_count == 2)
+            slope = position[first.weight + unit * first.inputs + state] * (float)first.inputs /
+                    (float)first.outputs;
+        position[last.weight + i] = small * position[last.weight + i] - decay * slope;
+        if (last.bias >= 0 && unit == 0) position[last.bias + state] = 0.0f;
     }
 }
 
@@ -26,10 +44,12 @@ KERNEL(start, GLOBAL const problem_info *problem, GLOBAL const prior_table *prio
         /* Noise outputs stay at 0, so that the noise starts the same for every row. */
         const int noisy =
             l + 1 == network->layer_count && network->sigma_source == BNND_SIGMA_OUTPUT;
-        const int units = noisy ? network->targets : layer.outputs;
+        const int units = layer.outputs - (noisy ? network->targets : 0);
         start_parameter(prior, prior->weights[l], source, widest, position, layer.weight,
                         units * layer.inputs);
         if (layer.bias >= 0)
             start_parameter(prior, prior->biases[l], source, widest, position, layer.bias, units);
     }
+    BARRIER();
+    make_stable(network, position);
 }

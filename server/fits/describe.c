@@ -107,6 +107,8 @@ json_t *fit_describe(const fit_facts *facts) {
     out = json_with_member(out, "features", feature_names(encoding));
     out = json_with_member(out, "weights", json_of_string(encoding->weights));
     out = json_with_member(out, "offset", json_of_string(encoding->offset));
+    out = json_with_member(out, "time", json_of_string(encoding->time.name));
+    out = json_with_member(out, "series", json_of_string(encoding->time.series));
     out = json_with_member(out, "model", model_to_json(facts->model));
     out = json_with_member(out, "parameter_count", json_integer(evidence->draws.dimension));
     out = json_with_member(out, "method", json_string(bnnd_method_names[request->method]));

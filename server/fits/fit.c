@@ -111,6 +111,9 @@ static bnnd_status read_network(open_fit *fit, const json_t *encoding, bnnd_erro
     TRY(encoding_from_json(encoding, &fit->encoding, err));
     if (!describes_columns(fit->description, &fit->encoding))
         return DAMAGED(err, "its description and its encoding name different columns");
+    if (bnnd_is_ode(&fit->model) != (fit->encoding.time.name != NULL))
+        return DAMAGED(err, "only one of its model and its encoding is of a neural ODE");
+    fit->encoding.time.dynamics = fit->model.dynamics;
     TRY(bnnd_model_network(&fit->model, &fit->encoding.shape, &fit->network, err));
     if (fit->network.dimension != fit->draws.dimension ||
         bnnd_likelihoods[fit->model.likelihood].target != fit->encoding.shape.target_kind)

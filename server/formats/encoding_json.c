@@ -69,6 +69,18 @@ static json_t *with_logarithm(json_t *object, const bnnd_input *input) {
     return NULL;
 }
 
+/* Adds what only a neural ODE has. Takes over `object`. */
+static json_t *with_time(json_t *object, const bnnd_encoding *encoding) {
+    const bnnd_time *time = &encoding->time;
+    if (!time->name) return object;
+    return json_with_member(
+        object, "time",
+        json_pack("{s:o, s:s, s:f, s:o, s:o, s:i}", "name", json_of_string(time->name), "type",
+                  bnnd_column_type_names[time->type], "scale", time->scale, "longest_step",
+                  time->longest_step > 0 ? json_real(time->longest_step) : json_null(), "series",
+                  json_of_string(time->series), "series_count", encoding->shape.series));
+}
+
 /* A number's or a date's first input is its value, and what fills a gap there is typical of it. */
 static json_t *public_feature_json(const bnnd_encoding *encoding, const bnnd_feature *feature) {
     const char *type = bnnd_column_type_names[feature->type];
@@ -94,8 +106,9 @@ json_t *encoding_public_json(const bnnd_encoding *encoding) {
             inputs = json_with(inputs, with_logarithm(object, input));
         }
     }
-    return json_pack("{s:o, s:o, s:o}", "inputs", inputs, "targets", targets_json(encoding),
-                     "features", features);
+    return with_time(json_pack("{s:o, s:o, s:o}", "inputs", inputs, "targets",
+                               targets_json(encoding), "features", features),
+                     encoding);
 }
 
 static json_t *feature_json(const bnnd_encoding *encoding, const bnnd_feature *feature) {
@@ -119,12 +132,13 @@ json_t *encoding_to_json(const bnnd_encoding *encoding) {
     for (int f = 0; f < encoding->feature_count; f++)
         features = json_with(features, feature_json(encoding, &encoding->features[f]));
     const bnnd_spelling *spelling = &encoding->spelling;
-    return json_pack(
+    json_t *object = json_pack(
         "{s:o, s:o, s:s, s:o, s:o, s:s, s:s?, s:o}", "features", features, "targets",
         targets_json(encoding), "target_kind", target_kind_names[encoding->shape.target_kind],
         "weights", json_of_string(encoding->weights), "offset", json_of_string(encoding->offset),
         "decimal", (char[]){spelling->decimal, '\0'}, "date_order",
         bnnd_date_order_names[spelling->date_order], "missing", json_of_string(spelling->missing));
+    return with_time(object, encoding);
 }
 
 #define REQUIRE(condition, part) \
@@ -217,6 +231,7 @@ static bnnd_status read_feature(const json_t *json, bnnd_feature *out, bnnd_inpu
 
 static bnnd_status read_features(const json_t *list, bnnd_encoding *out, bnnd_error *err) {
     const size_t count = json_array_size(list);
+    if (count == 0 && out->time.name) return BNND_OK;
     REQUIRE(count >= 1 && count <= BNND_MAX_COLUMNS, "features");
     out->features = calloc(count, sizeof *out->features);
     if (!out->features) return FAIL_MEMORY(err);
@@ -260,6 +275,24 @@ static bnnd_status read_targets(const json_t *list, bnnd_encoding *out, bnnd_err
     return BNND_OK;
 }
 
+/* All but the dynamics, which the model has. */
+static bnnd_status read_time(const json_t *json, bnnd_encoding *out, bnnd_error *err) {
+    if (!json) return BNND_OK;
+    bnnd_time *time = &out->time;
+    const int type =
+        find_name(json_object_get(json, "type"), bnnd_column_type_names, BNND_COLUMN_TYPES);
+    const double series = number_at(json, "series_count");
+    time->scale = number_at(json, "scale");
+    time->longest_step = fmax(number_at(json, "longest_step"), 0);
+    REQUIRE(type == BNND_COLUMN_NUMBER || type == BNND_COLUMN_DATETIME, "time");
+    REQUIRE(time->scale > 0 && series >= 1 && series <= BNND_MAX_TIME_STEPS && !out->offset,
+            "time");
+    time->type = type;
+    out->shape.series = (int)series;
+    TRY(read_string(json, "name", false, &time->name, err));
+    return read_string(json, "series", true, &time->series, err);
+}
+
 static bnnd_status read_encoding(const json_t *json, bnnd_encoding *out, bnnd_error *err) {
     const int kind = find_name(json_object_get(json, "target_kind"), target_kind_names,
                                COUNT_OF(target_kind_names));
@@ -274,6 +307,7 @@ static bnnd_status read_encoding(const json_t *json, bnnd_encoding *out, bnnd_er
     TRY(read_string(json, "weights", true, &out->weights, err));
     TRY(read_string(json, "offset", true, &out->offset, err));
     out->shape.has_offset = out->offset;
+    TRY(read_time(json_object_get(json, "time"), out, err));
     TRY(read_features(json_object_get(json, "features"), out, err));
     return read_targets(json_object_get(json, "targets"), out, err);
 }

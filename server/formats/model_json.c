@@ -233,6 +233,54 @@ static bnnd_status parse_overrides(json_t *value, const field_place *place, void
     return BNND_OK;
 }
 
+/* ---- Dynamics ---- */
+
+static bnnd_status parse_initial_state(json_t *value, const field_place *place, void *member,
+                                       bnnd_error *err) {
+    bnnd_dynamics_choice *dynamics = member;
+    if (json_is_string(value) && strcmp(json_string_value(value), "infer") == 0) return BNND_OK;
+    const int rank = json_is_array(value), count = rank ? (int)json_array_size(value) : 1;
+    if (count < 1 || count > BNND_MAX_STATES || !json_has_shape(value, rank, &count))
+        return field_refuse(value, place, "\"infer\", or a list with a number for each state", err);
+    json_flatten(value, dynamics->initial_state);
+    dynamics->known_states = count;
+    return BNND_OK;
+}
+
+static const field_spec dynamics_rows[] = {
+    {"solver", FIELD_CHOICE, offsetof(bnnd_dynamics_choice, solver),
+     .help = "The fixed-step Runge-Kutta method.", .choices = bnnd_solver_names,
+     .choice_count = BNND_SOLVERS},
+    {"substeps", FIELD_INT, offsetof(bnnd_dynamics_choice, substeps),
+     .help = "The solver's steps from one row to the next.", .min = 1, .max = BNND_MAX_SUBSTEPS},
+    {"latent_states", FIELD_INT, offsetof(bnnd_dynamics_choice, latent_states),
+     .help = "States that are not observed, beside the targets.", .max = BNND_MAX_STATES - 1},
+    {"interpolation", FIELD_CHOICE, offsetof(bnnd_dynamics_choice, interpolation),
+     .help = "What the inputs do between rows.", .choices = bnnd_interpolation_names,
+     .choice_count = BNND_INTERPOLATIONS},
+    {"initial_state", FIELD_CUSTOM, 0, .parse = parse_initial_state,
+     .shape = "'infer' | number | number[]",
+     .help = "Where every series starts: the targets, and then any latent states."},
+};
+static const field_table dynamics_fields = {dynamics_rows, COUNT_OF(dynamics_rows)};
+
+static bnnd_status parse_dynamics(json_t *value, const field_place *place, void *member,
+                                  bnnd_error *err) {
+    *(bnnd_dynamics_choice *)member = (bnnd_dynamics_choice){.substeps = 1};
+    if (!json_is_object(value))
+        return field_refuse(value, place, "an object, such as {} or {\"latent_states\": 1}", err);
+    return fields_parse(&dynamics_fields, value, place, member, err);
+}
+
+static json_t *dynamics_to_json(const bnnd_dynamics_choice *dynamics) {
+    json_t *start = dynamics->known_states
+                        ? json_of_doubles(dynamics->initial_state, 1, &dynamics->known_states)
+                        : json_string("infer");
+    return json_pack("{ss si si ss so}", "solver", bnnd_solver_names[dynamics->solver], "substeps",
+                     dynamics->substeps, "latent_states", dynamics->latent_states, "interpolation",
+                     bnnd_interpolation_names[dynamics->interpolation], "initial_state", start);
+}
+
 /* ---- The whole model ---- */
 
 #define MEMBER(name) offsetof(model_definition, name)
@@ -260,8 +308,9 @@ static const field_spec model_rows[] = {
      .help = "auto, input_dependent, or the prior of a constant sigma."},
     {"standardize", FIELD_BOOL, MEMBER(model.standardize),
      .help = "Whether inputs and numeric targets are scaled inside."},
-    {"dynamics", FIELD_UNBUILT,
-     .help = "Neural ODEs are not built in this version. Leave it out for an ordinary network."},
+    {"dynamics", FIELD_CUSTOM, MEMBER(model.dynamics), .parse = parse_dynamics,
+     .members = &dynamics_fields,
+     .help = "Makes it a neural ODE: the network maps states and inputs to the states' rates."},
 };
 const field_table model_fields = {model_rows, COUNT_OF(model_rows)};
 
@@ -301,10 +350,13 @@ static json_t *hidden_to_json(const bnnd_model *model) {
 json_t *model_to_json(const bnnd_model *model) {
     const char *activation =
         model->activation == BNND_AUTO ? "auto" : bnnd_activation_names[model->activation];
-    return json_pack("{so ss sb so so so so sb}", "hidden", hidden_to_json(model), "activation",
-                     activation, "bias", model->bias, "likelihood", likelihood_to_json(model),
-                     "prior", prior_to_json(&model->prior), "priors", overrides_to_json(model),
-                     "noise", noise_to_json(&model->noise), "standardize", model->standardize);
+    json_t *object =
+        json_pack("{so ss sb so so so so sb}", "hidden", hidden_to_json(model), "activation",
+                  activation, "bias", model->bias, "likelihood", likelihood_to_json(model), "prior",
+                  prior_to_json(&model->prior), "priors", overrides_to_json(model), "noise",
+                  noise_to_json(&model->noise), "standardize", model->standardize);
+    if (!bnnd_is_ode(model)) return object;
+    return json_with_member(object, "dynamics", dynamics_to_json(&model->dynamics));
 }
 
 /* ---- The data ---- */
@@ -319,6 +371,10 @@ static const field_spec data_rows[] = {
      .help = "The column of each row's weight in the likelihood."},
     {"offset", FIELD_STRING, offsetof(data_choice, roles.offset),
      .help = "A column that is added to the network's output, such as log exposure."},
+    {"time", FIELD_STRING, offsetof(data_choice, roles.time),
+     .help = "For a neural ODE: the column of times, which increase within each series."},
+    {"series", FIELD_STRING, offsetof(data_choice, roles.series),
+     .help = "For a neural ODE: the column that tells runs apart."},
 };
 const field_table data_fields = {data_rows, COUNT_OF(data_rows)};
 

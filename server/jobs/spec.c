@@ -172,8 +172,6 @@ static const field_spec job_rows[] = {
      .help = "A fit whose chains, model, features and encoding this one starts from."},
     {"fit", FIELD_STRING, offsetof(job_spec, fit),
      .help = "For a predict job: the fit that scores the dataset."},
-    {"time", FIELD_UNBUILT, .help = "Neural ODEs are not built: leave out `time`."},
-    {"series", FIELD_UNBUILT, .help = "Neural ODEs are not built: leave out `series`."},
     {"by", FIELD_UNBUILT, .help = "Sweeps are not built: submit a job for each group."},
     {"vary", FIELD_UNBUILT, .help = "Sweeps are not built: submit a job for each variant."},
 };

@@ -2,6 +2,7 @@
 #include "server/predict/answer.h"
 
 #include "bnnd/scores.h"
+#include "bnnd/timeline.h"
 #include "server/formats/seed.h"
 
 #include <inttypes.h>
@@ -75,6 +76,25 @@ static bnnd_status take_table(table_answer *answer, const bnnd_table *table, bnn
                            err);
 }
 
+static bnnd_status start_series(table_answer *answer, int condition, bnnd_error *err) {
+    if (!answer->rows.timeline)
+        return condition < 0 ? BNND_OK
+                             : FAIL_FIELD(err, "condition",
+                                          "`condition` sets the starting state of a neural ODE, "
+                                          "and this fit is not one. Leave it out.");
+    const bool known = answer->encoding->time.dynamics.known_states > 0;
+    const int count = condition < 0 ? !known : condition;
+    int blind;
+    TRY(bnnd_rows_condition(&answer->rows, count, NULL, &blind, err));
+    if (blind > 0 && (count > 0 || !known))
+        bnnd_notes_add(answer->warnings, "start_guessed",
+                       "%d series had no target in the first %d rows, so each starts %s. Give "
+                       "its first targets, and say how many rows hold them with `condition`.",
+                       blind, count,
+                       known ? "at initial_state" : "about where the fitted series did");
+    return BNND_OK;
+}
+
 bnnd_status answer_open(const open_fit *fit, const bnnd_table *table,
                         const predict_options *options, answer_purpose purpose,
                         bnnd_notes *warnings, table_answer *out, bnnd_error *err) {
@@ -89,7 +109,8 @@ bnnd_status answer_open(const open_fit *fit, const bnnd_table *table,
     for (int t = 0; t < fit->network.targets; t++)
         out->holds_target[t] = bnnd_table_find(table, fit->encoding.targets[t].name) != NULL;
     warn_if_thinned(out);
-    return take_table(out, table, warnings, err);
+    TRY(take_table(out, table, warnings, err));
+    return start_series(out, options->condition, err);
 }
 
 bnnd_status answer_move_on(table_answer *answer, const bnnd_table *table, int64_t origin,
@@ -134,13 +155,7 @@ bnnd_status answer_rows(table_answer *answer, bnnd_predictor *predictor, int64_t
                     "send at most %" PRId64
                     " rows at a time, or upload the table and submit a job of kind \"predict\".",
                     count, BNND_MAX_REPLY_VALUES, answer->most_rows);
-    const bnnd_rows *all = &answer->rows;
-    const bnnd_rows piece = {.count = count,
-                             .inputs = all->inputs,
-                             .targets = all->targets,
-                             .x = all->x + first * all->inputs,
-                             .y = all->y + first * all->targets,
-                             .offset = all->offset ? all->offset + first * all->targets : NULL};
+    const bnnd_rows piece = bnnd_rows_view(&answer->rows, first, count);
     bnnd_prediction_free(&answer->prediction);
     answer->first = first;
     answer->request.piece = (uint64_t)(answer->origin + first);

@@ -12,6 +12,8 @@ static const field_spec evaluate_rows[] = {
      .help = "Calibrates the intervals, or sets of classes, on the fit's held-out rows."},
     {"device", FIELD_STRING, MEMBER(device),
      .help = "Where to compute: cpu, cuda[:N], opencl[:N], gpu or auto."},
+    {"condition", FIELD_INT, MEMBER(condition), .min = 0, .max = BNND_MAX_ROWS,
+     .help = "For a neural ODE: the first rows of each series whose targets set its start (1)."},
 };
 const field_table evaluate_option_fields = {evaluate_rows, COUNT_OF(evaluate_rows)};
 
@@ -24,7 +26,5 @@ static const field_spec predict_rows[] = {
      .help = "How many samples to give, each from one posterior draw, with and without noise."},
     {"seed", FIELD_INT64, MEMBER(seed), .min = 0, .max = INFINITY,
      .help = "Makes the samples repeatable. Chosen and reported if absent."},
-    {"condition", FIELD_UNBUILT,
-     .help = "It sets the starting state of a neural ODE, and those are not built."},
 };
 const field_table predict_option_fields = {predict_rows, COUNT_OF(predict_rows)};

@@ -10,11 +10,12 @@ typedef struct {
     const char *device; /* or NULL */
     number_list quantiles;
     int samples;
-    int64_t seed; /* negative where it is not given */
+    int64_t seed;  /* negative where it is not given */
+    int condition; /* likewise */
 } predict_options;
 
 #define DEFAULT_LEVEL 0.9
-#define DEFAULT_PREDICT_OPTIONS ((predict_options){.seed = -1})
+#define DEFAULT_PREDICT_OPTIONS ((predict_options){.seed = -1, .condition = -1})
 
 /* Both are over predict_options. */
 extern const field_table predict_option_fields, evaluate_option_fields;

@@ -29,6 +29,11 @@ static bool take_role(const bnnd_encoding *fit, const char *name, bool exactly,
         column->lenient = true;
         return true;
     }
+    if (names_match(fit->time.name, name, exactly)) {
+        column->type = fit->time.type;
+        return true;
+    }
+    if (names_match(fit->time.series, name, exactly)) return true; /* of any type */
     const bool is_offset = names_match(fit->offset, name, exactly);
     if (!is_offset && !names_match(fit->weights, name, exactly)) return false;
     column->type = BNND_COLUMN_NUMBER;

@@ -1,0 +1,127 @@
+/* The plan of a neural ODE, on every device. Time is serial, so the CPU runs a gang of slots in
+ * its SIMD lanes, and a GPU gives each slot's part a block whose threads share out the units. */
+#include "models/plans.h"
+
+#include "bnnd/util.h"
+
+#include <string.h>
+
+extern const bnnd_kernel bnnd_kernel_gradient_ode, bnnd_kernel_forward_ode;
+
+enum { MOST_PARTS = 64, WARP = 32 };
+
+// clang-format off
+static const ode_tableau tableaux[BNND_SOLVERS] = {
+    [BNND_RK4] = {4,
+        {{0}, {0.5f}, {0, 0.5f}, {0, 0, 1}, {1.0f / 6, 1.0f / 3, 1.0f / 3, 1.0f / 6}},
+        {0, 0.5f, 0.5f, 1}},
+    /* Tsitouras (2011). Its seventh stage serves only the error estimate. */
+    [BNND_TSIT5] = {6,
+        {{0},
+         {0.161f},
+         {-0.008480655492f, 0.3354806555f},
+         {2.897153057f, -6.35944849f, 4.362295433f},
+         {5.325864828f, -11.74888356f, 7.495539343f, -0.09249506636f},
+         {5.861455443f, -12.92096932f, 8.159367899f, -0.07158497328f, -0.02826905039f},
+         {0.09646076682f, 0.01f, 0.4798896504f, 1.379008574f, -3.290069515f, 2.324710524f}},
+        {0, 0.161f, 0.327f, 0.9f, 0.9800255409f, 1}},
+};
+// clang-format on
+
+static int lanes_of(const bnnd_device_info *device) {
+    if (!device->simd[0]) return 1;
+    return strcmp(device->simd, "avx512") == 0 ? 16 : strcmp(device->simd, "avx2") == 0 ? 8 : 4;
+}
+
+static int threads_for(const bnnd_network *network) {
+    int widest = 0;
+    for (int l = 0; l < network->layer_count; l++) widest = MAX(widest, network->layers[l].outputs);
+    return MIN(ROUND_UP(widest, WARP), BNND_BLOCK_THREADS);
+}
+
+static ode_room room_for(const bnnd_network *network) {
+    const int last = network->layer_count - 1;
+    ode_room room = {.record_size = network->layers[0].inputs + network->layers[last].outputs,
+                     .records = network->dynamics.layer_floats};
+    for (int l = 0; l < last; l++) room.record_size += 2 * network->layers[l].outputs;
+    room.row = room.records + tableaux[network->dynamics.solver].stages * room.record_size;
+    room.state = room.row + TIMELINE_TARGETS + network->targets + 2 * network->inputs;
+    room.rest = room.state + network->dynamics.states;
+    return room;
+}
+
+static size_t shared_bytes(const bnnd_device_info *device, const bnnd_network *network) {
+    const int states = network->dynamics.states;
+    const int rest = MAX(network->dynamics.layer_floats + GRADIENT_REST(states, network->targets),
+                         FORWARD_REST(states));
+    return sizeof(float) * lanes_of(device) * ((size_t)room_for(network).rest + rest);
+}
+
+static bool can_run(const bnnd_device_info *device, const bnnd_network *network) {
+    return shared_bytes(device, network) <= device->shared_bytes;
+}
+
+static void prepare(plan_context *context) {
+    const bnnd_network *network = &context->problem.network;
+    context->problem.ode = (ode_layout){.tableau = tableaux[network->dynamics.solver],
+                                        .room = room_for(network),
+                                        .slots = context->slots,
+                                        .reached = -1};
+}
+
+/* A part ends with the series in which its even share of the rows does. */
+static void divide(const bnnd_rows *rows, slot_info *slot) {
+    const bnnd_timeline *timeline = rows->timeline;
+    slot->parts = MIN(timeline->series, MOST_PARTS);
+    const int most = CEIL_DIV(timeline->count, slot->parts) + timeline->longest;
+    slot->tiles_per_part = CEIL_DIV(MIN(most, timeline->count), BNND_TILE_ROWS);
+}
+
+static int gang_blocks(const plan_context *context) {
+    const int lanes = lanes_of(&context->device);
+    return CEIL_DIV(MIN(context->slots, lanes) * context->problem.parts, lanes);
+}
+
+/* Each gang's tapes lie together, and each is as long as the longest part needs. */
+static size_t gradient_bytes(const plan_context *context) {
+    const bnnd_dynamics *dynamics = &context->problem.network.dynamics;
+    const size_t tape = (size_t)context->tiles_per_part * BNND_TILE_ROWS *
+                        (dynamics->substeps + 1) * dynamics->states;
+    return sizeof(float) * tape * gang_blocks(context) *
+           ROUND_UP(context->slots, lanes_of(&context->device));
+}
+
+static size_t forward_bytes(const plan_context *context) {
+    return sizeof(float) * context->problem.network.dynamics.states *
+           ROUND_UP(context->slots, lanes_of(&context->device));
+}
+
+static void add_gradient(const plan_context *context, launch_list *list) {
+    const bnnd_network *network = &context->problem.network;
+    bnnd_launch launch =
+        plan_gradient_launch(context, &bnnd_kernel_gradient_ode, threads_for(network),
+                             shared_bytes(&context->device, network));
+    launch.parts = gang_blocks(context);
+    launch.gang = lanes_of(&context->device);
+    launch.argument = context->tiles_per_part;
+    launch_list_add(list, launch);
+}
+
+static void add_forward(const plan_context *context, launch_list *list) {
+    const bnnd_network *network = &context->problem.network;
+    bnnd_launch launch =
+        plan_forward_launch(context, &bnnd_kernel_forward_ode, 1, threads_for(network),
+                            shared_bytes(&context->device, network));
+    launch.gang = lanes_of(&context->device);
+    launch_list_add(list, launch);
+}
+
+const network_plan plan_ode = {
+    .name = "ode",
+    .solves = true,
+    .can_run = can_run,
+    .prepare = prepare,
+    .divide = divide,
+    .gradient = {gradient_bytes, add_gradient},
+    .forward = {forward_bytes, add_forward},
+};
