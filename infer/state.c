@@ -17,9 +17,15 @@ size_t bnnd_state_bytes(const bnnd_plan *plan) {
            sizeof(float) * (size_t)(bnnd_density_stride(&plan->network) + work);
 }
 
-void bnnd_state_start_at(const bnnd_plan *plan, void *state, const float *parameters) {
+void bnnd_state_start_at(const bnnd_plan *plan, void *state, const bnnd_network *from,
+                         const float *parameters) {
     slot_state *fresh = memset(state, 0, bnnd_state_bytes(plan));
-    memcpy(fresh->vectors, parameters, sizeof(float) * (size_t)plan->network.dimension);
+    const bnnd_network *to = &plan->network;
+    memcpy(fresh->vectors, parameters, sizeof(float) * (size_t)MIN(to->weights, from->weights));
+    for (int i = from->weights; i < to->weights; i++) /* further series start as the last did */
+        fresh->vectors[i] = fresh->vectors[i - to->dynamics.states];
+    memcpy(fresh->vectors + to->weights, parameters + from->weights,
+           sizeof(float) * (size_t)(to->dimension - to->weights));
     bnnd_unconstrain(&plan->network, &plan->noise, fresh->vectors);
     fresh->head.placed = 1;
 }

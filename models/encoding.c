@@ -152,7 +152,8 @@ static bnnd_status learn(encoding_sample *sample, const bnnd_roles *roles, int l
                          column_cast *cast, bnnd_encoding *out, bnnd_error *err) {
     const bnnd_table *table = sample->table;
     TRY(cast_columns(table, roles, cast, err));
-    TRY((cast->time ? keep_all_rows : weigh_rows)(sample, cast, roles->targets.count, err));
+    TRY(cast->time ? keep_all_rows(sample, cast, roles->targets.count, err)
+                   : weigh_rows(sample, cast, roles->targets.count, err));
 
     out->targets = calloc(roles->targets.count, sizeof *out->targets);
     out->shape = (bnnd_data_shape){.targets = roles->targets.count, .has_offset = cast->offset};

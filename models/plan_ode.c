@@ -9,6 +9,7 @@
 extern const bnnd_kernel bnnd_kernel_gradient_ode, bnnd_kernel_forward_ode;
 
 enum { MOST_PARTS = 64, WARP = 32 };
+enum { FORWARD_BUFFERS = 5 }; /* that every forward kernel takes */
 
 // clang-format off
 static const ode_tableau tableaux[BNND_SOLVERS] = {
@@ -112,6 +113,7 @@ static void add_forward(const plan_context *context, launch_list *list) {
     bnnd_launch launch =
         plan_forward_launch(context, &bnnd_kernel_forward_ode, 1, threads_for(network),
                             shared_bytes(&context->device, network));
+    launch.buffers[FORWARD_BUFFERS] = context->buffers[PLAN_SLOTS];
     launch.gang = lanes_of(&context->device);
     launch_list_add(list, launch);
 }

@@ -80,5 +80,5 @@ bnnd_launch plan_forward_launch(const plan_context *context, const bnnd_kernel *
                          .threads = threads,
                          .shared_bytes = shared_bytes,
                          .buffers = {b[PLAN_PROBLEM], b[PLAN_DATA], b[PLAN_POSITIONS],
-                                     b[PLAN_PARTIALS], b[PLAN_WORK], b[PLAN_SLOTS]}};
+                                     b[PLAN_PARTIALS], b[PLAN_WORK]}};
 }

@@ -45,7 +45,8 @@ typedef struct {
 typedef struct {
     bnnd_scores fit, constant, linear;
     bnnd_gain over_constant, over_linear;
-    double effective_rows; /* fewer than the rows, if their weights differ */
+    double effective_rows; /* fewer than the rows, if their weights differ or errors persist */
+    double persistence;    /* the correlation of an error with the last in its series, or 0 */
     double movement;       /* the variance of the predictions, as a share of that of the target */
 } bnnd_comparison;
 

@@ -21,8 +21,10 @@ enum { BNND_STATE_VERSION = 1 };
 
 size_t bnnd_state_bytes(const bnnd_plan *plan);
 
-/* Makes a fresh state that starts at an earlier fit's draw. */
-void bnnd_state_start_at(const bnnd_plan *plan, void *state, const float *parameters);
+/* Makes a fresh state that starts at an earlier fit's draw. That fit's network is `from`: the
+ * plan's, but for how many series it has starts for. */
+void bnnd_state_start_at(const bnnd_plan *plan, void *state, const bnnd_network *from,
+                         const float *parameters);
 
 typedef struct {
     const bnnd_plan *plan; /* it and the prior must outlive the run; the slots' rows need not */

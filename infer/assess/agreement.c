@@ -36,6 +36,7 @@ static double mean_log_likelihood(const panel *p, int draws, int first, int end)
             const double *values = p->log_likelihoods + (target * draws + draw) * p->rows.count;
             for (int64_t row = 0; row < p->rows.count; row++) {
                 const double weight = p->rows.weight ? p->rows.weight[row] : 1;
+                if (isnan(p->rows.y[row * p->rows.targets + target])) continue;
                 if (weight > 0) sum += weight * values[row];
                 total += weight;
             }

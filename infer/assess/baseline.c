@@ -30,12 +30,17 @@ typedef struct {
     double *coefficients, *predictors;
 } regression;
 
+/* A row of a series may lack some of its targets, and then counts for nothing. */
+static bool is_observed(const regression *r, int64_t row) {
+    return !isnan(r->rows.y[row * r->rows.targets + r->target]);
+}
+
 static double weight_of(const regression *r, int64_t row) {
-    return r->rows.weight ? r->rows.weight[row] : 1;
+    return !is_observed(r, row) ? 0 : r->rows.weight ? r->rows.weight[row] : 1;
 }
 
 static double observed(const regression *r, int64_t row) {
-    return r->rows.y[row * r->rows.targets + r->target];
+    return is_observed(r, row) ? r->rows.y[row * r->rows.targets + r->target] : 0;
 }
 
 static double offset_of(const regression *r, int64_t row) {
@@ -45,10 +50,8 @@ static double offset_of(const regression *r, int64_t row) {
 static void standardize(regression *r) {
     const int inputs = r->rows.inputs;
     const double count = (double)r->rows.count;
-    for (int64_t row = 0; row < r->rows.count; row++) {
-        r->total += weight_of(r, row);
+    for (int64_t row = 0; row < r->rows.count; row++)
         for (int i = 0; i < inputs; i++) r->center[i] += r->rows.x[row * inputs + i];
-    }
     for (int i = 0; i < inputs; i++) r->center[i] /= count;
     for (int64_t row = 0; row < r->rows.count; row++)
         for (int i = 0; i < inputs; i++)
@@ -212,6 +215,8 @@ static void store_locations(const regression *r, float *parameters) {
 static bnnd_status fit_targets(regression *r, bnnd_baselines *out, bnnd_error *err) {
     standardize(r);
     for (r->target = 0; r->target < r->rows.targets; r->target++) {
+        r->total = 0;
+        for (int64_t row = 0; row < r->rows.count; row++) r->total += weight_of(r, row);
         double sigma = 0;
         for (int which = 0; which < BNND_BASELINES; which++) {
             float *parameters =

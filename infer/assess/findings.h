@@ -54,6 +54,11 @@ bool bnnd_is_copy(const bnnd_column *feature, const bnnd_column *target, bool of
 
 bnnd_verdict bnnd_judge(const bnnd_findings *findings, bnnd_notes *reasons);
 
+/* Whether the data can fix each parameter: hidden units and latent states have symmetries. */
+static inline bool bnnd_is_identified(const bnnd_network *network) {
+    return network->layer_count == 1 && network->dynamics.states <= network->targets;
+}
+
 /* `most`, or fewer if the network is very large. */
 int bnnd_affordable_draws(const bnnd_draws *draws, int most);
 /* A predictor of about that many of these draws of the fit's network. */

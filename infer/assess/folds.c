@@ -7,6 +7,7 @@
 
 #include "bnnd/util.h"
 #include "infer/assess/order.h"
+#include "infer/assess/series.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -20,6 +21,7 @@ typedef struct {
     const bnnd_fold_source *source;
     const bnnd_rows *rows;
     const bnnd_column *order, *group; /* or NULL */
+    bnnd_column made;                 /* one of those, where it follows from series */
     double holdout;                   /* 0 with folds */
     int folds, parts;                 /* the last `folds` parts are held out, each in its turn */
     bnnd_keyed *line, *scratch;
@@ -160,11 +162,15 @@ static bnnd_status copy_fold(const splitter *s, int held, int64_t *indices, bnnd
                           "A fold would have %lld rows to fit and %lld to score. Hold out less, "
                           "ask for fewer folds, or set validate to false.",
                           (long long)trained, (long long)tested);
-    return fill_fold(s->source, indices, trained, tested, out, err);
+    TRY(fill_fold(s->source, indices, trained, tested, out, err));
+    return s->rows->timeline && s->group ? bnnd_series_start_unseen(out, err) : BNND_OK;
 }
 
 static bnnd_status split(splitter *s, bool classes, uint64_t seed, int64_t *indices,
                          bnnd_folds *out, bnnd_error *err) {
+    if (s->rows->timeline)
+        TRY(bnnd_series_split(s->source, s->folds, &s->order, &s->group, &s->made, err));
+    s->parts = s->folds + (s->holdout > 0 || s->order);
     shuffle(s, seed);
     if (s->order) sort_by_time(s);
     if (s->order || s->group) {
@@ -197,7 +203,6 @@ bnnd_status bnnd_folds_make(const bnnd_validate *validate, const bnnd_fold_sourc
         s.folds = SMALL_TABLE_FOLDS;
     else if (!validate->folds)
         s.holdout = validate->holdout > 0 ? validate->holdout : DEFAULT_HOLDOUT;
-    s.parts = s.folds + (s.holdout > 0 || s.order);
 
     s.line = calloc(rows->count, sizeof *s.line);
     s.scratch = calloc(rows->count, sizeof *s.scratch);
@@ -210,6 +215,7 @@ bnnd_status bnnd_folds_make(const bnnd_validate *validate, const bnnd_fold_sourc
     free(s.line);
     free(s.scratch);
     free(s.part);
+    free(s.made.values);
     free(indices);
     if (status != BNND_OK) bnnd_folds_free(out);
     if (status == BNND_OK && s.length < rows->count)

@@ -51,7 +51,7 @@ static void judge_stored(probe *p, int parameter) {
 }
 
 static void judge_parameters(probe *p) {
-    const int first = p->network->layer_count == 1 ? 0 : p->network->weights;
+    const int first = bnnd_is_identified(p->network) ? 0 : p->network->weights;
     const int count = p->network->dimension - first;
     const int taken = MIN(count, MOST_PARAMETER_DRAWS / (p->draws.chains * p->length));
     for (int i = 0; i < taken; i++) judge_stored(p, first + (int)bnnd_spread(i, taken, count));

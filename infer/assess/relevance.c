@@ -3,9 +3,11 @@
  */
 #include "infer/assess/findings.h"
 
+#include "bnnd/timeline.h"
 #include "bnnd/util.h"
 #include "infer/assess/order.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,14 +22,16 @@ typedef struct {
     bnnd_keyed *order; /* [2][row] */
 } shuffler;
 
-static bnnd_status sum_log_density(const shuffler *s, double *out, bnnd_error *err) {
+static bnnd_status sum_log_density(const shuffler *s, const bnnd_rows *rows, double *out,
+                                   bnnd_error *err) {
     bnnd_prediction prediction;
-    TRY(bnnd_predict(s->predictor, &s->shuffled, &(bnnd_predict_request){0}, &prediction, err));
+    TRY(bnnd_predict(s->predictor, rows, &(bnnd_predict_request){0}, &prediction, err));
     *out = 0;
     for (int target = 0; target < prediction.target_count; target++)
         for (int64_t row = 0; row < prediction.rows; row++) {
             const double weight = s->rows.weight ? s->rows.weight[row] : 1;
-            if (weight > 0) *out += weight * prediction.targets[target].log_density[row];
+            if (weight > 0 && !isnan(prediction.targets[target].observed[row]))
+                *out += weight * prediction.targets[target].log_density[row];
         }
     bnnd_prediction_free(&prediction);
     return BNND_OK;
@@ -44,6 +48,21 @@ static void move_feature(shuffler *s, const bnnd_feature *feature, int ahead) {
     }
 }
 
+/* A driving input is moved in time instead, which keeps it a possible signal. */
+static bnnd_status sum_without(shuffler *s, const bnnd_feature *feature, double *out,
+                               bnnd_error *err) {
+    if (!s->rows.timeline) {
+        move_feature(s, feature, 1);
+        TRY(sum_log_density(s, &s->shuffled, out, err));
+        move_feature(s, feature, 0);
+        return BNND_OK;
+    }
+    bnnd_rows_free(&s->shuffled);
+    TRY(bnnd_rows_sample(&s->rows, s->rows.count, &s->shuffled, err));
+    TRY(bnnd_rows_displace_inputs(&s->shuffled, feature->first_input, feature->input_count, err));
+    return sum_log_density(s, &s->shuffled, out, err);
+}
+
 static bnnd_status shuffle_each(shuffler *s, const bnnd_evidence *evidence, double *sums,
                                 bnnd_error *err) {
     const int64_t count = s->rows.count;
@@ -55,11 +74,9 @@ static bnnd_status shuffle_each(shuffler *s, const bnnd_evidence *evidence, doub
     bnnd_sort_keyed(s->order, s->order + count, count);
 
     double whole = 0, shuffled = 0;
-    TRY(sum_log_density(s, &whole, err));
+    TRY(sum_log_density(s, &s->rows, &whole, err));
     for (int feature = 0; feature < evidence->encoding->feature_count; feature++) {
-        move_feature(s, &evidence->encoding->features[feature], 1);
-        TRY(sum_log_density(s, &shuffled, err));
-        move_feature(s, &evidence->encoding->features[feature], 0);
+        TRY(sum_without(s, &evidence->encoding->features[feature], &shuffled, err));
         sums[feature] += whole - shuffled;
     }
     return BNND_OK;

@@ -6,6 +6,7 @@
 #include "bnnd/util.h"
 #include "infer/assess/baseline.h"
 #include "infer/assess/order.h"
+#include "infer/assess/series.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -13,6 +14,7 @@
 enum { HELDOUT_CELLS = 20000, TRAINING_CELLS = 2000, FEWEST_ROWS = 200 };
 /* Rows times targets times draws. */
 enum { HELDOUT_TERMS = 400000, TRAINING_TERMS = 100000, FEWEST_DRAWS = 64, MOST_DRAWS = 1000 };
+#define MOST_PERSISTENCE 0.95 /* so that even one long error counts for a few rows */
 
 /* The fit or a fold's, and a sample of the rows that it is scored on. */
 typedef struct {
@@ -112,7 +114,8 @@ static bnnd_status predict_contests(trial *t, bnnd_error *err) {
 
 /* ---- Comparing ---- */
 
-static bnnd_gain gain_over(const trial *t, int target, int which) {
+/* `run` is how many rows are worth one independent row. */
+static bnnd_gain gain_over(const trial *t, int target, int which, double run) {
     const double *own = t->fit.targets[target].log_density;
     const double *other = t->baselines[which].targets[target].log_density;
     double total = 0, sum = 0, squares = 0;
@@ -125,7 +128,7 @@ static bnnd_gain gain_over(const trial *t, int target, int which) {
         if (isfinite(own[row] - other[row]))
             squares += pow(t->weight[row] * (own[row] - other[row] - sum / total), 2);
     const double count = (double)t->rows;
-    return (bnnd_gain){sum / total, sqrt(squares * count / (count - 1)) / total};
+    return (bnnd_gain){sum / total, sqrt(run * squares * count / (count - 1)) / total};
 }
 
 /* Both variances are about the constant baseline, which takes out the offsets. */
@@ -134,11 +137,12 @@ static double movement(const trial *t, int target) {
     const bnnd_target_prediction *constant = &t->baselines[BNND_BASELINE_CONSTANT].targets[target];
     double predicted = 0, observed = 0;
     for (int k = 0; k < bnnd_mean_size(own); k++) {
-        double center = 0;
+        double center = 0, count = 0;
         for (int64_t row = 0; row < t->rows; row++) {
+            if (isnan(own->observed[row])) continue;
             const double level = bnnd_mean_at(constant, row)[k];
             const double moved = bnnd_mean_at(own, row)[k] - level, step = moved - center;
-            center += step / (double)(row + 1);
+            center += step / ++count;
             predicted += step * (moved - center);
             observed +=
                 pow((own->classes ? own->observed[row] == k : own->observed[row]) - level, 2);
@@ -147,9 +151,22 @@ static double movement(const trial *t, int target) {
     return predicted / observed;
 }
 
-static bnnd_comparison compare(const trial *t, int target) {
+static bnnd_status measure_persistence(const trial *t, int target, double *out, bnnd_error *err) {
+    bnnd_error_pairs pairs = {0};
+    int64_t first = 0;
+    for (int k = 0; t->evidence->rows->timeline && k < t->contest_count;
+         first += t->contests[k++].test.count)
+        TRY(bnnd_series_pair_errors(&t->contests[k].test, &t->fit.targets[target], first, &pairs,
+                                    err));
+    *out = pairs.squares > 0 ? CLAMP(pairs.products / pairs.squares, 0, MOST_PERSISTENCE) : 0;
+    return BNND_OK;
+}
+
+static bnnd_comparison compare(const trial *t, int target, double persistence) {
+    const double run = (1 + persistence) / (1 - persistence);
     double sum = 0, squares = 0;
     for (int64_t row = 0; row < t->rows; row++) {
+        if (isnan(t->fit.targets[target].observed[row])) continue;
         sum += t->weight[row];
         squares += (double)t->weight[row] * t->weight[row];
     }
@@ -157,9 +174,10 @@ static bnnd_comparison compare(const trial *t, int target) {
         .fit = bnnd_score(&t->fit, target, t->weight),
         .constant = bnnd_score(&t->baselines[BNND_BASELINE_CONSTANT], target, t->weight),
         .linear = bnnd_score(&t->baselines[BNND_BASELINE_LINEAR], target, t->weight),
-        .over_constant = gain_over(t, target, BNND_BASELINE_CONSTANT),
-        .over_linear = gain_over(t, target, BNND_BASELINE_LINEAR),
-        .effective_rows = sum * sum / squares,
+        .over_constant = gain_over(t, target, BNND_BASELINE_CONSTANT, run),
+        .over_linear = gain_over(t, target, BNND_BASELINE_LINEAR, run),
+        .effective_rows = sum * sum / squares / run,
+        .persistence = persistence,
         .movement = movement(t, target)};
 }
 
@@ -235,8 +253,11 @@ static bnnd_status run_trial(trial *t, bnnd_validation *out, bnnd_error *err) {
     TRY(predict_contests(t, err));
     out->comparisons = calloc(t->targets, sizeof *out->comparisons);
     if (!out->comparisons) return FAIL_MEMORY(err);
-    for (int target = 0; target < t->targets; target++)
-        out->comparisons[target] = compare(t, target);
+    for (int target = 0; target < t->targets; target++) {
+        double persistence;
+        TRY(measure_persistence(t, target, &persistence, err));
+        out->comparisons[target] = compare(t, target, persistence);
+    }
     if (!t->validated) return BNND_OK;
     TRY(keep_heldout(t, out, err));
     return keep_relevance(t, out, err);

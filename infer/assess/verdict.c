@@ -50,7 +50,7 @@ static bool is_exact(const hearing *h) {
 /* Whether every chain can be expected to explore the whole posterior. */
 static bool should_mix(const hearing *h) {
     const bnnd_network *network = &h->plan->network;
-    return network->layer_count == 1 || (is_exact(h) && network->dimension <= SMALL_MODEL);
+    return bnnd_is_identified(network) || (is_exact(h) && network->dimension <= SMALL_MODEL);
 }
 
 static double draws_in_all(const hearing *h) {
@@ -83,7 +83,7 @@ static bnnd_verdict unmixed_chains(const hearing *h) {
     if (!(rhat > (strict ? RHAT_DOUBTFUL : MEDIAN_RHAT_DOUBTFUL))) return BNND_SOUND;
     /* A network's chains may each be right about a mode of their own. */
     return OBJECT(
-        h, h->plan->network.layer_count == 1 && rhat > RHAT_UNRELIABLE,
+        h, bnnd_is_identified(&h->plan->network) && rhat > RHAT_UNRELIABLE,
         "The chains have not mixed: %s is %.2f, and should be near 1. Lengthen warmup and "
         "draws, or use a smaller network or tighter priors.",
         strict ? "the largest R-hat" : "the median R-hat of the predictions", rhat);
@@ -153,6 +153,7 @@ static bnnd_verdict few_draws(const hearing *h) {
 #define COVERAGE_UNRELIABLE 0.2
 #define OVERCOVERAGE_SLACK 0.25
 #define NARROW_ANYWAY 0.1 /* of the width of the constant's intervals */
+#define PERSISTENCE_DOUBTFUL 0.8
 #define CALIBRATION_SLACK 0.1
 enum { FEWEST_ROWS_TO_TIE = 10 };
 
@@ -276,6 +277,18 @@ static bnnd_verdict too_wide(const hearing *h) {
         h->plan->automatic ? "another likelihood" : "method auto with the default model");
 }
 
+static bnnd_verdict persistent_errors(const hearing *h) {
+    const bnnd_comparison *scores = h->scores;
+    if (!(scores->persistence > PERSISTENCE_DOUBTFUL &&
+          scores->fit.rmse > NARROW_ANYWAY * scores->constant.rmse))
+        return BNND_SOUND;
+    return OBJECT(h, false,
+                  "On %s rows, the simulation of '%s' stays on one side of the data for long, so "
+                  "it misses some of the dynamics and its bands may be too narrow. Try another of "
+                  "dynamics.latent_states, a missing input, or more series.",
+                  h->rows, h->name);
+}
+
 static bnnd_verdict poor_calibration(const hearing *h) {
     const double chance = 1.5 / sqrt(h->scores->effective_rows);
     if (!h->findings->validated || !(h->scores->fit.ece > CALIBRATION_SLACK + chance))
@@ -368,6 +381,7 @@ static const struct {
     {"chains_disagree", unmixed_chains, false},
     {"few_effective_draws", few_draws, false},
     {"no_better_than_baseline", no_better_than_baseline, true},
+    {"persistent_errors", persistent_errors, true},
     {"poor_coverage", too_narrow, true},
     {"poor_coverage", too_wide, true},
     {"poor_calibration", poor_calibration, true},

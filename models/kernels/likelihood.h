@@ -27,14 +27,6 @@ DEVICE term likelihood_term(GLOBAL const bnnd_network *network, real y, real loc
     }
 }
 
-DEVICE float first_lane(real x) {
-#ifdef REAL_IS_VECTOR
-    return x[0];
-#else
-    return x;
-#endif
-}
-
 /* Works out each constant sigma once, for all of a block's rows. A barrier must follow. */
 DEVICE void prepare_sigmas(GLOBAL const problem_info *problem, GLOBAL const slot_info *slot,
                            GLOBAL const float *position, ROW_SPACE float *sigmas) {

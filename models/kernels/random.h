@@ -48,7 +48,7 @@ DEVICE float uniform_from(unsigned int bits) {
 /* The normal quantile of that uniform, to 2e-6 relative; it reaches 5.3 standard deviations. */
 DEVICE float normal_from(unsigned int bits) {
     const float u = uniform_from(bits);
-    const float s = sqrtf(1.0f - real_log(4.0f * u * (1.0f - u))) - 2.5f;
+    const float s = sqrtf(1.0f - first_lane(real_log(splat(4.0f * u * (1.0f - u))))) - 2.5f;
     const float high =
         -0.0113387636f +
         s * (0.00548735794f +

@@ -44,6 +44,14 @@ DEVICE real at_most(real x, real high) {
 
 #define LOG_SQRT_TWO_PI 0.918938533f
 
+DEVICE float first_lane(real x) {
+#ifdef REAL_IS_VECTOR
+    return x[0];
+#else
+    return x;
+#endif
+}
+
 DEVICE real real_abs(real x) {
     return real_from_bits(real_bits(x) & 0x7fffffff);
 }

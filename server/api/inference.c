@@ -142,6 +142,12 @@ static bnnd_status describe_fit(http_request *request, consultation *c, bnnd_err
         const output_tensor input = {feature->name, type_of_feature(feature), 1, .shape = {-1}};
         inputs = json_with(inputs, tensor_metadata(&input));
     }
+    const bnnd_time *time = &c->fit->encoding.time;
+    if (time->name) {
+        const output_tensor input = {
+            time->name, type_of_feature(&(bnnd_feature){.type = time->type}), 1, .shape = {-1}};
+        inputs = json_with(inputs, tensor_metadata(&input));
+    }
     for (int i = 0; i < list.count; i++)
         outputs = json_with(outputs, tensor_metadata(&list.items[i]));
     return reply_json(request, 200,

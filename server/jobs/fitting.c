@@ -72,7 +72,7 @@ static void start_from_fit(fit_course *fitting, const bnnd_draws *from) {
         const int chain = slot % chains, back = chain / from->chains * spacing % from->draws;
         const bnnd_record *draw = bnnd_draws_at(from, chain % from->chains, from->draws - 1 - back);
         bnnd_state_start_at(fitting->plan, task_states(fitting->task, slot),
-                            bnnd_record_values(draw));
+                            &fitting->spec.problem->start->network, bnnd_record_values(draw));
     }
 }
 

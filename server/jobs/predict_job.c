@@ -1,5 +1,6 @@
 /* A job of kind "predict": scores a stored table piece by piece, into the job's file of results.
- * Its memory does not grow with the table. The pieces follow from the fit and the options alone,
+ * Its memory does not grow with the table, unless the fit is a neural ODE, whose rows depend on
+ * those before them. The pieces follow from the fit and the options alone,
  * so a job that is stopped and continued gives the same bits. */
 #include "server/formats/json.h"
 #include "server/jobs/result.h"
@@ -16,7 +17,7 @@ enum {
 
 typedef struct {
     open_fit *fit;
-    table_window *table;
+    table_window *table; /* NULL where the answer holds every row */
     int64_t rows, piece_rows;
     bnnd_notes warnings;
     table_answer answer;
@@ -44,7 +45,6 @@ static int64_t affordable_rows(const open_fit *fit) {
 
 static bnnd_status open_table(job_work *work, predict_state *state, bnnd_error *err) {
     const bnnd_encoding *encoding = &state->fit->encoding;
-    state->piece_rows = affordable_rows(state->fit);
     TRY(dataset_open(work->services->store, work->spec.data.dataset, &work->dataset,
                      state->piece_rows, &state->table, err));
     state->rows = table_window_rows(state->table);
@@ -56,11 +56,9 @@ static bnnd_status open_table(job_work *work, predict_state *state, bnnd_error *
     return table_window_show(state->table, encoding->offset, err);
 }
 
-/* On no rows, which checks the options and that the columns are there. */
-static bnnd_status open_answer(const job_work *work, predict_state *state, bnnd_error *err) {
-    const bnnd_table *empty;
-    TRY(table_window_move(state->table, 0, 0, &empty, err));
-    const bnnd_status status = answer_open(state->fit, empty, &work->spec.options.predicting,
+static bnnd_status open_answer(const job_work *work, predict_state *state, const bnnd_table *table,
+                               bnnd_error *err) {
+    const bnnd_status status = answer_open(state->fit, table, &work->spec.options.predicting,
                                            TO_PREDICT, &state->warnings, &state->answer, err);
     if (status != BNND_OK && field_find(&predict_option_fields, err->field))
         field_blame_within(err, "options");
@@ -76,6 +74,25 @@ static bnnd_status read_piece(void *context, int64_t index, const bnnd_table **o
     return table_window_move(state->table, index * state->piece_rows, state->piece_rows, out, err);
 }
 
+/* The answer is opened on no rows, which checks the options and that the columns are there. */
+static bnnd_status read_in_pieces(job_work *work, predict_state *state, bnnd_error *err) {
+    const bnnd_table *empty;
+    TRY(open_table(work, state, err));
+    TRY(table_window_move(state->table, 0, 0, &empty, err));
+    TRY(open_answer(work, state, empty, err));
+    const bnnd_table_pieces pieces = {CEIL_DIV(state->rows, state->piece_rows), read_piece, state};
+    return bnnd_encode_survey(&state->fit->encoding, &pieces, &state->warnings, err);
+}
+
+static bnnd_status read_whole(job_work *work, predict_state *state, bnnd_error *err) {
+    bnnd_table table;
+    TRY(dataset_load(work->services->store, work->spec.data.dataset, &work->dataset, &table, err));
+    state->rows = table.rows;
+    const bnnd_status status = open_answer(work, state, &table, err);
+    bnnd_table_free(&table);
+    return status;
+}
+
 static bnnd_status require(const char *given, const char *field, const char *meaning,
                            bnnd_error *err) {
     if (given) return BNND_OK;
@@ -89,10 +106,9 @@ static bnnd_status load(job_work *work, bnnd_error *err) {
     TRY(require(work->spec.data.dataset, "dataset", "the table to score", err));
     TRY(work_find_device(work, work->spec.device, err));
     TRY(work_open_fit(work, "fit", work->spec.fit, &state->fit, err));
-    TRY(open_table(work, state, err));
-    TRY(open_answer(work, state, err));
-    const bnnd_table_pieces pieces = {CEIL_DIV(state->rows, state->piece_rows), read_piece, state};
-    TRY(bnnd_encode_survey(&state->fit->encoding, &pieces, &state->warnings, err));
+    state->piece_rows = affordable_rows(state->fit);
+    TRY(state->fit->encoding.time.name ? read_whole(work, state, err)
+                                       : read_in_pieces(work, state, err));
 
     const bnnd_predictor_spec predictor = predictor_spec_of(state->fit);
     const json_t *diagnostics = json_object_get(state->fit->description, "diagnostics");
@@ -122,10 +138,13 @@ static bnnd_status step(job_work *work, bnnd_error *err) {
     predict_state *state = work->state;
     const compute_cost before = cost_reading(state->stream);
     const result_progress so_far = result_see(state->result);
-    const bnnd_table *piece;
-    TRY(table_window_move(state->table, so_far.rows, state->piece_rows, &piece, err));
-    TRY(answer_move_on(&state->answer, piece, so_far.rows, err));
-    TRY(answer_rows(&state->answer, state->predictor, 0, piece->rows, err));
+    if (state->table) {
+        const bnnd_table *piece;
+        TRY(table_window_move(state->table, so_far.rows, state->piece_rows, &piece, err));
+        TRY(answer_move_on(&state->answer, piece, so_far.rows, err));
+    }
+    TRY(answer_rows(&state->answer, state->predictor, so_far.rows - state->answer.origin,
+                    MIN(state->piece_rows, state->rows - so_far.rows), err));
     TRY(result_append(state->result, &state->answer, cost_add(so_far.cost, state->stream, before),
                       err));
     state->saved = true;

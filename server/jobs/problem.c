@@ -1,6 +1,8 @@
 /* From a job's spec and its table to encoded rows, a plan, and a slot for every chain. */
 #include "server/jobs/problem.h"
 
+#include "bnnd/timeline.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -56,6 +58,8 @@ static bnnd_status inherit(const job_spec *spec, const bnnd_model *model, fit_pr
     if (!same_features(roles->features, kept)) return refuse_change("features", err);
     if (!same_column(roles->weights, kept->weights)) return refuse_change("weights", err);
     if (!same_column(roles->offset, kept->offset)) return refuse_change("offset", err);
+    if (!same_column(roles->time, kept->time.name)) return refuse_change("time", err);
+    if (!same_column(roles->series, kept->time.series)) return refuse_change("series", err);
     if (spec->model.given) TRY(check_same_model(model, &problem->start->model, err));
     TRY(bnnd_model_copy(&problem->start->model, &problem->model, err));
     return bnnd_encoding_copy(kept, &problem->encoding, err);
@@ -131,6 +135,7 @@ bnnd_status problem_make(const job_spec *spec, const bnnd_table *table, const bn
                        "it to /v1/models to use it again by name.");
     TRY(start ? inherit(spec, model, out, err) : learn(spec, model, out, err));
     TRY(bnnd_encode_training(&out->encoding, table, &out->rows, &out->warnings, err));
+    if (out->rows.timeline) out->encoding.shape.series = out->rows.timeline->series;
     const bnnd_request request = request_of(spec, start);
     TRY(bnnd_plan_fit(&out->model, &out->encoding.shape, out->rows.count, &request, &out->plan,
                       &out->warnings, err));

@@ -4,6 +4,7 @@
  * syncs nothing here. */
 #include "server/jobs/task.h"
 
+#include "bnnd/timeline.h"
 #include "bnnd/util.h"
 
 #include <stdlib.h>
@@ -62,6 +63,7 @@ static uint32_t add_rows(uint32_t sum, const bnnd_rows *rows) {
     sum = checksum_add(sum, rows->x, column * (size_t)rows->inputs);
     sum = checksum_add(sum, rows->y, column * (size_t)rows->targets);
     sum = checksum_add(sum, rows->weight, rows->weight ? column : 0);
+    if (rows->timeline) sum = checksum_add(sum, &rows->timeline->checksum, sizeof(uint64_t));
     return checksum_add(sum, rows->offset, rows->offset ? column * (size_t)rows->targets : 0);
 }
 
