@@ -2,10 +2,6 @@
 #include "infer/recipe.h"
 
 #include "bnnd/util.h"
-#include <stdlib.h>
-static double E(const char *n, double d) {
-    return getenv(n) ? atof(getenv(n)) : d;
-}
 
 enum {
     WIDER_ROWS = 3000,
@@ -188,12 +184,12 @@ warm_start recipe_warm_start(const bnnd_plan *plan) {
     warm_start start = {.rough_rate = 0.01f, .posterior_rate = 0.003f};
     if (plan->request.has_start || method == BNND_METHOD_PRIOR) return start;
     if (solves(plan))
-        return (warm_start){.pulls = {E("P0", 2), E("P1", 0.5), E("P2", 0.1)},
-                            .pulled_steps = E("PS", 700),
-                            .rough_steps = E("RS", 1000),
-                            .rough_rate = E("RR", 0.01),
-                            .posterior_steps = E("QS", 1000),
-                            .posterior_rate = E("QR", 0.003)};
+        return (warm_start){.pulls = {2, 0.5f, 0.1f},
+                            .pulled_steps = 700,
+                            .rough_steps = 1000,
+                            .rough_rate = 0.01f,
+                            .posterior_steps = 1000,
+                            .posterior_rate = 0.003f};
     if (plan->network.layer_count > 1 || method == BNND_METHOD_SGHMC) start.rough_steps = 500;
     /* MCLMC moves at one speed, and would not arrive where the scales are far from 1. */
     if (plan->network.layer_count == 1 && method == BNND_METHOD_MCLMC) start.nuts_iterations = 200;

@@ -15,7 +15,8 @@ enum { FORWARD_BUFFERS = 5 }; /* that every forward kernel takes */
 static const ode_tableau tableaux[BNND_SOLVERS] = {
     [BNND_RK4] = {4,
         {{0}, {0.5f}, {0, 0.5f}, {0, 0, 1}, {1.0f / 6, 1.0f / 3, 1.0f / 3, 1.0f / 6}},
-        {0, 0.5f, 0.5f, 1}},
+        {0, 0.5f, 0.5f, 1},
+        {0, 0, 1, 2, 0}},
     /* Tsitouras (2011). Its seventh stage serves only the error estimate. */
     [BNND_TSIT5] = {6,
         {{0},
@@ -25,7 +26,8 @@ static const ode_tableau tableaux[BNND_SOLVERS] = {
          {5.325864828f, -11.74888356f, 7.495539343f, -0.09249506636f},
          {5.861455443f, -12.92096932f, 8.159367899f, -0.07158497328f, -0.02826905039f},
          {0.09646076682f, 0.01f, 0.4798896504f, 1.379008574f, -3.290069515f, 2.324710524f}},
-        {0, 0.161f, 0.327f, 0.9f, 0.9800255409f, 1}},
+        {0, 0.161f, 0.327f, 0.9f, 0.9800255409f, 1},
+        {0}},
 };
 // clang-format on
 
@@ -41,33 +43,44 @@ static int threads_for(const bnnd_network *network) {
 }
 
 static ode_room room_for(const bnnd_network *network) {
-    const int last = network->layer_count - 1;
-    ode_room room = {.record_size = network->layers[0].inputs + network->layers[last].outputs,
-                     .records = network->dynamics.layer_floats};
-    for (int l = 0; l < last; l++) room.record_size += 2 * network->layers[l].outputs;
-    room.row = room.records + tableaux[network->dynamics.solver].stages * room.record_size;
+    const bnnd_dynamics *dynamics = &network->dynamics;
+    const int last = network->layer_count - 1, states = dynamics->states;
+    ode_room room = {.row = dynamics->layer_floats,
+                     .record_size = network->layers[0].inputs + network->layers[last].outputs,
+                     .kept_substeps = 1};
+    for (int l = 0; l < last; l++)
+        room.record_size +=
+            (SLOPE_NEEDS_INPUT(network->activation) ? 2 : 1) * network->layers[l].outputs;
     room.state = room.row + TIMELINE_TARGETS + network->targets + 2 * network->inputs;
-    room.rest = room.state + network->dynamics.states;
+    room.rest = room.state + states;
+    room.noise_record =
+        room.rest +
+        MAX(dynamics->layer_floats + GRADIENT_REST(states, network->targets), FORWARD_REST(states));
+    room.records = room.noise_record + room.record_size;
     return room;
 }
 
-static size_t shared_bytes(const bnnd_device_info *device, const bnnd_network *network) {
-    const int states = network->dynamics.states;
-    const int rest = MAX(network->dynamics.layer_floats + GRADIENT_REST(states, network->targets),
-                         FORWARD_REST(states));
-    return sizeof(float) * lanes_of(device) * ((size_t)room_for(network).rest + rest);
+static size_t shared_bytes(const bnnd_device_info *device, const bnnd_network *network,
+                           int kept_substeps) {
+    const ode_room room = room_for(network);
+    const size_t records = (size_t)kept_substeps * tableaux[network->dynamics.solver].stages;
+    return sizeof(float) * lanes_of(device) * (room.records + records * room.record_size);
 }
 
 static bool can_run(const bnnd_device_info *device, const bnnd_network *network) {
-    return shared_bytes(device, network) <= device->shared_bytes;
+    return shared_bytes(device, network, 1) <= device->shared_bytes;
 }
 
+/* A CPU thread has megabytes of shared memory to itself. A GPU would run fewer blocks at once. */
 static void prepare(plan_context *context) {
+    const bnnd_device_info *device = &context->device;
     const bnnd_network *network = &context->problem.network;
-    context->problem.ode = (ode_layout){.tableau = tableaux[network->dynamics.solver],
-                                        .room = room_for(network),
-                                        .slots = context->slots,
-                                        .reached = -1};
+    ode_layout *ode = &context->problem.ode;
+    *ode = (ode_layout){tableaux[network->dynamics.solver], room_for(network), context->slots, -1};
+    const size_t fixed = shared_bytes(device, network, 0);
+    if (device->simd[0])
+        ode->room.kept_substeps =
+            (int)((device->shared_bytes - fixed) / (shared_bytes(device, network, 1) - fixed));
 }
 
 /* A part ends with the series in which its even share of the rows does. */
@@ -99,9 +112,9 @@ static size_t forward_bytes(const plan_context *context) {
 
 static void add_gradient(const plan_context *context, launch_list *list) {
     const bnnd_network *network = &context->problem.network;
-    bnnd_launch launch =
-        plan_gradient_launch(context, &bnnd_kernel_gradient_ode, threads_for(network),
-                             shared_bytes(&context->device, network));
+    bnnd_launch launch = plan_gradient_launch(
+        context, &bnnd_kernel_gradient_ode, threads_for(network),
+        shared_bytes(&context->device, network, context->problem.ode.room.kept_substeps));
     launch.parts = gang_blocks(context);
     launch.gang = lanes_of(&context->device);
     launch.argument = context->tiles_per_part;
@@ -112,7 +125,7 @@ static void add_forward(const plan_context *context, launch_list *list) {
     const bnnd_network *network = &context->problem.network;
     bnnd_launch launch =
         plan_forward_launch(context, &bnnd_kernel_forward_ode, 1, threads_for(network),
-                            shared_bytes(&context->device, network));
+                            shared_bytes(&context->device, network, 1));
     launch.buffers[FORWARD_BUFFERS] = context->buffers[PLAN_SLOTS];
     launch.gang = lanes_of(&context->device);
     launch_list_add(list, launch);

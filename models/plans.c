@@ -45,7 +45,7 @@ bnnd_status plan_choose(const bnnd_device_info *device, const bnnd_network *netw
 
 bnnd_status plan_choose_forward(const bnnd_device_info *device, const bnnd_network *network,
                                 const char *name, const network_plan **out, bnnd_error *err) {
-    for (int i = 0; i < COUNT_OF(plans) && !name; i++) {
+    for (int i = 0; i < COUNT_OF(plans) && !name && !network->dynamics.states; i++) {
         *out = plans[i];
         if (plans[i]->is_best_forward && plans[i]->is_best_forward(device, network)) return BNND_OK;
     }

@@ -4,7 +4,7 @@
  * rows that the longest part may have.
  *
  * A lane is one part of one slot. A gang's parts are dealt to its blocks, part by part. A lane that
- * ends before the others goes on over blank rows, which add exactly 0. */
+ * ends before the others goes on with steps of no length or weight, which add exactly 0. */
 #include "bnnd/point.h"
 #include "models/kernels/ode.h"
 
@@ -36,27 +36,35 @@ DEVICE int part_start(const ode *o, GLOBAL const slot_info *slot, GLOBAL const f
 
 /* ---- Rows ---- */
 
+/* Past a lane's end, its first row stands in, with no weight. */
 DEVICE GLOBAL const float *row_of(const ode *o, const track *t, int row) {
-    return row < t->count ? t->rows + (long)row * o->problem->columns : 0;
+    return t->rows + (row < t->count ? (long)row * o->problem->columns : 0);
 }
 
 DEVICE int is_origin(GLOBAL const float *row) {
-    return !row || row[TIMELINE_STEP] == 0.0f;
+    return row[TIMELINE_STEP] == 0.0f;
 }
 
 /* Returns whether it starts a series in any lane. */
-DEVICE int fetch_row(const ode *o, const track *tracks, int row) {
+ONE_COPY int fetch_row(const ode *o, const track *tracks, int row) {
     const int first_input = TIMELINE_TARGETS + o->targets, columns = first_input + o->inputs;
+    GLOBAL const float *own[LANES], *before[LANES];
+    LOCAL real *to = o->row;
     int any = 0;
     BARRIER();
     EACH_LANE (lane) {
-        GLOBAL const float *own = row_of(o, &tracks[lane], row);
-        GLOBAL const float *before = is_origin(own) ? 0 : own - o->problem->columns + first_input;
-        fill_lane(o->row + TIMELINE_STEP, lane, own ? own + TIMELINE_STEP : 0,
-                  columns - TIMELINE_STEP);
-        fill_lane(o->row + columns, lane, before, o->inputs);
-        any |= !before;
+        own[lane] = row_of(o, &tracks[lane], row);
+        before[lane] = own[lane] + first_input - (is_origin(own[lane]) ? 0 : o->problem->columns);
+        any |= is_origin(own[lane]);
+        if (THREAD > 0) continue;
+        IN_LANE(to, TIMELINE_STEP, lane) = own[lane][TIMELINE_STEP];
+        IN_LANE(to, TIMELINE_WEIGHT, lane) =
+            row < tracks[lane].count ? own[lane][TIMELINE_WEIGHT] : 0.0f;
     }
+    for (int i = TIMELINE_TARGETS + THREAD; i < columns; i += THREADS)
+        EACH_LANE (lane) IN_LANE(to, i, lane) = own[lane][i];
+    SHARE_OUT (i, o->inputs)
+        EACH_LANE (lane) IN_LANE(to, columns + i, lane) = before[lane][i];
     BARRIER();
     return any;
 }
@@ -70,11 +78,24 @@ DEVICE real pull_on(const ode *o, int target) {
 
 /* ---- Forwards ---- */
 
+/* Shared memory keeps the records of as many of the last substeps as it has room for. The earlier
+ * ones, for which this is negative, are taken again on the way back. */
+DEVICE long kept_index(const ode *o, int rows, int row, int substep) {
+    const long substeps = o->network->dynamics.substeps;
+    const long lost = rows * substeps - o->problem->ode.room.kept_substeps;
+    return row * substeps + substep - (lost > 0 ? lost : 0);
+}
+
+DEVICE LOCAL real *records_at(const ode *o, long index) {
+    return o->records + (index > 0 ? index : 0) * o->tableau->stages * o->record_size;
+}
+
 DEVICE void start_series(const ode *o, const track *tracks, int row) {
     EACH_LANE (lane) {
         GLOBAL const float *own = row_of(o, &tracks[lane], row);
-        if (is_origin(own))
-            fill_lane(o->state, lane, own ? fitted_start(o, tracks[lane].position, own) : 0,
+        if (row < tracks[lane].count ? is_origin(own) : row == tracks[lane].count)
+            fill_lane(o->state, lane,
+                      row < tracks[lane].count ? fitted_start(o, tracks[lane].position, own) : 0,
                       o->states);
     }
 }
@@ -85,7 +106,9 @@ DEVICE void simulate(const ode *o, const track *tracks, int rows, GLOBAL real *t
         if (fetch_row(o, tracks, row)) start_series(o, tracks, row);
         for (int substep = 0; substep <= substeps; substep++, tape += o->states) {
             SHARE_OUT (i, o->states) tape[i] = o->state[i];
-            if (substep < substeps) take_substep(o, substep, o->state);
+            if (substep < substeps)
+                take_substep(o, substep, records_at(o, kept_index(o, rows, row, substep)),
+                             o->state);
         }
         if (o->problem->pull == 0.0f) continue;
         SHARE_OUT (t, o->targets) {
@@ -96,6 +119,34 @@ DEVICE void simulate(const ode *o, const track *tracks, int rows, GLOBAL real *t
 }
 
 /* ---- Backwards ---- */
+
+/* The exact reverse of a substep, from its records: takes `adjoint` from the derivative by its end
+ * to that by its start, and adds to the parameters' gradient. */
+DEVICE void reverse_stages(const ode *o, int activation, LOCAL real *records, LOCAL real *adjoint,
+                           LOCAL real *gradient) {
+    const int stages = o->tableau->stages, noise_outputs = o->network->outputs - o->targets;
+    const real h = substep_length(o);
+    for (int s = stages - 1; s >= 0; s--) {
+        LOCAL real *record = records + s * o->record_size, *rates = record + o->outputs_at;
+        SHARE_OUT (i, o->states) {
+            real sum = o->tableau->a[stages][s] * adjoint[i];
+            for (int later = s + 1; later < stages && o->tableau->first[later] <= s; later++)
+                sum += o->tableau->a[later][s] * records[later * o->record_size + i];
+            rates[i] = h * sum;
+        }
+        SHARE_OUT (t, noise_outputs) rates[o->states + t] = splat(0.0f);
+        reverse_network(o, activation, record, gradient);
+    }
+    SHARE_OUT (i, o->states) {
+        real sum = adjoint[i];
+        for (int s = stages - 1; s >= 0; s--) sum += records[s * o->record_size + i];
+        adjoint[i] = sum;
+    }
+}
+
+ONE_COPY void reverse_substep(const ode *o, LOCAL real *records, const ledger *l) {
+    WITH_ACTIVATION(reverse_stages, o, records, l->adjoint, l->gradient);
+}
 
 /* Adds the likelihood of the row in hand, at `o->state`, and its derivatives. */
 DEVICE void observe(const ode *o, const ledger *l) {
@@ -120,9 +171,9 @@ DEVICE void observe(const ode *o, const ledger *l) {
                 weighted(weight, rough ? found.d_location * found.d_location : found.d_log_sigma);
     }
     if (!varies) return;
-    SHARE_OUT (i, o->states) o->records[o->outputs_at + i] = splat(0.0f);
-    reverse_network(o, o->records, l->gradient);
-    SHARE_OUT (i, o->states) l->adjoint[i] += o->records[i];
+    SHARE_OUT (i, o->states) o->noise_record[o->outputs_at + i] = splat(0.0f);
+    reverse_network(o, network->activation, o->noise_record, l->gradient);
+    SHARE_OUT (i, o->states) l->adjoint[i] += o->noise_record[i];
 }
 
 /* Where a series starts, the adjoint is the gradient by its start, and goes no further. */
@@ -131,7 +182,7 @@ DEVICE void end_series(const ode *o, const track *tracks, int row, LOCAL real *a
     const int starts = o->network->dynamics.starts;
     EACH_LANE (lane) {
         GLOBAL const float *own = row_of(o, &tracks[lane], row);
-        if (!own || !is_origin(own)) continue;
+        if (row >= tracks[lane].count || !is_origin(own)) continue;
         const long first = tracks[lane].index * o->problem->partial_stride + starts +
                            (long)own[TIMELINE_SERIES] * o->states;
         SHARE_OUT (i, o->states) {
@@ -148,7 +199,6 @@ DEVICE void bank_sums(const ode *o, track *tracks, LOCAL real *sums) {
     }
 }
 
-/* The tape holds states alone, so each substep is taken again for its records. */
 DEVICE void go_back(const ode *o, track *tracks, int rows, const ledger *l,
                     GLOBAL float *partials) {
     const int substeps = o->network->dynamics.substeps;
@@ -158,9 +208,12 @@ DEVICE void go_back(const ode *o, track *tracks, int rows, const ledger *l,
         SHARE_OUT (i, o->states) o->state[i] = taped[substeps * o->states + i];
         observe(o, l);
         for (int substep = substeps - 1; substep >= 0; substep--) {
-            SHARE_OUT (i, o->states) o->state[i] = taped[substep * o->states + i];
-            take_substep(o, substep, o->state);
-            reverse_substep(o, l->adjoint, l->gradient);
+            const long index = kept_index(o, rows, row, substep);
+            if (index < 0) {
+                SHARE_OUT (i, o->states) o->state[i] = taped[substep * o->states + i];
+                take_substep(o, substep, o->records, o->state);
+            }
+            reverse_substep(o, records_at(o, index), l);
         }
         if (any_origin) end_series(o, tracks, row, l->adjoint, partials);
         if (row % BNND_TILE_ROWS == 0) bank_sums(o, tracks, l->sums);
@@ -204,15 +257,15 @@ KERNEL(gradient_ode, GLOBAL const problem_info *problem, GLOBAL const slot_info 
     int rows = -1;
     EACH_LANE (lane) {
         const int dealt = PART * LANES + lane, own = SLOT + dealt % members, part = dealt / members;
-        const track none = {0, 0, 0, own, -1, 0.0};
+        const track none = {data, 0, 0, own, -1, 0.0};
         tracks[lane] = none;
         if (points[own].idle || part >= slots[own].parts) continue;
         GLOBAL const float *all =
             data + (long)slots[own].first_tile * BNND_TILE_ROWS * problem->columns;
         const int first = part_start(&o, slots + own, all, part);
-        tracks[lane].rows = all + (long)first * problem->columns;
         tracks[lane].position = positions + (long)own * problem->stride;
         tracks[lane].count = part_start(&o, slots + own, all, part + 1) - first;
+        if (tracks[lane].count > 0) tracks[lane].rows = all + (long)first * problem->columns;
         tracks[lane].index = (long)own * problem->parts + part;
         if (tracks[lane].count > rows) rows = tracks[lane].count;
     }

@@ -11,6 +11,12 @@
 
 #ifdef BNND_SIMD_NAME
 #define REAL_IS_VECTOR
+#define UNITS_AT_ONCE 4 /* in registers, which shares a short loop's cost among them */
+/* For what must give the same bits from wherever it is called. */
+#define ONE_COPY static __attribute__((noinline))
+#else
+#define UNITS_AT_ONCE 1
+#define ONE_COPY DEVICE
 #endif
 #define ROW_SPACE LOCAL
 
@@ -29,7 +35,8 @@ typedef struct {
     GLOBAL const ode_tableau *tableau;
     int states, inputs, targets;
     int record_size, outputs_at; /* within a record */
-    LOCAL real *parameters, *records, *row, *state, *rest;
+    LOCAL real *parameters, *row, *state, *rest;
+    LOCAL real *noise_record, *records;
 } ode;
 
 DEVICE ode ode_in(GLOBAL const problem_info *problem, LOCAL float *shared) {
@@ -45,10 +52,11 @@ DEVICE ode ode_in(GLOBAL const problem_info *problem, LOCAL float *shared) {
                    room.record_size,
                    room.record_size - network->layers[network->layer_count - 1].outputs,
                    reals,
-                   reals + room.records,
                    reals + room.row,
                    reals + room.state,
-                   reals + room.rest};
+                   reals + room.rest,
+                   reals + room.noise_record,
+                   reals + room.records};
     return o;
 }
 
@@ -79,100 +87,128 @@ DEVICE GLOBAL const float *fitted_start(const ode *o, GLOBAL const float *parame
 
 /* ---- The network ---- */
 
-/* Long sums run as two, which halves the wait for each product. */
-DEVICE real sum_of_products(real sum, LOCAL const real *w, int apart, LOCAL const real *v, int n) {
-    real other = splat(0.0f);
+/* Calls `function` on the units of a layer, a few at a time and then on those that are left. */
+#define FOR_UNITS(count, function, ...) \
+    do { \
+        const int whole = (count) / UNITS_AT_ONCE * UNITS_AT_ONCE; \
+        for (int first = UNITS_AT_ONCE * THREAD; first < whole; first += UNITS_AT_ONCE * THREADS) \
+            function(first, UNITS_AT_ONCE, __VA_ARGS__); \
+        for (int first = whole; first < (count); first++) function(first, 1, __VA_ARGS__); \
+    } while (0)
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `k` is a name being declared
+#define EACH_UNIT(k, count) UNROLL for (int k = 0; k < (count); k++)
+
+/* A long sum runs as four, so that a product seldom waits for the last. */
+DEVICE real sum_of_products(LOCAL const real *w, int apart, LOCAL const real *v, int n) {
+    real sums[4] = {splat(0.0f), splat(0.0f), splat(0.0f), splat(0.0f)};
     int i = 0;
-    for (; i + 1 < n; i += 2) {
-        sum += w[i * apart] * v[i];
-        other += w[(i + 1) * apart] * v[i + 1];
-    }
-    if (i < n) sum += w[i * apart] * v[i];
-    return sum + other;
+    for (; i + 4 <= n; i += 4)
+        EACH_UNIT (k, 4) sums[k] += w[(i + k) * apart] * v[i + k];
+    for (; i < n; i++) sums[0] += w[i * apart] * v[i];
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
-DEVICE real unit_input(const ode *o, bnnd_layer layer, LOCAL const real *below, int unit) {
-    return sum_of_products(layer.bias < 0 ? splat(0.0f) : o->parameters[layer.bias + unit],
-                           o->parameters + layer.weight + unit * layer.inputs, 1, below,
-                           layer.inputs);
+DEVICE void run_units(int first, int count, int activation, LOCAL const real *parameters,
+                      bnnd_layer layer, LOCAL const real *below, LOCAL real *values) {
+    LOCAL const real *w = parameters + layer.weight + first * layer.inputs;
+    real sums[UNITS_AT_ONCE];
+    EACH_UNIT (k, count)
+        sums[k] = layer.bias < 0 ? splat(0.0f) : parameters[layer.bias + first + k];
+    for (int i = 0; i < layer.inputs; i++)
+        EACH_UNIT (k, count) sums[k] += w[k * layer.inputs + i] * below[i];
+    if (SLOPE_NEEDS_INPUT(activation))
+        EACH_UNIT (k, count) values[first + k - layer.outputs] = sums[k];
+    EACH_UNIT (k, count) values[first + k] = activate(activation, sums[k]);
 }
 
 /* Completes a record whose inputs have just been written. */
-DEVICE void run_network(const ode *o, LOCAL real *record) {
-    const int last = o->network->layer_count - 1, activation = o->network->activation;
+DEVICE void run_network(const ode *o, int activation, LOCAL real *record) {
+    const int last = o->network->layer_count - 1;
+    LOCAL const real *parameters = o->parameters;
     LOCAL real *below = record;
     for (int l = 0; l < last; l++) {
         const bnnd_layer layer = o->network->layers[l];
-        LOCAL real *sums = below + layer.inputs, *values = sums + layer.outputs;
+        LOCAL real *values =
+            below + layer.inputs + (SLOPE_NEEDS_INPUT(activation) ? layer.outputs : 0);
         BARRIER();
-        SHARE_OUT (unit, layer.outputs) {
-            const real sum = unit_input(o, layer, below, unit);
-            sums[unit] = sum;
-            values[unit] = activate(activation, sum);
-        }
+        FOR_UNITS(layer.outputs, run_units, activation, parameters, layer, below, values);
         below = values;
     }
     const bnnd_layer layer = o->network->layers[last];
     BARRIER();
-    SHARE_OUT (unit, layer.outputs) below[layer.inputs + unit] = unit_input(o, layer, below, unit);
+    SHARE_OUT (unit, layer.outputs)
+        below[layer.inputs + unit] =
+            (layer.bias < 0 ? splat(0.0f) : parameters[layer.bias + unit]) +
+            sum_of_products(parameters + layer.weight + unit * layer.inputs, 1, below,
+                            layer.inputs);
     BARRIER();
 }
 
-/* The longer side of the layer is the one that is shared out, and on the CPU the inner loop. */
-DEVICE void add_layer_gradient(bnnd_layer layer, LOCAL const real *delta, LOCAL const real *below,
-                               LOCAL real *gradient) {
-    LOCAL real *by_weight = gradient + layer.weight;
-    if (layer.inputs >= layer.outputs) {
-        for (int unit = 0; unit < layer.outputs; unit++) {
-            const real factor = delta[unit];
-            SHARE_OUT (i, layer.inputs) by_weight[unit * layer.inputs + i] += factor * below[i];
-        }
-    } else {
-        for (int i = 0; i < layer.inputs; i++) {
-            const real factor = below[i];
-            SHARE_OUT (unit, layer.outputs)
-                by_weight[unit * layer.inputs + i] += factor * delta[unit];
-        }
+/* For some hidden units that `layer` reads: adds to the gradient of its weights on them, and
+ * replaces their values with the derivatives by their sums. */
+DEVICE void reverse_units(int first, int count, int activation, LOCAL const real *parameters,
+                          bnnd_layer layer, LOCAL const real *delta, LOCAL real *values,
+                          LOCAL real *gradient) {
+    real own[UNITS_AT_ONCE], above[UNITS_AT_ONCE];
+    EACH_UNIT (k, count) own[k] = values[first + k], above[k] = splat(0.0f);
+    for (int unit = 0; unit < layer.outputs; unit++) {
+        const int at = layer.weight + unit * layer.inputs + first;
+        const real factor = delta[unit];
+        EACH_UNIT (k, count) above[k] += factor * parameters[at + k];
+        EACH_UNIT (k, count) gradient[at + k] += factor * own[k];
     }
-    if (layer.bias < 0) return;
-    SHARE_OUT (unit, layer.outputs) gradient[layer.bias + unit] += delta[unit];
+    const int sums = SLOPE_NEEDS_INPUT(activation) ? first - layer.inputs : first;
+    EACH_UNIT (k, count)
+        values[first + k] = through_activation(activation, above[k], values[sums + k], own[k]);
+}
+
+DEVICE void add_first_weights(int first, int count, bnnd_layer layer, LOCAL const real *delta,
+                              LOCAL const real *inputs, LOCAL real *gradient) {
+    real factors[UNITS_AT_ONCE];
+    EACH_UNIT (k, count) factors[k] = delta[first + k];
+    for (int i = 0; i < layer.inputs; i++) {
+        const real input = inputs[i];
+        EACH_UNIT (k, count)
+            gradient[layer.weight + (first + k) * layer.inputs + i] += factors[k] * input;
+    }
+    if (layer.bias >= 0)
+        EACH_UNIT (k, count) gradient[layer.bias + first + k] += factors[k];
 }
 
 /* From the derivatives just written over a record's outputs, to those by its states. */
-DEVICE void reverse_network(const ode *o, LOCAL real *record, LOCAL real *gradient) {
-    const int activation = o->network->activation;
-    LOCAL real *delta = record + o->outputs_at;
+DEVICE void reverse_network(const ode *o, int activation, LOCAL real *record,
+                            LOCAL real *gradient) {
+    LOCAL const real *parameters = o->parameters;
+    LOCAL real *delta = record + o->outputs_at, *end = delta;
     for (int l = o->network->layer_count - 1; l > 0; l--) {
         const bnnd_layer layer = o->network->layers[l];
-        LOCAL real *values = delta - layer.inputs, *sums = values - layer.inputs;
+        LOCAL real *values = end - layer.inputs;
         BARRIER();
-        add_layer_gradient(layer, delta, values, gradient);
-        SHARE_OUT (i, layer.inputs) {
-            const real above = sum_of_products(splat(0.0f), o->parameters + layer.weight + i,
-                                               layer.inputs, delta, layer.outputs);
-            sums[i] = through_activation(activation, above, sums[i], values[i]);
-        }
-        delta = sums;
+        FOR_UNITS(layer.inputs, reverse_units, activation, parameters, layer, delta, values,
+                  gradient);
+        if (layer.bias >= 0)
+            SHARE_OUT (unit, layer.outputs) gradient[layer.bias + unit] += delta[unit];
+        delta = values;
+        end = SLOPE_NEEDS_INPUT(activation) ? values - layer.inputs : values;
     }
     const bnnd_layer layer = o->network->layers[0];
     BARRIER();
-    add_layer_gradient(layer, delta, record, gradient);
+    FOR_UNITS(layer.outputs, add_first_weights, layer, delta, record, gradient);
     BARRIER();
     SHARE_OUT (i, o->states)
-        record[i] = sum_of_products(splat(0.0f), o->parameters + layer.weight + i, layer.inputs,
-                                    delta, layer.outputs);
+        record[i] =
+            sum_of_products(parameters + layer.weight + i, layer.inputs, delta, layer.outputs);
     BARRIER();
 }
 
-/* Leaves in the first record the network's outputs at the row in hand, and returns those of the
- * noise. */
-DEVICE LOCAL real *run_noise(const ode *o, LOCAL const real *state) {
+/* The noise outputs at `state`, in the row in hand. */
+ONE_COPY LOCAL real *run_noise(const ode *o, LOCAL const real *state) {
     LOCAL const real *inputs = o->row + TIMELINE_TARGETS + o->targets;
     BARRIER();
-    SHARE_OUT (i, o->states) o->records[i] = state[i];
-    SHARE_OUT (i, o->inputs) o->records[o->states + i] = inputs[i];
-    run_network(o, o->records);
-    return o->records + o->outputs_at + o->states;
+    SHARE_OUT (i, o->states) o->noise_record[i] = state[i];
+    SHARE_OUT (i, o->inputs) o->noise_record[o->states + i] = inputs[i];
+    run_network(o, o->network->activation, o->noise_record);
+    return o->noise_record + o->outputs_at + o->states;
 }
 
 /* ---- The solver ---- */
@@ -182,52 +218,46 @@ DEVICE real substep_length(const ode *o) {
 }
 
 /* The rates of state `i` at the stages before `stage`, weighted by that row of the tableau. */
-DEVICE real blend_rates(const ode *o, int stage, int i) {
+DEVICE real blend_rates(const ode *o, LOCAL const real *records, int stage, int i) {
     real sum = splat(0.0f);
-    for (int s = 0; s < stage; s++) {
-        const float weight = o->tableau->a[stage][s];
-        if (weight != 0.0f) sum += weight * o->records[s * o->record_size + o->outputs_at + i];
-    }
+    for (int s = o->tableau->first[stage]; s < stage; s++)
+        sum += o->tableau->a[stage][s] * records[s * o->record_size + o->outputs_at + i];
     return sum;
 }
 
-/* Takes `state` through one substep of the interval that ends at the row in hand. */
-DEVICE void take_substep(const ode *o, int substep, LOCAL real *state) {
+DEVICE void run_stages(const ode *o, int activation, int substep, LOCAL real *records,
+                       LOCAL real *state) {
     const bnnd_dynamics dynamics = o->network->dynamics;
     const real h = substep_length(o);
+    const float share =
+        dynamics.interpolation == BNND_HOLD ? 0.0f : 1.0f / (float)dynamics.substeps;
     LOCAL const real *after = o->row + TIMELINE_TARGETS + o->targets, *before = after + o->inputs;
     for (int s = 0; s < o->tableau->stages; s++) {
-        LOCAL real *record = o->records + s * o->record_size;
-        const float along = dynamics.interpolation == BNND_HOLD
-                                ? 0.0f
-                                : ((float)substep + o->tableau->c[s]) / (float)dynamics.substeps;
-        SHARE_OUT (i, o->states) record[i] = state[i] + h * blend_rates(o, s, i);
+        LOCAL real *record = records + s * o->record_size;
+        const float along = share * ((float)substep + o->tableau->c[s]);
+        SHARE_OUT (i, o->states) record[i] = state[i] + h * blend_rates(o, records, s, i);
         SHARE_OUT (i, o->inputs) record[o->states + i] = before[i] + along * (after[i] - before[i]);
-        run_network(o, record);
+        run_network(o, activation, record);
     }
-    SHARE_OUT (i, o->states) state[i] += h * blend_rates(o, o->tableau->stages, i);
+    SHARE_OUT (i, o->states) state[i] += h * blend_rates(o, records, o->tableau->stages, i);
 }
 
-/* The exact reverse of the substep whose records are in hand: takes `adjoint` from the derivative
- * by its end to that by its start, and adds to the parameters' gradient. */
-DEVICE void reverse_substep(const ode *o, LOCAL real *adjoint, LOCAL real *gradient) {
-    const int stages = o->tableau->stages, outputs = o->record_size - o->outputs_at;
-    const real h = substep_length(o);
-    for (int s = stages - 1; s >= 0; s--) {
-        LOCAL real *record = o->records + s * o->record_size;
-        SHARE_OUT (i, outputs) {
-            real sum = splat(0.0f);
-            if (i < o->states) sum = o->tableau->a[stages][s] * adjoint[i];
-            for (int later = s + 1; later < stages && i < o->states; later++) {
-                const float weight = o->tableau->a[later][s];
-                if (weight != 0.0f) sum += weight * o->records[later * o->record_size + i];
-            }
-            record[o->outputs_at + i] = h * sum;
-        }
-        reverse_network(o, record, gradient);
-    }
-    SHARE_OUT (i, o->states)
-        for (int s = 0; s < stages; s++) adjoint[i] += o->records[s * o->record_size + i];
+/* On the CPU, the usual activations get a copy of their own, with no choice left inside it. */
+#define WITH_ACTIVATION(function, o, ...) \
+    do { \
+        const int activation = (o)->network->activation; \
+        if (LANES > 1 && activation == BNND_TANH) \
+            function(o, BNND_TANH, __VA_ARGS__); \
+        else if (LANES > 1 && activation == BNND_RELU) \
+            function(o, BNND_RELU, __VA_ARGS__); \
+        else \
+            function(o, activation, __VA_ARGS__); \
+    } while (0)
+
+/* Takes `state` through one substep of the interval that ends at the row in hand, and leaves a
+ * record of each stage. */
+ONE_COPY void take_substep(const ode *o, int substep, LOCAL real *records, LOCAL real *state) {
+    WITH_ACTIVATION(run_stages, o, substep, records, state);
 }
 
 #endif

@@ -25,18 +25,20 @@ enum { MOST_STAGES = 6 };
 typedef struct {
     int stages;
     float a[MOST_STAGES + 1][MOST_STAGES], c[MOST_STAGES];
+    int first[MOST_STAGES + 1]; /* each row of `a` is 0 before this */
 } ode_tableau;
 
 /* Places in a block's shared memory, counted in reals. The parameters come first.
  *
- * A record is one pass through the network: its inputs; each hidden layer's sums and then their
- * activations; and its outputs. Going back, each is replaced by the derivative by it. */
+ * A record is one pass through the network: its inputs; each hidden layer's values, after their
+ * sums if SLOPE_NEEDS_INPUT; and its outputs. Going back, each is replaced by a derivative. */
 typedef struct {
-    int record_size;
-    int records; /* one for each stage */
     int row; /* the timeline's columns up to its inputs, and then the inputs of the row before */
     int state;
     int rest; /* the kernel's own */
+    int noise_record;
+    int records; /* [kept_substeps][stage] */
+    int record_size, kept_substeps;
 } ode_room;
 
 typedef struct {

@@ -45,7 +45,7 @@ DEVICE void take_row(const ode *o, GLOBAL const float *row) {
 /* To the row in hand, from the one before. */
 DEVICE void cross_interval(const ode *o, LOCAL real *state) {
     for (int substep = 0; substep < o->network->dynamics.substeps; substep++)
-        take_substep(o, substep, state);
+        take_substep(o, substep, o->records, state);
 }
 
 /* New series are taken to start as the fitted ones did, give or take 1 where those are few. A state

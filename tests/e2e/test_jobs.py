@@ -88,7 +88,7 @@ def test_a_job_is_accepted_runs_and_leaves_a_named_fit(daemon):
             "options.rank",
             "low_rank",
         ),
-        *(({name: "x1"}, 422, name, "not built") for name in ("time", "series", "by", "vary")),
+        *(({name: "x1"}, 422, name, "not built") for name in ("by", "vary")),
     ],
 )
 def test_a_bad_job_is_refused_before_it_is_stored(daemon, change, status, field, words):

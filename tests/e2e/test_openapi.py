@@ -50,7 +50,8 @@ def test_it_names_the_token_where_one_is_needed(start_daemon, tmp_path):
         (False, {"likelihood": "gamma"}),
         (False, {"noise": {"dist": "uniform", "high": 0}}),
         (False, {"prior": {"scale": 1}}),
-        (False, {"dynamics": {}}),
+        (True, {"dynamics": {}}),
+        (False, {"dynamics": {"substeps": 0}}),
     ],
 )
 def test_the_schema_of_a_body_agrees_with_the_daemon(daemon, valid, model):
