@@ -23,7 +23,10 @@ static bnnd_status next_event(void *context, text_buffer *out, bool *done, bnnd_
     if (stream->shown && !*done && silence < EVENT_SECONDS) return BNND_OK;
 
     json_t *job;
-    TRY(collection_show(stream->server, stream->jobs, stream->id.text, &job, err));
+    const bnnd_status status =
+        collection_show(stream->server, stream->jobs, stream->id.text, &job, err);
+    *done |= status == BNND_NOT_FOUND; /* it was deleted as soon as it had ended */
+    if (status != BNND_OK) return status == BNND_NOT_FOUND ? BNND_OK : status;
     if (!json_equal(job, stream->shown)) {
         text_add(out, "data: ");
         text_json(out, job);

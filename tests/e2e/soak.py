@@ -226,7 +226,7 @@ def soak(daemon, seconds, pace):
         "resident_mb_by_quarter": [statistics.median(mb for mb, _ in part) for part in quarters],
         "descriptors_by_quarter": [statistics.median(n for _, n in part) for part in quarters],
         "descriptors_at_rest": [before, descriptors_at_rest(daemon, before)],
-        "errors_logged": daemon.log.count('"level":"error"'),
+        "errors_logged": [line for line in daemon.log.splitlines() if '"level":"error"' in line],
     }
 
 
@@ -237,7 +237,7 @@ def faults(figures):
     checks = {
         "memory grew": late > 1.05 * early,
         "descriptors were left open": after > before,
-        "the daemon logged errors": figures["errors_logged"] > 0,
+        "the daemon logged errors": figures["errors_logged"],
     }
     return [fault for fault, found in checks.items() if found]
 
