@@ -176,9 +176,8 @@ static void add_stages(bnnd_plan *plan) {
                            .iterations = request->draws * options->thin},
               trajectory);
 
-    double cost = 0;
-    for (int s = 0; s < plan->stage_count; s++) cost += plan->stages[s].share;
-    for (int s = 0; s < plan->stage_count; s++) plan->stages[s].share /= cost;
+    for (int s = 0; s < plan->stage_count; s++) plan->gradients += plan->stages[s].share;
+    for (int s = 0; s < plan->stage_count; s++) plan->stages[s].share /= plan->gradients;
 }
 
 bnnd_status bnnd_plan_fit(bnnd_model *model, const bnnd_data_shape *shape, int64_t rows,

@@ -63,7 +63,7 @@ static bnnd_status narrow(const encoder *e, const bnnd_column *column, int64_t r
                      e->table->lines[row]);
 }
 
-static bnnd_status find_feature(const bnnd_table *table, const char *name, const bnnd_column **out,
+bnnd_status bnnd_feature_column(const bnnd_table *table, const char *name, const bnnd_column **out,
                                 bnnd_error *err) {
     *out = bnnd_table_find(table, name);
     if (*out) return BNND_OK;
@@ -130,7 +130,7 @@ static void inspect_feature(const encoder *e, const bnnd_feature *feature,
 
 static bnnd_status encode_feature(const encoder *e, const bnnd_feature *feature, bnnd_error *err) {
     const bnnd_column *column;
-    TRY(find_feature(e->table, feature->name, &column, err));
+    TRY(bnnd_feature_column(e->table, feature->name, &column, err));
     TRY(column_as(e->table, column, feature->type, &feature->levels, e->values, err));
     inspect_feature(e, feature, column);
     const bnnd_input *inputs = e->encoding->inputs + feature->first_input;
@@ -246,7 +246,7 @@ static bnnd_status find_modifiers(const encoder *e, const bnnd_column **weights,
         *weights = NULL;
     }
     if (!encoding->offset) return BNND_OK;
-    TRY(find_feature(e->table, encoding->offset, offset, err));
+    TRY(bnnd_feature_column(e->table, encoding->offset, offset, err));
     return column_of_offsets(e->table, encoding->offset, e->kept, offset, err);
 }
 
@@ -281,7 +281,7 @@ static bnnd_status encode_columns(const encoder *e, bnnd_error *err) {
     if (!e->encoding->time.name) return BNND_OK;
 
     const bnnd_column *time;
-    TRY(find_feature(e->table, e->encoding->time.name, &time, err));
+    TRY(bnnd_feature_column(e->table, e->encoding->time.name, &time, err));
     TRY(encode_time(e->encoding, e->table, time, e->rows, err));
     return e->training ? drop_unobserved_rows(e, err) : BNND_OK;
 }

@@ -94,6 +94,10 @@ void bnnd_encoding_free(bnnd_encoding *encoding);
 bnnd_status bnnd_encode_training(const bnnd_encoding *encoding, const bnnd_table *table,
                                  bnnd_rows *out, bnnd_notes *warnings, bnnd_error *err);
 
+/* A column that a fit reads. If there is none, the error says so in a fit's terms. */
+bnnd_status bnnd_feature_column(const bnnd_table *table, const char *name, const bnnd_column **out,
+                                bnnd_error *err);
+
 /* Rows to predict: one for each row of the table. `out_of_range` [table->rows] may be NULL.
  * `y` is NaN where a target is absent, missing, or a value that the likelihood cannot give. */
 bnnd_status bnnd_encode_new(const bnnd_encoding *encoding, const bnnd_table *table, bnnd_rows *out,

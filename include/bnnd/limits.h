@@ -37,6 +37,9 @@
 #define BNND_MAX_UNFINISHED_JOBS 1000
 #define BNND_MAX_RUNNING_JOBS 32 /* that take turns on one device */
 #define BNND_MAX_JOB_STRIKES 5   /* deaths of the daemon in a row with no checkpoint between */
+#define BNND_MAX_JOB_DEVICES 16
+#define BNND_MAX_SWEEP_MEMBERS 10000
+
 /* Predictions */
 #define BNND_MAX_PREDICTION_DRAWS 20000 /* a fit with more is thinned */
 #define BNND_MAX_QUANTILES 200

@@ -68,6 +68,7 @@ typedef struct {
     int64_t rows;
     bool automatic;       /* the request's method was "auto" */
     bnnd_request request; /* with every choice made; options of other methods stay 0 */
+    double gradients;     /* that a chain takes, roughly */
     int stage_count;
     bnnd_stage stages[BNND_MAX_STAGES];
 } bnnd_plan;

@@ -63,10 +63,9 @@ bnnd_status consult_table(consultation *c, http_body table, table_options readin
     c->answer.request.abandoned = is_abandoned;
     c->answer.request.context = c;
 
-    predictor_loan *loan;
+    fit_predictor *loan;
     TRY(predictor_borrow(c->server->predictors, c->id.text, c->fit, c->device, &loan, err));
-    const bnnd_status status =
-        answer_rows(&c->answer, loan->predictor, 0, c->answer.rows.count, err);
+    const bnnd_status status = answer_rows(&c->answer, loan, 0, c->answer.rows.count, err);
     predictor_give_back(c->server->predictors, loan, status);
     return status;
 }

@@ -83,6 +83,7 @@ static bnnd_status prepare(api_server *server, http_request *request, download *
     draws_options options = {0};
     resource_id id;
     TRY(api_fit_acquire(server, request_ref(request), &id, &d->spec.fit, err));
+    TRY(fit_require_draws(d->spec.fit, err));
     TRY(request_options(request, &option_fields, &options, err));
     TRY(choose_groups(request, options.groups, d->spec.groups, err));
     d->spec.seed = (uint64_t)options.seed;

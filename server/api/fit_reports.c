@@ -222,7 +222,8 @@ static bnnd_status get_report(api_server *server, http_request *request, bnnd_er
     TRY(api_fit_acquire(server, request_ref(request), &id, &fit, err));
     text_buffer out = {0};
     text_printf(&out, "{\"fit\":\"%s\"", id.text);
-    const bnnd_status status = wanted->write(request, fit, &out, err);
+    bnnd_status status = fit_require_draws(fit, err);
+    if (status == BNND_OK) status = wanted->write(request, fit, &out, err);
     text_add(&out, "}\n");
     fit_cache_release(server->fits, fit);
     if (status == BNND_OK) return reply_text(request, 200, MEDIA_JSON, &out, err);

@@ -21,6 +21,7 @@ static void write_devices(api_server *server, text_buffer *page) {
 }
 
 static const char *cell(const json_t *object, const char *key) {
+    if (json_is_array(json_object_get(object, key))) return "several";
     const char *string = json_string_value(json_object_get(object, key));
     return string ? string : "-";
 }

@@ -1,8 +1,10 @@
-/* A predict job's predictions: a page of JSON like the reply of predict, or a stream of CSV. */
+/* A predict job's predictions, as a page of JSON like the reply of predict or as a stream of CSV;
+ * and a sweep's members. */
 #include "server/api/job_result.h"
 
 #include "server/api/fits.h"
 #include "server/jobs/result.h"
+#include "server/jobs/standings.h"
 #include "server/predict/reply.h"
 
 #include <inttypes.h>
@@ -17,9 +19,9 @@ typedef struct {
 
 static const field_spec option_rows[] = {
     {"offset", FIELD_INT64, offsetof(row_range, offset), .min = 0, .max = BNND_MAX_ROWS,
-     .help = "The first row to give, counted from 0."},
+     .help = "The first row or member to give, counted from 0."},
     {"limit", FIELD_INT64, offsetof(row_range, limit), .min = 1, .max = BNND_MAX_ROWS,
-     .help = "The most rows to give (1000, or as CSV all)."},
+     .help = "The most rows to give (1000, or as CSV all), or members (all)."},
 };
 const field_table result_options = {option_rows, COUNT_OF(option_rows)};
 
@@ -106,12 +108,39 @@ static bnnd_status reply_page(http_request *request, const json_t *job, row_rang
     return reply_text(request, 200, MEDIA_JSON, &text, err);
 }
 
-/* ---- Either ---- */
+/* ---- A sweep ---- */
 
 static const char *word_of(const json_t *job, const char *field) {
     const char *word = json_string_value(json_object_get(job, field));
     return word ? word : "";
 }
+
+/* A member that has no ending of its own is in the state of its job. */
+static bnnd_status reply_members(http_request *request, const json_t *job, const char *folder,
+                                 row_range range, bnnd_error *err) {
+    json_t *all, *page = pool_keep(request_pool(request), json_array());
+    const bnnd_status status = standings_read(folder, &all, err);
+    if (status == BNND_NOT_FOUND)
+        return FAIL(err, BNND_CONFLICT, "no_result",
+                    "The job %s has not begun, so it has no members to list yet.",
+                    word_of(job, "id"));
+    TRY(status);
+    if (!pool_keep(request_pool(request), all)) return FAIL_MEMORY(err);
+    const int64_t count = (int64_t)json_array_size(all);
+    const int64_t end = range.limit ? MIN(range.offset + range.limit, count) : count;
+    for (int64_t i = range.offset; i < end; i++) {
+        json_t *item = json_array_get(all, (size_t)i);
+        if (json_is_null(json_object_get(item, "state")))
+            TRY(json_put(item, "state", json_string(word_of(job, "state")), err));
+        TRY(json_push(page, json_incref(item), err));
+    }
+    return reply_json(
+        request, 200,
+        json_pack("{sO so}", "items", page, "next", end < count ? json_integer(end) : json_null()),
+        err);
+}
+
+/* ---- Any job ---- */
 
 static bnnd_status check_has_result(const json_t *job, bnnd_error *err) {
     const char *id = word_of(job, "id"), *state = word_of(job, "state");
@@ -136,11 +165,13 @@ bnnd_status job_result(api_server *server, http_request *request, bnnd_error *er
     TRY(request_options(request, &result_options, &range, err));
     TRY(collection_show(server, request_route(request)->data, request_ref(request), &job, err));
     if (!pool_keep(request_pool(request), job)) return FAIL_MEMORY(err);
+    const file_path folder = store_folder(server->store, KIND_JOB, word_of(job, "id"));
+    if (strcmp(word_of(job, "kind"), "sweep") == 0)
+        return reply_members(request, job, folder.text, range, err);
     TRY(check_has_result(job, err));
 
     result_cursor *cursor = calloc(1, sizeof *cursor);
     if (!cursor) return FAIL_MEMORY(err);
-    const file_path folder = store_folder(server->store, KIND_JOB, word_of(job, "id"));
     bnnd_status status = result_open(folder.text, &cursor->result, err);
     if (status == BNND_NOT_FOUND)
         status =

@@ -139,7 +139,8 @@ static bnnd_status resume(api_server *server, http_request *request, bnnd_error 
 }
 
 static const http_route rows[] = {
-    {"POST", "/v1/jobs", submit, "Submits a job that fits a model to a dataset, or scores one.",
+    {"POST", "/v1/jobs", submit,
+     "Submits a job that fits a model to a dataset, or many, or scores one.",
      .options = {&wait_options}, .body = &job_fields, .reply = "Job", .statuses = {202, 200}},
     {"GET", "/v1/jobs", collection_list, "Lists the jobs.", .options = {&page_options},
      .data = &jobs, .reply = "JobPage"},
@@ -150,8 +151,8 @@ static const http_route rows[] = {
     {"GET", "/v1/jobs/{id}/events", job_events, "Follows a job by server-sent events.",
      .data = &jobs, .media = MEDIA_EVENTS},
     {"GET", "/v1/jobs/{id}/result", job_result,
-     "Gives a predict job's predictions, in pages or whole as CSV.", .options = {&result_options},
-     .data = &jobs, .reply = "ResultPage", .media = MEDIA_CSV},
+     "Gives a predict job's predictions, in pages or whole as CSV, or a sweep's members.",
+     .options = {&result_options}, .data = &jobs, .reply = "Result", .media = MEDIA_CSV},
     {"POST", "/v1/jobs/{id}/cancel", cancel,
      .summary = "Stops a job, and keeps its draws so far as a partial fit.", .reply = "Job"},
     {"POST", "/v1/jobs/{id}/resume", resume, "Continues a cancelled or failed job, to a new fit.",

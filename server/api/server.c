@@ -23,7 +23,8 @@ static bnnd_status open_members(api_server *server, bnnd_error *err) {
     TRY(registry_open(server->store, server->devices, &server->models, err));
     TRY(fit_cache_open(&server->fits, err));
     TRY(predictor_cache_open(&server->predictors, err));
-    const job_services services = {server->store, server->models, server->devices, server->device};
+    const job_services services = {server->store, server->models, &settings->cluster,
+                                   server->devices, .device = server->device};
     TRY(scheduler_open(&services, &server->jobs, err));
     return upkeep_start(server, &server->upkeep, err);
 }
@@ -48,6 +49,7 @@ void server_close(api_server *server) {
 
 void server_forget(api_server *server, resource_kind kind, const char *id) {
     if (kind == KIND_MODEL) registry_forget(server->models, id);
+    if (kind == KIND_JOB) folder_remove(spool_of_job(&server->settings.cluster, id).text);
     if (kind != KIND_FIT) return;
     fit_cache_forget(server->fits, fit_stored_path(server->store, id).text);
     predictor_cache_forget(server->predictors, id);

@@ -19,6 +19,7 @@ typedef struct {
     bool needs_token;
     int64_t quota;         /* in bytes, or 0 */
     double retention_days; /* or 0 */
+    cluster_settings cluster;
 } server_settings;
 
 struct api_server {

@@ -48,7 +48,6 @@ static const field_spec *short_flag(const cli_command *command, char letter) {
 /* ---- Help ---- */
 
 static void print_flag(const cli_command *command, const field_spec *field) {
-    if (field->type == FIELD_UNBUILT) return;
     text_buffer takes = {0};
     if (field->type == FIELD_CHOICE || field_has_range(field)) field_describe(field, &takes);
     printf("  ");

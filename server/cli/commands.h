@@ -29,5 +29,6 @@ extern const cli_command fit_command;
 extern const cli_command backup_command;
 extern const cli_command devices_command, bench_command;
 extern const cli_command selftest_command;
+extern const cli_command run_task_command;
 
 #endif

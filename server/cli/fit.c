@@ -6,7 +6,7 @@
 #include "server/cli/commands.h"
 #include "server/formats/json.h"
 #include "server/formats/table_read.h"
-#include "server/jobs/fitting.h"
+#include "server/jobs/conclusion.h"
 #include "server/store/placed.h"
 
 #include <inttypes.h>
@@ -58,7 +58,9 @@ typedef struct {
     fit_problem problem;
     bnnd_devices *devices;
     placed_model *placed;
-    fit_course *fitting;
+    const fit_problem *problems[1];
+    fit_course fitting;
+    fit_conclusion conclusion;
     job_pace pace;
     int warnings_shown;
 } fit_command_state;
@@ -94,10 +96,15 @@ static bnnd_status read_spec(cli_call *call, fit_command_state *state, bnnd_erro
         return FAIL_MEMORY(err);
     TRY(job_spec_parse(state->request, cli_pool(call), spec, err));
     if (spec->kind != JOB_FIT)
-        return FAIL_FIELD(err, "kind",
-                          "This command only fits. To score a table, run bnnd predict.");
+        return FAIL_FIELD(
+            err, "kind",
+            "This command makes one fit. To score a table, run bnnd predict; a sweep needs "
+            "a daemon.");
     if (flags->targets.count > 0) spec->data.roles.targets = flags->targets;
-    if (flags->device) spec->device = flags->device;
+    if (flags->device) spec->devices = (bnnd_names){&flags->device, 1};
+    if (spec->devices.count > 1 || spec->executor != EXECUTOR_LOCAL)
+        return FAIL_FIELD(err, spec->devices.count > 1 ? "device" : "executor",
+                          "This command runs on one local device. For more, use a daemon.");
     if (flags->method >= 0) spec->request.method = flags->method;
     if (flags->seed >= 0) spec->request.seed = (uint64_t)flags->seed;
     if (flags->max_seconds > 0) spec->request.max_seconds = flags->max_seconds;
@@ -124,6 +131,7 @@ static void recall_seed(fit_command_state *state) {
 
 static bnnd_status make_problem(const char *data, fit_command_state *state, bnnd_error *err) {
     if (state->spec.from_fit) TRY(fit_open(state->spec.from_fit, &state->start, err));
+    if (state->start) TRY(fit_require_draws(state->start, err));
     if (state->start) state->flags.table.fit = &state->start->encoding;
     bnnd_notes warnings = {0};
     TRY(table_read_path(data, &state->flags.table, &state->table, &warnings, err));
@@ -134,19 +142,23 @@ static bnnd_status make_problem(const char *data, fit_command_state *state, bnnd
 
 static bnnd_status open_fitting(fit_command_state *state, bnnd_error *err) {
     const job_spec *spec = &state->spec;
-    const char *name = spec->device ? spec->device : spec->model.definition.device;
+    const char *name = spec->devices.count ? spec->devices.items[0] : spec->model.definition.device;
     bnnd_device *device;
     TRY(bnnd_devices_open_checked(state->flags.compute, &state->devices, err));
     TRY(bnnd_devices_get(state->devices, name ? name : "auto", &device, err));
     TRY(placed_make(state->start ? &state->start->model : &spec->model.definition.model, device,
                     &state->placed, err));
-    const fitting_spec fitting = {.problem = &state->problem,
+    state->problems[0] = &state->problem;
+    const fitting_spec fitting = {.problems = state->problems,
+                                  .problem_count = 1,
                                   .device = device,
                                   .prior = &state->placed->prior,
                                   .folder = state->folder};
-    TRY(job_check_room(device, fitting_memory(&fitting), err));
+    size_t bytes;
+    TRY(fitting_memory(&fitting, &bytes, err));
+    TRY(job_check_room(device, bytes, err));
     TRY(fitting_open(&fitting, &state->fitting, err));
-    state->pace = pace_from(fitting_see(state->fitting));
+    state->pace = pace_from(fitting_see(&state->fitting));
     return file_replace(path_join(state->folder.text, "seed").text, &spec->request.seed,
                         sizeof spec->request.seed, err);
 }
@@ -160,7 +172,7 @@ static void clear_progress(void) {
 static void show_progress(const fit_command_state *state) {
     enum { WIDTH = 30 };
     if (!isatty(STDERR_FILENO)) return;
-    const job_progress progress = fitting_see(state->fitting);
+    const job_progress progress = fitting_see(&state->fitting);
     const double eta = pace_eta(state->pace, progress);
     char bar[WIDTH + 1] = "";
     for (int i = 0; i < WIDTH; i++) bar[i] = i < (int)(WIDTH * progress.fraction) ? '#' : '.';
@@ -168,12 +180,10 @@ static void show_progress(const fit_command_state *state) {
     if (isfinite(eta)) fprintf(stderr, ", %.0f s to go", ceil(eta));
 }
 
-static void show_warnings(fit_command_state *state) {
-    bnnd_notes warnings;
-    fitting_warnings(state->fitting, &warnings);
-    if (warnings.count > state->warnings_shown) clear_progress();
-    print_notes(stderr, "warning", &warnings, state->warnings_shown);
-    state->warnings_shown = warnings.count;
+static void show_warnings(fit_command_state *state, const bnnd_notes *warnings) {
+    if (warnings->count > state->warnings_shown) clear_progress();
+    print_notes(stderr, "warning", warnings, state->warnings_shown);
+    state->warnings_shown = warnings->count;
 }
 
 static void show_scores(json_t *validation) {
@@ -188,12 +198,13 @@ static void show_scores(json_t *validation) {
     }
 }
 
-static void show_outcome(const fit_command_state *state, const json_t *description) {
+static void show_outcome(const fit_command_state *state, double seconds) {
+    const json_t *description = state->conclusion.description;
     const json_t *diagnostics = json_object_get(description, "diagnostics");
     const bnnd_request *request = &state->problem.plan.request;
     printf("%s: %s on %s, seed %" PRIu64 ", %.1f s\n", state->flags.output,
            bnnd_method_names[request->method], bnnd_device_describe(state->placed->device).id,
-           request->seed, fitting_see(state->fitting).cost.seconds);
+           request->seed, seconds);
     show_scores(json_object_get(description, "validation"));
     printf("verdict: %s\n", json_string_value(json_object_get(diagnostics, "verdict")));
     bnnd_notes reasons = {0};
@@ -204,17 +215,19 @@ static void show_outcome(const fit_command_state *state, const json_t *descripti
 /* ---- The fit ---- */
 
 static bnnd_status sample(fit_command_state *state, const sigset_t *stops, bnnd_error *err) {
-    while (!fitting_see(state->fitting).computed) {
-        show_warnings(state);
+    while (!fitting_see(&state->fitting).computed) {
+        bnnd_notes warnings;
+        fit_warnings((sampled_fit){&state->fitting, 0}, &warnings);
+        show_warnings(state, &warnings);
         show_progress(state);
         if (sigtimedwait(stops, NULL, &(struct timespec){0}) > 0) {
-            TRY(fitting_save(state->fitting, err));
+            TRY(fitting_save(&state->fitting, err));
             return FAIL(err, BNND_CONFLICT, "interrupted",
                         "Interrupted. The same command continues from %s; remove that folder to "
                         "start afresh.",
                         state->folder.text);
         }
-        TRY(fitting_step(state->fitting, err));
+        TRY(fitting_step(&state->fitting, err));
     }
     show_progress(state);
     return BNND_OK;
@@ -242,12 +255,13 @@ static bnnd_status make_fit(cli_call *call, fit_command_state *state, bnnd_error
     TRY(open_fitting(state, err));
     TRY(sample(state, &stops, err));
 
-    json_t *description;
-    TRY(fitting_conclude(state->fitting, output, &description, err));
-    show_warnings(state);
+    fit_conclusion *conclusion = &state->conclusion;
+    TRY(fit_conclude((sampled_fit){&state->fitting, 0}, output, NULL, conclusion, err));
+    const double seconds = fitting_see(&state->fitting).cost.seconds + conclusion->cost.seconds;
+    warn_if_over_budget(seconds, state->spec.request.max_seconds, &conclusion->warnings);
+    show_warnings(state, &conclusion->warnings);
     clear_progress();
-    show_outcome(state, description);
-    json_decref(description);
+    show_outcome(state, seconds);
     return BNND_OK;
 }
 
@@ -255,7 +269,8 @@ static bnnd_status run(cli_call *call, bnnd_error *err) {
     fit_command_state state = {.flags = {.method = -1, .seed = -1, .max_seconds = -1}};
     const bnnd_status status = make_fit(call, &state, err);
     if (status != BNND_OK) clear_progress();
-    fitting_close(state.fitting);
+    json_decref(state.conclusion.description);
+    fitting_close(&state.fitting);
     if (status == BNND_OK) folder_remove(state.folder.text);
     placed_release(state.placed);
     bnnd_devices_close(state.devices);

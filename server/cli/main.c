@@ -7,7 +7,7 @@
 
 static const cli_command *const commands[] = {
     &serve_command,   &predict_command, &fit_command,      &backup_command,
-    &devices_command, &bench_command,   &selftest_command,
+    &devices_command, &bench_command,   &selftest_command, &run_task_command,
 };
 
 static void print_usage(FILE *to) {

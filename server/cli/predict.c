@@ -30,7 +30,7 @@ typedef struct {
     bnnd_notes warnings;
     table_answer answer;
     predictor_cache *predictors;
-    predictor_loan *loan;
+    fit_predictor *loan;
 } session;
 
 static bnnd_status read_table(session *s, const char *path, bnnd_error *err) {
@@ -49,7 +49,7 @@ static bnnd_status print_pieces(session *s, bnnd_error *err) {
     int64_t first = 0;
     do {
         const int64_t count = MIN(answer->most_rows, answer->rows.count - first);
-        TRY(answer_rows(answer, s->loan->predictor, first, count, err));
+        TRY(answer_rows(answer, s->loan, first, count, err));
         text_buffer text = {0};
         answer_write_csv(answer, &text);
         const bnnd_status status = text_check(&text, err);

@@ -72,6 +72,7 @@ static const field_spec flag_rows[] = {
      .help = "Stops once standard input ends, as a pipe does when the parent process dies."},
     {"idle_seconds", FIELD_INT, MEMBER(server.idle_seconds), .min = 1, .max = 86400,
      .help = "How long a client may be silent, or take over its headers (120)."},
+    {NULL, FIELD_INLINE, MEMBER(server.cluster), .members = &cluster_flags},
 };
 static const field_table flags = {flag_rows, COUNT_OF(flag_rows)};
 
@@ -199,9 +200,11 @@ static bnnd_status run(cli_call *call, bnnd_error *err) {
         .server = {.data_dir = data_dir.text,
                    .device = "auto",
                    .idle_seconds = 120,
-                   .max_body_bytes = BNND_MAX_BODY_BYTES},
+                   .max_body_bytes = BNND_MAX_BODY_BYTES,
+                   .cluster = DEFAULT_CLUSTER_SETTINGS},
     };
     TRY(cli_flags(call, &settings, err));
+    TRY(cluster_settings_complete(&settings.server.cluster, cli_pool(call), err));
     settings.server.needs_token = settings.token_file != NULL;
     tls_identity tls;
     bnnd_status status = tls_read(settings.tls_cert, settings.tls_key, &tls, err);

@@ -82,12 +82,11 @@ static json_t *diagnostics_json(const bnnd_assessment *assessment) {
 }
 
 /* All that the draws depend on, bit for bit, beside the request. */
-static json_t *with_provenance(json_t *out, bnnd_device *device) {
-    const bnnd_device_info info = bnnd_device_describe(device);
-    out = json_with_member(out, "device", json_of_string(info.id));
-    out = json_with_member(out, "device_name", json_of_string(info.name));
-    out = json_with_member(out, "simd", json_of_string(info.simd[0] ? info.simd : NULL));
-    out = json_with_member(out, "blas", json_of_string(info.blas[0] ? info.blas : NULL));
+static json_t *with_provenance(json_t *out, const bnnd_device_info *device) {
+    out = json_with_member(out, "device", json_of_string(device->id));
+    out = json_with_member(out, "device_name", json_of_string(device->name));
+    out = json_with_member(out, "simd", json_of_string(device->simd[0] ? device->simd : NULL));
+    out = json_with_member(out, "blas", json_of_string(device->blas[0] ? device->blas : NULL));
     return json_with_member(out, "build",
                             json_string("bnnd " BNND_VERSION ", compiler " __VERSION__));
 }

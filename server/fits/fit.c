@@ -2,6 +2,7 @@
  * damaged by accident, so every count and index is checked before anything relies on it. */
 #include "server/fits/fit.h"
 
+#include "server/fits/groups.h"
 #include "server/fits/layout.h"
 #include "server/formats/encoding_json.h"
 #include "server/formats/json.h"
@@ -11,12 +12,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define DAMAGED(err, what) \
-    FAIL(err, BNND_DAMAGED, "damaged_fit", \
-         "The fit's file is damaged: %s. Use another copy of it, or fit again.", what)
-
 static bool within(uint64_t count, uint64_t most) {
     return count >= 1 && count <= most;
+}
+
+bnnd_status fit_check_format(uint32_t format, int latest, bnnd_error *err) {
+    if (format <= (uint32_t)latest) return BNND_OK;
+    return FAIL(err, BNND_CONFLICT, "newer_format",
+                "The fit's file has format %u, and this bnnd reads up to %d. Upgrade bnnd.", format,
+                latest);
 }
 
 static bnnd_status read_header(const mapped_file *file, fit_header *header, bnnd_error *err) {
@@ -25,18 +29,15 @@ static bnnd_status read_header(const mapped_file *file, fit_header *header, bnnd
         return FAIL(err, BNND_DAMAGED, "not_a_fit",
                     "This is not a fit's file. One comes from GET /v1/fits/{id}/export or from "
                     "bnnd fit, and curl must send it with --data-binary.");
-    if (file->size < sizeof *header) return DAMAGED(err, "it is cut short");
+    if (file->size < sizeof *header) return FIT_DAMAGED(err, "it is cut short");
     memcpy(header, file->bytes, sizeof *header);
-    if (header->format > FIT_FORMAT)
-        return FAIL(err, BNND_CONFLICT, "newer_format",
-                    "The fit's file has format %u, and this bnnd reads up to %d. Upgrade bnnd.",
-                    header->format, FIT_FORMAT);
+    TRY(fit_check_format(header->format, FIT_FORMAT, err));
     if (header->format != FIT_FORMAT || !within(header->chains, BNND_MAX_CHAINS) ||
         !within(header->draws, BNND_MAX_DRAWS) ||
         !within(header->dimension, BNND_MAX_PARAMETERS + BNND_MAX_TARGETS))
-        return DAMAGED(err, "its header is impossible");
+        return FIT_DAMAGED(err, "its header is impossible");
     if (header->json_bytes > file->size || fit_offsets_of(header).end != file->size)
-        return DAMAGED(err, "it is cut short, or its length has changed");
+        return FIT_DAMAGED(err, "it is cut short, or its length has changed");
     return BNND_OK;
 }
 
@@ -45,7 +46,7 @@ static bnnd_status find_parts(open_fit *fit, const fit_header *header, bnnd_erro
     const char *bytes = fit->file.bytes;
     TRY(fit_checksum(&fit->file, at.checksum, &fit->checksum, err));
     if (memcmp(&fit->checksum, bytes + at.checksum, sizeof fit->checksum) != 0)
-        return DAMAGED(err, "its checksum is wrong");
+        return FIT_DAMAGED(err, "its checksum is wrong");
     fit->draws = fit_mapped_draws(header, &fit->file);
     fit->trace = (const fit_trace_point *)(bytes + at.trace);
     fit->trace_count = header->trace_count;
@@ -74,12 +75,14 @@ static bnnd_status read_description(open_fit *fit, bnnd_error *err) {
     if (!method || !verdict || !json_is_boolean(json_object_get(description, "partial")) ||
         !json_is_array(json_object_get(diagnostics, "reasons")) ||
         !json_is_array(json_object_get(description, "warnings")))
-        return DAMAGED(err, "its description lacks a field");
+        return FIT_DAMAGED(err, "its description lacks a field");
     const int found = index_of(method, bnnd_method_names, BNND_METHODS);
-    if (found <= BNND_METHOD_AUTO || index_of(verdict, bnnd_verdict_names, BNND_VERDICTS) < 0 ||
-        chains != fit->draws.chains || draws != fit->draws.draws || !within(rows, BNND_MAX_ROWS))
-        return DAMAGED(err, "its description does not fit its draws");
+    const int judged = index_of(verdict, bnnd_verdict_names, BNND_VERDICTS);
+    if (found <= BNND_METHOD_AUTO || judged < 0 || chains != fit->draws.chains ||
+        draws != fit->draws.draws || !within(rows, BNND_MAX_ROWS))
+        return FIT_DAMAGED(err, "its description does not fit its draws");
     fit->method = (bnnd_method)found;
+    fit->verdict = (bnnd_verdict)judged;
     fit->rows = rows;
     fit->dataset = json_string_value(json_object_get(fit->description, "dataset"));
     return BNND_OK;
@@ -106,18 +109,18 @@ static bool describes_columns(const json_t *description, const bnnd_encoding *en
 static bnnd_status read_network(open_fit *fit, const json_t *encoding, bnnd_error *err) {
     json_t *model = json_object_get(fit->description, "model");
     if (!json_is_object(model) || !json_is_object(encoding))
-        return DAMAGED(err, "it lacks its model or its encoding");
+        return FIT_DAMAGED(err, "it lacks its model or its encoding");
     TRY(model_from_json(model, &fit->model, err));
     TRY(encoding_from_json(encoding, &fit->encoding, err));
     if (!describes_columns(fit->description, &fit->encoding))
-        return DAMAGED(err, "its description and its encoding name different columns");
+        return FIT_DAMAGED(err, "its description and its encoding name different columns");
     if (bnnd_is_ode(&fit->model) != (fit->encoding.time.name != NULL))
-        return DAMAGED(err, "only one of its model and its encoding is of a neural ODE");
+        return FIT_DAMAGED(err, "only one of its model and its encoding is of a neural ODE");
     fit->encoding.time.dynamics = fit->model.dynamics;
     TRY(bnnd_model_network(&fit->model, &fit->encoding.shape, &fit->network, err));
     if (fit->network.dimension != fit->draws.dimension ||
         bnnd_likelihoods[fit->model.likelihood].target != fit->encoding.shape.target_kind)
-        return DAMAGED(err, "its model does not fit its draws and its encoding");
+        return FIT_DAMAGED(err, "its model does not fit its draws and its encoding");
     return BNND_OK;
 }
 
@@ -146,7 +149,7 @@ static bool is_class(double index, const bnnd_target *target) {
 static bnnd_status check_heldout(open_fit *fit, const fit_header *header, bnnd_error *err) {
     const int targets = fit->network.targets;
     if (header->heldout_cells % targets != 0)
-        return DAMAGED(err, "its held-out rows do not fit its targets");
+        return FIT_DAMAGED(err, "its held-out rows do not fit its targets");
     fit->heldout_count = header->heldout_cells / targets;
     if (fit->encoding.shape.target_kind != BNND_TARGET_CLASS) return BNND_OK;
     for (int64_t cell = 0; cell < header->heldout_cells; cell++) {
@@ -154,14 +157,13 @@ static bnnd_status check_heldout(open_fit *fit, const fit_header *header, bnnd_e
         const bnnd_heldout *row = &fit->heldout[cell];
         if (!is_class(row->observed, target) ||
             !(isnan(row->label) || is_class(row->label, target)))
-            return DAMAGED(err, "a held-out row has an unknown class");
+            return FIT_DAMAGED(err, "a held-out row has an unknown class");
     }
     return BNND_OK;
 }
 
-static bnnd_status load(const char *path, open_fit *fit, bnnd_error *err) {
+bnnd_status fit_read(open_fit *fit, bnnd_error *err) {
     fit_header header;
-    TRY(file_map(path, &fit->file, err));
     TRY(read_header(&fit->file, &header, err));
     TRY(find_parts(fit, &header, err));
     TRY(read_json(fit, &header, err));
@@ -171,7 +173,8 @@ static bnnd_status load(const char *path, open_fit *fit, bnnd_error *err) {
 bnnd_status fit_open(const char *path, open_fit **out, bnnd_error *err) {
     open_fit *fit = calloc(1, sizeof *fit);
     if (!fit) return FAIL_MEMORY(err);
-    const bnnd_status status = load(path, fit, err);
+    bnnd_status status = file_map(path, &fit->file, err);
+    if (status == BNND_OK) status = (is_groups_file(&fit->file) ? groups_read : fit_read)(fit, err);
     if (status != BNND_OK) fit_close(fit);
     *out = status == BNND_OK ? fit : NULL;
     return status;
@@ -179,11 +182,21 @@ bnnd_status fit_open(const char *path, open_fit **out, bnnd_error *err) {
 
 void fit_close(open_fit *fit) {
     if (!fit) return;
+    if (fit->groups) groups_close(fit);
     json_decref(fit->description);
     bnnd_model_free(&fit->model);
     bnnd_encoding_free(&fit->encoding);
     file_unmap(&fit->file);
     free(fit);
+}
+
+bnnd_status fit_require_draws(const open_fit *fit, bnnd_error *err) {
+    if (!fit->groups) return BNND_OK;
+    return FAIL(
+        err, BNND_CONFLICT, "fit_of_groups",
+        "This fit has a member for each \"%.200s\", and no draws of its own. Use a member's "
+        "fit: its `members` give their ids.",
+        fit->groups->by);
 }
 
 file_path fit_stored_path(const resource_store *store, const char *id) {

@@ -228,10 +228,6 @@ bnnd_status field_read(const field_spec *field, json_t *value, const field_place
         *(json_t **)member = pool_keep(place->pool, json_incref(value));
         return *(json_t **)member ? BNND_OK : FAIL_MEMORY(err);
     case FIELD_CUSTOM: return field->parse(value, place, member, err);
-    case FIELD_UNBUILT:
-        bnnd_error_set(err, BNND_INVALID, "not_built", place->path, NULL, 0,
-                       "%s cannot be used. %s", place->path, field->help);
-        return BNND_INVALID;
     }
     return fits ? BNND_OK : refuse(field, value, place, err);
 }
@@ -262,8 +258,7 @@ const char *field_nearest(const field_table *const *tables, int count, const cha
     bnnd_nearest nearest = {.wanted = name};
     for (int t = 0; t < count; t++)
         for (int i = 0; field_at(tables[t], i); i++)
-            if (field_at(tables[t], i)->type != FIELD_UNBUILT)
-                bnnd_nearest_offer(&nearest, field_at(tables[t], i)->name);
+            bnnd_nearest_offer(&nearest, field_at(tables[t], i)->name);
     return nearest.best;
 }
 
@@ -292,7 +287,6 @@ static bnnd_status refuse_unknown(const field_table *const *tables, int count, c
     const char *separator = " ";
     for (int t = 0; t < count; t++)
         for (int i = 0; field_at(tables[t], i); i++) {
-            if (field_at(tables[t], i)->type == FIELD_UNBUILT) continue;
             text_printf(&advice, "%s%s", separator, field_at(tables[t], i)->name);
             separator = ", ";
         }

@@ -5,7 +5,6 @@
  *          .min = 1, .max = BNND_MAX_CHAINS},
  *         {"method", FIELD_CHOICE, offsetof(job, method), .help = "How to sample.",
  *          .choices = bnnd_method_names, .choice_count = BNND_METHODS},
- *         {"by", FIELD_UNBUILT, .help = "Sweeps are not built yet: submit a fit per group."},
  *     };
  *     static const field_table job_fields = {rows, COUNT_OF(rows)};
  *
@@ -42,7 +41,6 @@ typedef enum {
     FIELD_INLINE,  /* a struct whose `members` stand among this table's own; it has no name */
     FIELD_JSON,    /* json_t *: any value, for the caller to read */
     FIELD_CUSTOM,  /* whatever `parse` makes of it */
-    FIELD_UNBUILT, /* none: refused by name, with `help` as the reason */
 } field_type;
 
 /* Where a parse stands. */

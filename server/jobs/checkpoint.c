@@ -6,7 +6,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { FORMAT_VERSION = 1 };
 
@@ -24,10 +23,6 @@ typedef struct {
     uint64_t checksum; /* of all that comes after it */
     checkpoint head;
 } file_start;
-
-static file_path path_in(const char *folder) {
-    return path_join(folder, "checkpoint");
-}
 
 static uint32_t checksum_of(const file_start *start, size_t size) {
     return checksum_add(0, &start->head, size - offsetof(file_start, head));
@@ -48,10 +43,10 @@ static const char *fault_of(mapped_file file, uint32_t identity, size_t state_by
     return NULL;
 }
 
-bnnd_status checkpoint_read(const char *folder, uint32_t identity, checkpoint *out, void *states,
+bnnd_status checkpoint_read(const char *path, uint32_t identity, checkpoint *out, void *states,
                             size_t state_bytes, bnnd_error *err) {
     mapped_file file;
-    TRY(file_map(path_in(folder).text, &file, err));
+    TRY(file_map(path, &file, err));
     const char *fault = fault_of(file, identity, state_bytes);
     if (!fault) {
         *out = ((const file_start *)file.bytes)->head;
@@ -59,10 +54,6 @@ bnnd_status checkpoint_read(const char *folder, uint32_t identity, checkpoint *o
     }
     file_unmap(&file);
     return fault ? FAIL(err, BNND_DAMAGED, "damaged", "%s", fault) : BNND_OK;
-}
-
-void checkpoint_discard(const char *folder) {
-    unlink(path_in(folder).text);
 }
 
 static void *write_out(void *context) {
@@ -78,9 +69,9 @@ static void *write_out(void *context) {
     return NULL;
 }
 
-bnnd_status checkpoint_begin(checkpoint_writer *writer, const char *folder,
-                             const record_file *records, const checkpoint *head, const void *states,
-                             size_t state_bytes, bnnd_error *err) {
+bnnd_status checkpoint_begin(checkpoint_writer *writer, file_path path, const record_file *records,
+                             const checkpoint *head, const void *states, size_t state_bytes,
+                             bnnd_error *err) {
     const size_t size = sizeof(file_start) + state_bytes;
     file_start *start = malloc(size);
     if (!start) return FAIL_MEMORY(err);
@@ -89,8 +80,7 @@ bnnd_status checkpoint_begin(checkpoint_writer *writer, const char *folder,
     start->head.records = records->end;
     memcpy(start + 1, states, state_bytes);
 
-    *writer = (checkpoint_writer){
-        .records = records, .path = path_in(folder), .bytes = start, .size = size};
+    *writer = (checkpoint_writer){.records = records, .path = path, .bytes = start, .size = size};
     writer->busy = pthread_create(&writer->thread, NULL, write_out, writer) == 0;
     if (writer->busy) return BNND_OK;
     free(start);

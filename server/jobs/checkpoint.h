@@ -21,15 +21,15 @@ typedef struct {
     uint32_t identity; /* of the plan, the slots and their rows */
     task_progress progress;
     record_mark records;
+    bnnd_device_info device; /* that last ran it */
     bnnd_notes notes;
 } checkpoint;
 
-/* Fills `out` and `states`, or leaves both alone. BNND_NOT_FOUND where the folder has none;
+/* Fills `out` and `states`, or leaves both alone. BNND_NOT_FOUND where there is none;
  * BNND_DAMAGED, with the reason as its message, where it is not whole, is of another version, or
  * is not of `identity`. */
-bnnd_status checkpoint_read(const char *folder, uint32_t identity, checkpoint *out, void *states,
+bnnd_status checkpoint_read(const char *path, uint32_t identity, checkpoint *out, void *states,
                             size_t state_bytes, bnnd_error *err);
-void checkpoint_discard(const char *folder);
 
 /* Writes one checkpoint at a time on a thread of its own, so that no slice waits for the disk.
  * Zeroed, it is idle. */
@@ -46,9 +46,9 @@ typedef struct {
 
 /* Copies `head` and `states`, and starts to sync the records and then replace the checkpoint.
  * The writer must be idle, and `records` flushed and left open until it is so again. */
-bnnd_status checkpoint_begin(checkpoint_writer *writer, const char *folder,
-                             const record_file *records, const checkpoint *head, const void *states,
-                             size_t state_bytes, bnnd_error *err);
+bnnd_status checkpoint_begin(checkpoint_writer *writer, file_path path, const record_file *records,
+                             const checkpoint *head, const void *states, size_t state_bytes,
+                             bnnd_error *err);
 /* Waits until the writer is idle, and says how its write went. */
 bnnd_status checkpoint_await(checkpoint_writer *writer, bnnd_error *err);
 

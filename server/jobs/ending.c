@@ -90,12 +90,12 @@ static void record_without_fit(live_job *job, job_ending *ending) {
 static void log_job(const live_job *job, const job_ending *ending) {
     const bool failed = ending->failure.status != BNND_OK;
     /* clang-format off */
-    log_event(failed ? "warning" : "info", "job", json_pack("{ss so ss ss* ss so* so* so*}",
+    log_event(failed ? "warning" : "info", "job", json_pack("{ss so ss ss* so so* so* so*}",
         "id", job->id.text,
         "kind", json_deep_copy(json_object_get(job->document, "kind")),
         "state", state_names[ending->state],
         "fit", ending->fit.description ? ending->fit.id.text : NULL,
-        "device", job_device(job),
+        "device", json_deep_copy(json_object_get(job->document, "device")),
         "method", json_deep_copy(json_object_get(job->document, "method")),
         "stats", json_deep_copy(json_object_get(job->document, "stats")),
         "error", failed ? json_of_error(&ending->failure) : NULL));

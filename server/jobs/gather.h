@@ -1,20 +1,31 @@
-/* Sorts a task's records, which came in any order, into a fit's file for each member. */
+/* Brings one fit's draws, and each of its folds', out of the records of the tasks that made them.
+ */
 #ifndef BNND_SERVER_JOBS_GATHER_H
 #define BNND_SERVER_JOBS_GATHER_H
 
 #include "server/fits/writer.h"
-#include "server/jobs/task.h"
+#include "server/jobs/fitting.h"
+
+/* One problem of a fitting. Where that is in parts, all of them lie one after another. */
+typedef struct {
+    const fit_course *parts;
+    int problem;
+} sampled_fit;
+
+/* Where one of its slots ran. */
+typedef struct {
+    job_task *task;
+    int slot;
+} slot_home;
+
+slot_home home_of(sampled_fit fit, int slot);
+/* How many draws that slot has. */
+int draws_of_slot(sampled_fit fit, int slot);
 
 enum { MOST_MEMBERS = 1 + BNND_MAX_FOLDS };
 
-typedef struct {
-    const char *path;    /* of the first member's file */
-    const char *scratch; /* a folder for the others' */
-    int members, chains, dimension;
-    const bool *keep; /* [member][chain] */
-} gather_spec;
-
-/* Each member is cut to its shortest chain. One that is left with no draws has no writer. */
+/* The fit, and then its folds. Each is cut to its shortest chain, and has no writer if that leaves
+ * no draws. */
 typedef struct {
     fit_writer *writers[MOST_MEMBERS];
     bnnd_draws draws[MOST_MEMBERS];
@@ -22,8 +33,10 @@ typedef struct {
     int trace_count;
 } gathered_draws;
 
-/* `out` is freed whether or not this succeeds. */
-bnnd_status gather(job_task *task, const gather_spec *spec, gathered_draws *out, bnnd_error *err);
+/* Takes the slots that `keep` marks. `path` is the fit's own; the folds' files lie in the first
+ * task's folder while they last. `out` is freed whether or not this succeeds. */
+bnnd_status gather(sampled_fit fit, const bool *keep, const char *path, gathered_draws *out,
+                   bnnd_error *err);
 void gathered_free(gathered_draws *gathered);
 
 #endif

@@ -12,24 +12,18 @@ json_t *job_progress_json(const char *phase, double fraction, double eta_seconds
                      "eta_seconds", json_of_number(round(100 * eta_seconds) / 100));
 }
 
-json_t *job_stats_json(const job_progress *progress) {
-    return json_pack("{sI sf sI sI}", "gradient_evaluations", (json_int_t)progress->evaluations,
-                     "compute_seconds", round(1e6 * progress->cost.seconds) / 1e6, "launches",
-                     (json_int_t)progress->cost.launches, "transfers",
-                     (json_int_t)progress->cost.transfers);
-}
-
 static json_t *first_document(const job_work *work) {
     /* clang-format off */
-    json_t *document = json_pack("{ss ss ss ss sI sn so so sn sn sn}",
+    json_t *document = json_pack("{ss ss ss ss so sI sn so so sn sn sn}",
         "kind", job_kind_names[work->spec.kind],
         "state", "queued",
         "dataset", work->dataset.text,
-        "device", bnnd_device_describe(work->device).id,
+        "executor", executor_names[work->spec.executor],
+        "device", json_deep_copy(json_object_get(work->request, "device")),
         "seed", (json_int_t)work->spec.request.seed,
         "fit",
         "progress", job_progress_json("queued", 0, NAN),
-        "stats", job_stats_json(&(job_progress){0}),
+        "stats", progress_stats_json(&(job_progress){0}),
         "error",
         "started",
         "finished");
@@ -124,11 +118,6 @@ void job_free(live_job *job) {
     json_decref(job->request);
     json_decref(job->document);
     free(job);
-}
-
-const char *job_device(const live_job *job) {
-    const char *id = json_string_value(json_object_get(job->request, "device"));
-    return id ? id : "";
 }
 
 bnnd_status job_amend(live_job *job, json_t *changes, bnnd_error *err) {

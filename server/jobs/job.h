@@ -9,8 +9,6 @@
 
 #include <pthread.h>
 
-typedef enum { STOP_NONE, STOP_CANCEL, STOP_SHUTDOWN } stop_reason;
-
 typedef struct {
     const job_services *services;
     resource_id id;
@@ -40,8 +38,6 @@ bnnd_status job_revive(const job_services *services, const stored_resource *stor
                        bnnd_error *err);
 void job_free(live_job *job); /* NULL is fine */
 
-const char *job_device(const live_job *job); /* its id */
-
 /* Sets fields of the document, and takes over `changes`, which is NULL where memory ran out. */
 bnnd_status job_amend(live_job *job, json_t *changes, bnnd_error *err);
 /* Copies the document's fields into `out`. */
@@ -51,7 +47,5 @@ bnnd_status job_record(live_job *job, json_t *changes, bool unfinished, bnnd_err
 
 /* A document's `progress`. */
 json_t *job_progress_json(const char *phase, double fraction, double eta_seconds);
-/* Its `stats`. */
-json_t *job_stats_json(const job_progress *progress);
 
 #endif

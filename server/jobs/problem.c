@@ -93,8 +93,8 @@ static bnnd_request request_of(const job_spec *spec, const open_fit *start) {
 static bnnd_status split(const job_spec *spec, fit_problem *problem, bnnd_error *err) {
     bnnd_validate validate = spec->validate.how;
     validate.optional = spec->validate.wish == VALIDATE_BY_DEFAULT;
-    if (spec->validate.wish == VALIDATE_OFF || (validate.optional && !problem->plan.automatic))
-        return BNND_OK;
+    const bool is_usual = problem->plan.automatic || spec->validate.ranked;
+    if (spec->validate.wish == VALIDATE_OFF || (validate.optional && !is_usual)) return BNND_OK;
     if (problem->start && validate.optional) {
         bnnd_notes_add(&problem->warnings, "not_validated",
                        "The chains of `from_fit` may have seen any row, so none is held out. Give "
@@ -107,8 +107,8 @@ static bnnd_status split(const job_spec *spec, fit_problem *problem, bnnd_error 
                        "good if that fit saw the held-out rows. Fit afresh for honest scores.");
     const bnnd_fold_source source = {problem->table, &problem->encoding, &problem->rows,
                                      problem->start ? NULL : &problem->model};
-    return bnnd_folds_make(&validate, &source, spec->request.seed, &problem->folds,
-                           &problem->warnings, err);
+    const uint64_t seed = spec->validate.ranked ? spec->validate.seed : spec->request.seed;
+    return bnnd_folds_make(&validate, &source, seed, &problem->folds, &problem->warnings, err);
 }
 
 /* A chain's stream depends on its member and its index alone, so folds never disturb the fit. */

@@ -5,6 +5,7 @@
 #include "bnnd/device.h"
 #include "bnnd/util.h"
 
+#include <jansson.h>
 #include <math.h>
 
 /* Plain data, stored as it is. */
@@ -19,6 +20,11 @@ static inline compute_cost cost_reading(const bnnd_stream *stream) {
     return (compute_cost){bnnd_seconds(), counts.launches, counts.transfers};
 }
 
+static inline compute_cost cost_sum(compute_cost a, compute_cost b) {
+    return (compute_cost){a.seconds + b.seconds, a.launches + b.launches,
+                          a.transfers + b.transfers};
+}
+
 /* `total`, with what the stream has done since the reading `before`. */
 static inline compute_cost cost_add(compute_cost total, const bnnd_stream *stream,
                                     compute_cost before) {
@@ -29,13 +35,26 @@ static inline compute_cost cost_add(compute_cost total, const bnnd_stream *strea
 }
 
 typedef struct {
-    const char *phase; /* lasts as long as the work */
+    const char *phase; /* lasts until the work's next step */
     double fraction;
     compute_cost cost;
     uint64_t evaluations;
     bool computed; /* no slice is left, so it only has to be concluded */
     bool saved;    /* since it was opened, it has saved something that a restart would keep */
+    int handovers; /* stages after which it has left its states for other tasks to see */
+    bool waiting;  /* for theirs, so it has no slice to run */
 } job_progress;
+
+/* The progress of nothing, to which parts are joined. */
+#define NO_PARTS ((job_progress){.phase = "assessing", .computed = true, .waiting = true})
+
+/* Joins a part that is `share` of the whole. Parts run side by side, so the time is the longest's.
+ */
+void progress_join(job_progress *whole, job_progress part, double share);
+
+/* A document's `stats`, and back. */
+json_t *progress_stats_json(const job_progress *progress);
+void progress_read_stats(const json_t *stats, job_progress *out);
 
 /* Where the work stood when this process took it up. */
 typedef struct {

@@ -1,4 +1,4 @@
-/* Admission. A job starts when its device has the memory for it beside the jobs already there.
+/* Admission. A job starts when its devices have the memory for it beside the jobs already there.
  * Smaller jobs may pass one that waits, but only so often. */
 #include "server/jobs/queue.h"
 
@@ -23,16 +23,20 @@ static queue_entry **link_to(job_queue *queue, const queue_entry *entry) {
     return link;
 }
 
-bnnd_status queue_reserve(job_queue *queue, bnnd_device *device, bnnd_error *err) {
+bnnd_status queue_reserve(job_queue *queue, const device_list *devices, bnnd_error *err) {
+    for (int i = 0; i < MAX(devices->count, 1); i++)
+        if (!lane_of(queue, devices->items[i])) return FAIL_MEMORY(err);
     if (!queue->spare) queue->spare = malloc(sizeof *queue->spare);
-    return queue->spare && lane_of(queue, device) ? BNND_OK : FAIL_MEMORY(err);
+    return queue->spare ? BNND_OK : FAIL_MEMORY(err);
 }
 
-queue_entry *queue_add(job_queue *queue, live_job *job, bnnd_device *device) {
-    device_lane *lane = lane_of(queue, device);
+queue_entry *queue_add(job_queue *queue, live_job *job, const device_list *devices) {
     queue_entry *entry = queue->spare;
     queue->spare = NULL;
-    *entry = (queue_entry){.job = job, .lane = lane, .suspect = job->strikes >= SUSPECT_STRIKES};
+    *entry = (queue_entry){.job = job, .suspect = job->strikes >= SUSPECT_STRIKES};
+    for (device_lane *lane = queue->lanes; lane; lane = lane->next)
+        for (int i = 0; i < MAX(devices->count, 1); i++)
+            if (lane->device == devices->items[i]) entry->lanes[entry->lane_count++] = lane;
     *link_to(queue, NULL) = entry;
     queue->count++;
     return entry;
@@ -41,9 +45,9 @@ queue_entry *queue_add(job_queue *queue, live_job *job, bnnd_device *device) {
 void queue_remove(job_queue *queue, queue_entry *entry) {
     *link_to(queue, entry) = entry->next;
     queue->count--;
-    if (entry->running) {
-        entry->lane->running--;
-        entry->lane->promised_bytes -= entry->job->device_bytes;
+    for (int i = 0; entry->running && i < entry->lane_count; i++) {
+        entry->lanes[i]->running--;
+        entry->lanes[i]->promised_bytes -= entry->job->device_bytes;
     }
     job_free(entry->job);
     free(entry);
@@ -75,6 +79,13 @@ static bool has_room(const device_lane *lane, size_t bytes) {
     return MAX(lane->promised_bytes, info.allocated_bytes) + bytes <= info.memory_bytes;
 }
 
+static bool may_start(const queue_entry *entry) {
+    for (int i = 0; i < entry->lane_count; i++)
+        if (entry->lanes[i]->held || !has_room(entry->lanes[i], entry->job->device_bytes))
+            return false;
+    return true;
+}
+
 queue_entry *queue_next(job_queue *queue) {
     queue_entry *suspect = NULL;
     for (queue_entry *entry = queue->first; entry; entry = entry->next) {
@@ -85,17 +96,27 @@ queue_entry *queue_next(job_queue *queue) {
 
     for (device_lane *lane = queue->lanes; lane; lane = lane->next) lane->held = false;
     for (queue_entry *entry = queue->first; entry; entry = entry->next) {
-        if (entry->running || entry->lane->held) continue;
-        if (has_room(entry->lane, entry->job->device_bytes)) return entry;
-        entry->lane->held = entry->passed >= MOST_PASSES;
+        if (entry->running) continue;
+        if (may_start(entry)) return entry;
+        for (int i = 0; i < entry->lane_count; i++)
+            entry->lanes[i]->held |= entry->passed >= MOST_PASSES;
     }
     return NULL;
 }
 
+static bool share_a_lane(const queue_entry *a, const queue_entry *b) {
+    for (int i = 0; i < a->lane_count; i++)
+        for (int j = 0; j < b->lane_count; j++)
+            if (a->lanes[i] == b->lanes[j]) return true;
+    return false;
+}
+
 void queue_started(job_queue *queue, queue_entry *entry) {
     for (queue_entry *earlier = queue->first; earlier != entry; earlier = earlier->next)
-        if (!earlier->running && earlier->lane == entry->lane) earlier->passed++;
+        if (!earlier->running && share_a_lane(earlier, entry)) earlier->passed++;
     entry->running = true;
-    entry->lane->running++;
-    entry->lane->promised_bytes += entry->job->device_bytes;
+    for (int i = 0; i < entry->lane_count; i++) {
+        entry->lanes[i]->running++;
+        entry->lanes[i]->promised_bytes += entry->job->device_bytes;
+    }
 }

@@ -9,7 +9,7 @@
 /* A device, and what the jobs that run there have been promised. */
 typedef struct device_lane {
     struct device_lane *next;
-    bnnd_device *device; /* NULL for the jobs whose device is missing: they start only to fail */
+    bnnd_device *device; /* NULL for the jobs of a cluster, and those that start only to fail */
     turn_line turns;
     int running;
     size_t promised_bytes;
@@ -19,7 +19,8 @@ typedef struct device_lane {
 typedef struct queue_entry {
     struct queue_entry *next;
     live_job *job;
-    device_lane *lane;
+    device_lane *lanes[BNND_MAX_JOB_DEVICES]; /* in the queue's order */
+    int lane_count;
     bool running;
     bool suspect; /* it may be what crashed the daemon, so it runs alone until it shows otherwise */
     int passed;   /* by later jobs, while it waited for memory */
@@ -35,8 +36,8 @@ typedef struct {
 } job_queue;
 
 /* Makes sure that the next queue_add, which takes over the job, cannot fail. */
-bnnd_status queue_reserve(job_queue *queue, bnnd_device *device, bnnd_error *err);
-queue_entry *queue_add(job_queue *queue, live_job *job, bnnd_device *device);
+bnnd_status queue_reserve(job_queue *queue, const device_list *devices, bnnd_error *err);
+queue_entry *queue_add(job_queue *queue, live_job *job, const device_list *devices);
 /* Frees the entry and its job. */
 void queue_remove(job_queue *queue, queue_entry *entry);
 void queue_free(job_queue *queue);

@@ -7,31 +7,35 @@
 #include "bnnd/record.h"
 #include "server/store/files.h"
 
+/* A draw is a bnnd_record with its parameters, a trace one without, and a note a bnnd_note. */
+typedef enum { RECORD_DRAW, RECORD_TRACE, RECORD_NOTE, RECORD_KINDS } record_kind;
+
+/* One slot's records of one kind. */
+typedef struct {
+    int slot;
+    record_kind kind;
+} record_series;
+
 /* The file's first `length` bytes, and their checksum. Zeroed, it marks an empty file. */
 typedef struct {
     uint64_t length;
     uint32_t checksum;
 } record_mark;
 
-/* Stands before each record. Only a draw is stored with its parameters. */
-typedef struct {
-    int32_t slot;
-    int32_t yield; /* a bnnd_yield */
-} record_label;
-
 typedef struct {
     FILE *file;
     file_path path;
-    int dimension;
+    int dimension, slots;
     record_mark end;
+    struct series_end *ends; /* [slot][kind] */
 } record_file;
 
-/* Opens or makes the folder's file, cut back to `mark`. BNND_DAMAGED if it is shorter. */
-bnnd_status records_open(const char *folder, int dimension, record_mark mark, record_file *out,
-                         bnnd_error *err);
+/* Opens or makes the folder's file, cut back to `mark`. BNND_DAMAGED if it does not match that. */
+bnnd_status records_open(const char *folder, int dimension, int slots, record_mark mark,
+                         record_file *out, bnnd_error *err);
 void records_close(record_file *records); /* a zeroed one is fine */
 
-bnnd_status records_append(record_file *records, record_label label, const bnnd_record *record,
+bnnd_status records_append(record_file *records, record_series series, const void *record,
                            bnnd_error *err);
 
 /* Hands all that was appended to the system; records_sync then puts that much on the disk. Only
@@ -39,15 +43,14 @@ bnnd_status records_append(record_file *records, record_label label, const bnnd_
 bnnd_status records_flush(record_file *records, bnnd_error *err);
 bnnd_status records_sync(const record_file *records, bnnd_error *err);
 
-typedef bnnd_status (*record_visitor)(void *context, record_label label, const bnnd_record *record,
+int records_count(const record_file *records, record_series series);
+
+typedef bnnd_status (*record_visitor)(void *context, int index, const void *record,
                                       bnnd_error *err);
 
-/* Visits every record in order, in bounded memory. The checksum is known only at the end, so a
- * visitor must distrust its labels until then. A mismatch is BNND_DAMAGED. */
-bnnd_status records_replay(record_file *records, record_visitor visit, void *context,
-                           bnnd_error *err);
-
-/* What a visitor returns for a label that cannot be right. */
-bnnd_status records_damaged(bnnd_error *err);
+/* Visits a series of a flushed file from its last record to its first, in bounded memory. Several
+ * threads may do so at once. */
+bnnd_status records_recall(const record_file *records, record_series series, record_visitor visit,
+                           void *context, bnnd_error *err);
 
 #endif

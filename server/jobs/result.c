@@ -192,6 +192,18 @@ result_progress result_see(const result_file *result) {
     return result->progress;
 }
 
+/* The piece in hand, of so many rows. */
+static bnnd_status append_piece(result_file *result, int64_t rows, compute_cost cost,
+                                bool has_nulls, bnnd_error *err) {
+    piece_trailer *trailer = trailer_of(result, rows);
+    trailer->progress = (result_progress){result->progress.rows + rows, cost, has_nulls};
+    trailer->checksum = piece_checksum(result, rows);
+    TRY(file_write(result->fd, result->piece, piece_bytes(&result->header, rows), result->path.text,
+                   err));
+    result->progress = trailer->progress;
+    return BNND_OK;
+}
+
 bnnd_status result_append(result_file *result, const table_answer *answer, compute_cost cost,
                           bnnd_error *err) {
     const int64_t rows = answer->prediction.rows;
@@ -200,14 +212,31 @@ bnnd_status result_append(result_file *result, const table_answer *answer, compu
         values[0] = answer->out_of_range[answer->first + row];
         bnnd_prediction_pack(&answer->prediction, row, values + 1);
     }
-    piece_trailer *trailer = trailer_of(result, rows);
-    trailer->progress =
-        (result_progress){result->progress.rows + rows, cost, answer->warned_of_nulls};
-    trailer->checksum = piece_checksum(result, rows);
-    TRY(file_write(result->fd, result->piece, piece_bytes(&result->header, rows), result->path.text,
-                   err));
-    result->progress = trailer->progress;
+    return append_piece(result, rows, cost, answer->warned_of_nulls, err);
+}
+
+static bnnd_status absorb(result_file *result, result_file *part, int64_t first, bnnd_error *err) {
+    const result_header *own = &result->header, *other = &part->header;
+    if (other->piece_rows != own->piece_rows || other->row_values != own->row_values ||
+        result->progress.rows < first || first + other->rows > own->rows)
+        return damaged(err);
+    for (int64_t row; (row = result->progress.rows - first) < other->rows;) {
+        if (!read_piece(part, row)) return damaged(err);
+        const int64_t rows = rows_in(other, row);
+        const bool has_nulls =
+            result->progress.has_nulls || trailer_of(part, rows)->progress.has_nulls;
+        memcpy(result->piece, part->piece, piece_bytes(other, rows));
+        TRY(append_piece(result, rows, result->progress.cost, has_nulls, err));
+    }
     return BNND_OK;
+}
+
+bnnd_status result_absorb(result_file *result, const char *folder, int64_t first, bnnd_error *err) {
+    result_file *part = NULL;
+    bnnd_status status = result_open(folder, &part, err);
+    if (status == BNND_OK) status = absorb(result, part, first, err);
+    result_close(part);
+    return status == BNND_NOT_FOUND ? damaged(err) : status;
 }
 
 bnnd_status result_sync(result_file *result, bnnd_error *err) {

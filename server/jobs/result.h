@@ -28,6 +28,9 @@ result_progress result_see(const result_file *result);
 /* Adds the piece that the answer has in hand. `cost` is that of all the pieces so far. */
 bnnd_status result_append(result_file *result, const table_answer *answer, compute_cost cost,
                           bnnd_error *err);
+/* Adds the pieces of another folder's file, whose rows are this one's from `first` on, unless they
+ * are here already. BNND_DAMAGED if it lacks any. */
+bnnd_status result_absorb(result_file *result, const char *folder, int64_t first, bnnd_error *err);
 bnnd_status result_sync(result_file *result, bnnd_error *err);
 
 /* ---- Reading ---- */

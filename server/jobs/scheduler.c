@@ -36,8 +36,12 @@ static void acquit(job_scheduler *scheduler, queue_entry *entry) {
 static void *run_job(void *context) {
     queue_entry *entry = context;
     job_scheduler *scheduler = entry->owner;
+    turn_line *lines[BNND_MAX_JOB_DEVICES];
+    int count = 0;
+    for (int i = 0; i < entry->lane_count; i++)
+        if (entry->lanes[i]->device) lines[count++] = &entry->lanes[i]->turns;
     job_worker worker = worker_start(entry->job);
-    while (worker_take_turn(&worker, &entry->lane->turns))
+    while (worker_take_turn(&worker, lines, count))
         if (entry->suspect && entry->job->strikes == 0) acquit(scheduler, entry);
     worker_finish(&worker);
 
@@ -83,19 +87,24 @@ static bnnd_status check_room(job_scheduler *scheduler, bnnd_error *err) {
 }
 
 /* Before a job is stored as unfinished, since from then on it must get into the queue. */
-static bnnd_status reserve(job_scheduler *scheduler, bnnd_device *device, bnnd_error *err) {
+static bnnd_status reserve(job_scheduler *scheduler, device_list devices, bnnd_error *err) {
     pthread_mutex_lock(&scheduler->lock);
-    const bnnd_status status = queue_reserve(&scheduler->queue, device, err);
+    const bnnd_status status = queue_reserve(&scheduler->queue, &devices, err);
     pthread_mutex_unlock(&scheduler->lock);
     return status;
+}
+
+static device_list devices_of(const job_work *work) {
+    return work_is_remote(work) ? (device_list){0} : work->devices;
 }
 
 /* Takes over a job whose work is loaded. One that must wait lets go of that, so that a long queue
  * holds no tables. */
 static void enter(job_scheduler *scheduler, live_job *job) {
     job_work *unused = NULL;
+    const device_list devices = devices_of(job->work);
     pthread_mutex_lock(&scheduler->lock);
-    const queue_entry *entry = queue_add(&scheduler->queue, job, job->work->device);
+    const queue_entry *entry = queue_add(&scheduler->queue, job, &devices);
     admit(scheduler);
     if (!entry->running) {
         unused = job->work;
@@ -107,7 +116,8 @@ static void enter(job_scheduler *scheduler, live_job *job) {
 
 static bnnd_status create(job_scheduler *scheduler, job_work *work, request_key key,
                           resource_id *out, bnnd_error *err) {
-    if (check_room(scheduler, err) != BNND_OK || reserve(scheduler, work->device, err) != BNND_OK) {
+    if (check_room(scheduler, err) != BNND_OK ||
+        reserve(scheduler, devices_of(work), err) != BNND_OK) {
         work_free(work);
         return err->status;
     }
@@ -157,7 +167,7 @@ static bnnd_status reload(job_scheduler *scheduler, live_job *job, bnnd_error *e
             "The job %s cannot resume, because its `%s` has been deleted. Submit a new job.",
             job->id.text, err->field);
     TRY(status);
-    TRY(reserve(scheduler, job->work->device, err));
+    TRY(reserve(scheduler, devices_of(job->work), err));
     job->device_bytes = job->work->device_bytes;
     return job_record(job, NULL, true, err);
 }
@@ -240,12 +250,10 @@ static bnnd_status recover(void *context, const stored_resource *stored, bnnd_er
     job_scheduler *scheduler = context;
     live_job *job;
     TRY(job_revive(&scheduler->services, stored, &job, err));
-    bnnd_device *device;
-    if (bnnd_devices_get(scheduler->services.devices, job_device(job), &device, err) != BNND_OK)
-        device = NULL;
-    const bnnd_status status = reserve(scheduler, device, err);
+    const device_list devices = request_devices(&scheduler->services, job->request);
+    const bnnd_status status = reserve(scheduler, devices, err);
     if (status == BNND_OK)
-        queue_add(&scheduler->queue, job, device);
+        queue_add(&scheduler->queue, job, &devices);
     else
         job_free(job);
     return status;

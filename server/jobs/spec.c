@@ -6,45 +6,15 @@
 #include <math.h>
 #include <string.h>
 
-/* JSON readers that hold numbers as doubles keep integers exact up to here. */
-#define LARGEST_SEED ((UINT64_C(1) << 53) - 1)
 static const uint64_t NO_SEED = UINT64_MAX;
 
 #define COUNT_OPTION(member, most, text) \
     { #member, FIELD_INT, offsetof(bnnd_options, member), .help = (text), .min = 1, .max = (most) }
 
-static bnnd_status refuse_unbuilt(const field_place *place, const char *reason, bnnd_error *err) {
-    const field_spec unbuilt = {.name = place->path, .type = FIELD_UNBUILT, .help = reason};
-    return field_read(&unbuilt, json_true(), place, NULL, err);
-}
-
-static bool is_word(const json_t *value, const char *word) {
-    return json_is_string(value) && strcmp(json_string_value(value), word) == 0;
-}
-
-static bnnd_status read_choice(const char *const *choices, int count, json_t *value,
-                               const field_place *place, void *member, bnnd_error *err) {
-    const field_spec choice = {
-        .name = place->path, .type = FIELD_CHOICE, .choices = choices, .choice_count = count};
-    return field_read(&choice, value, place, member, err);
-}
-
-const char *const job_kind_names[JOB_KINDS] = {[JOB_FIT] = "fit", [JOB_PREDICT] = "predict"};
-static const char *const executor_choices[] = {"local"};
-
-static bnnd_status parse_kind(json_t *value, const field_place *place, void *member,
-                              bnnd_error *err) {
-    if (is_word(value, "sweep"))
-        return refuse_unbuilt(place, "Kind \"sweep\" is not built: submit each fit as a job.", err);
-    return read_choice(job_kind_names, JOB_KINDS, value, place, member, err);
-}
-
-static bnnd_status parse_executor(json_t *value, const field_place *place, void *member,
-                                  bnnd_error *err) {
-    if (is_word(value, "slurm"))
-        return refuse_unbuilt(place, "Executor \"slurm\" is not built: use \"local\".", err);
-    return read_choice(executor_choices, COUNT_OF(executor_choices), value, place, member, err);
-}
+const char *const job_kind_names[JOB_KINDS] = {
+    [JOB_FIT] = "fit", [JOB_PREDICT] = "predict", [JOB_SWEEP] = "sweep"};
+const char *const executor_names[EXECUTORS] = {
+    [EXECUTOR_LOCAL] = "local", [EXECUTOR_SLURM] = "slurm"};
 
 static bnnd_status read_string(json_t *value, const field_place *place, void *member,
                                bnnd_error *err) {
@@ -52,14 +22,40 @@ static bnnd_status read_string(json_t *value, const field_place *place, void *me
                       member, err);
 }
 
-static bnnd_status parse_device(json_t *value, const field_place *place, void *member,
-                                bnnd_error *err) {
-    if (json_array_size(value) > 1)
-        return refuse_unbuilt(
-            place, "A job on several devices is not built: name one, or submit a job for each.",
-            err);
-    return read_string(json_array_size(value) == 1 ? json_array_get(value, 0) : value, place,
-                       member, err);
+static bnnd_status parse_devices(json_t *value, const field_place *place, void *member,
+                                 bnnd_error *err) {
+    const bnnd_names *names = member;
+    TRY(field_read(&(field_spec){.name = place->path, .type = FIELD_STRINGS}, value, place, member,
+                   err));
+    if (names->count >= 1 && names->count <= BNND_MAX_JOB_DEVICES) return BNND_OK;
+    return FAIL_FIELD(err, place->path, "`device` must name from 1 to %d devices, not %d.",
+                      BNND_MAX_JOB_DEVICES, names->count);
+}
+
+static bnnd_status parse_variants(json_t *value, const field_place *place, void *member,
+                                  bnnd_error *err) {
+    const size_t count = json_array_size(value);
+    bool are_objects = count > 0;
+    for (size_t i = 0; i < count; i++) are_objects &= json_is_object(json_array_get(value, i));
+    if (!are_objects)
+        return field_refuse(
+            value, place, "a list of overrides, such as [{\"model\": {\"hidden\": [8]}}, {}]", err);
+    if (count > BNND_MAX_SWEEP_MEMBERS)
+        return FAIL_FIELD(err, place->path,
+                          "`vary` has %zu entries, and a sweep may have %d members. Split it.",
+                          count, BNND_MAX_SWEEP_MEMBERS);
+    *(json_t **)member = value;
+    return BNND_OK;
+}
+
+bnnd_status variant_blame(int index, bnnd_status status, bnnd_error *err) {
+    if (status == BNND_OK || status == BNND_NO_MEMORY) return status;
+    char entry[24];
+    snprintf(entry, sizeof entry, "vary.%d", index);
+    field_blame_within(err, entry);
+    bnnd_error_set(err, status, err->code, err->field, err->column, err->row,
+                   "In entry %d of `vary`, counted from 0: %s", index, err->message);
+    return status;
 }
 
 static bnnd_status parse_model(json_t *value, const field_place *place, void *member,
@@ -133,20 +129,19 @@ static const field_spec option_rows[] = {
 static const field_table option_fields = {option_rows, COUNT_OF(option_rows)};
 
 static const field_spec job_rows[] = {
-    {"kind", FIELD_CUSTOM, offsetof(job_spec, kind), .help = "What the job makes.",
-     .choices = job_kind_names, .choice_count = JOB_KINDS, .parse = parse_kind},
+    {"kind", FIELD_CHOICE, offsetof(job_spec, kind), .help = "What the job makes.",
+     .choices = job_kind_names, .choice_count = JOB_KINDS},
     {NULL, FIELD_INLINE, offsetof(job_spec, data), .members = &data_fields},
     {"model", FIELD_CUSTOM, offsetof(job_spec, model),
      .help = "A model's id, name or definition; by default {}.", .members = &model_fields,
      .shape = "string", .parse = parse_model},
     {"name", FIELD_NAME, offsetof(job_spec, name),
      .help = "The name for the job, and for the fit that it makes."},
-    {"device", FIELD_CUSTOM, offsetof(job_spec, device),
-     .help = "Where it runs; by default on the model's device.", .shape = "string | string[]",
-     .parse = parse_device},
-    {"executor", FIELD_CUSTOM, offsetof(job_spec, executor), .help = "What runs its tasks.",
-     .choices = executor_choices, .choice_count = COUNT_OF(executor_choices),
-     .parse = parse_executor},
+    {"device", FIELD_CUSTOM, offsetof(job_spec, devices),
+     .help = "Where it runs, or a list to spread it over; by default on the model's device.",
+     .shape = "string | string[]", .parse = parse_devices},
+    {"executor", FIELD_CHOICE, offsetof(job_spec, executor), .help = "What runs its tasks.",
+     .choices = executor_names, .choice_count = EXECUTORS},
     {"method", FIELD_CHOICE, offsetof(job_spec, request.method), .help = "How to sample.",
      .choices = bnnd_method_names, .choice_count = BNND_METHODS},
     {"chains", FIELD_INT, offsetof(job_spec, request.chains), .help = "How many chains to run.",
@@ -166,44 +161,51 @@ static const field_spec job_rows[] = {
      .help = "A budget of compute time, inside which the job ends with a whole fit.", .min = 0,
      .max = INFINITY, .above_min = true},
     {"validate", FIELD_CUSTOM, offsetof(job_spec, validate),
-     .help = "Extra fits that score rows they never saw, or false. On by default for method auto.",
+     .help = "Extra fits that score rows they never saw, or false. On by default for method auto, "
+             "and for `vary`.",
      .members = &validate_fields, .shape = "boolean", .parse = parse_validate},
     {"from_fit", FIELD_STRING, offsetof(job_spec, from_fit),
      .help = "A fit whose chains, model, features and encoding this one starts from."},
     {"fit", FIELD_STRING, offsetof(job_spec, fit),
      .help = "For a predict job: the fit that scores the dataset."},
-    {"by", FIELD_UNBUILT, .help = "Sweeps are not built: submit a job for each group."},
-    {"vary", FIELD_UNBUILT, .help = "Sweeps are not built: submit a job for each variant."},
+    {"by", FIELD_STRING, offsetof(job_spec, by),
+     .help = "For a sweep: a column, with a fit for each of its values."},
+    {"vary", FIELD_CUSTOM, offsetof(job_spec, vary), .shape = "object[]", .parse = parse_variants,
+     .help = "For a sweep: overrides of this job's fields, with a fit for each."},
 };
 const field_table job_fields = {job_rows, COUNT_OF(job_rows)};
 
-static bool suits(int kind, const char *field) {
-    static const char *const of_both[] = {"kind",     "dataset", "name", "device",
-                                          "executor", "options", "seed"};
-    for (int i = 0; i < COUNT_OF(of_both); i++)
-        if (strcmp(field, of_both[i]) == 0) return true;
-    return (kind == JOB_PREDICT) == (strcmp(field, "fit") == 0);
+/* The simplest kind that has the field, or JOB_KINDS if all have. A sweep has those of a fit too.
+ */
+static int kind_with(const char *field) {
+    static const char *const of_all[] = {"kind",     "dataset", "name", "device",
+                                         "executor", "options", "seed"};
+    for (int i = 0; i < COUNT_OF(of_all); i++)
+        if (strcmp(field, of_all[i]) == 0) return JOB_KINDS;
+    if (strcmp(field, "by") == 0 || strcmp(field, "vary") == 0) return JOB_SWEEP;
+    return strcmp(field, "fit") == 0 ? JOB_PREDICT : JOB_FIT;
 }
 
-static bnnd_status refuse_for_kind(int kind, const char *within, const char *field,
-                                   bnnd_error *err) {
+static bnnd_status check_belongs(int kind, int owner, const char *within, const char *field,
+                                 bnnd_error *err) {
+    if (owner == JOB_KINDS || owner == kind || (owner == JOB_FIT && kind == JOB_SWEEP))
+        return BNND_OK;
     const field_path path = field_path_of(&(field_place){.path = within}, field);
     return FAIL_FIELD(err, path.text,
                       "`%s` does not belong in a job of kind \"%s\". Leave it out, or set `kind` "
                       "to \"%s\".",
-                      path.text, job_kind_names[kind],
-                      job_kind_names[kind == JOB_FIT ? JOB_PREDICT : JOB_FIT]);
+                      path.text, job_kind_names[kind], job_kind_names[owner]);
 }
 
 static bnnd_status check_suits_kind(json_t *object, int kind, bnnd_error *err) {
-    const field_table *options = kind == JOB_FIT ? &sampling_fields : &predict_option_fields;
     const char *key;
     json_t *value;
     json_object_foreach (object, key, value)
-        if (!json_is_null(value) && !suits(kind, key)) return refuse_for_kind(kind, NULL, key, err);
-    json_object_foreach (json_object_get(object, "options"), key, value)
-        if (!json_is_null(value) && !field_find(options, key))
-            return refuse_for_kind(kind, "options", key, err);
+        if (!json_is_null(value)) TRY(check_belongs(kind, kind_with(key), NULL, key, err));
+    json_object_foreach (json_object_get(object, "options"), key, value) {
+        const int owner = field_find(&sampling_fields, key) ? JOB_FIT : JOB_PREDICT;
+        if (!json_is_null(value)) TRY(check_belongs(kind, owner, "options", key, err));
+    }
     return BNND_OK;
 }
 
@@ -211,7 +213,8 @@ static bnnd_status check_suits_kind(json_t *object, int kind, bnnd_error *err) {
 static bnnd_status merge_options(job_spec *spec, bnnd_error *err) {
     predict_options *predicting = &spec->options.predicting;
     spec->request.options = spec->options.sampling;
-    if (!spec->device) spec->device = predicting->device;
+    if (spec->devices.count == 0 && predicting->device)
+        spec->devices = (bnnd_names){&predicting->device, 1};
     if (spec->request.seed == NO_SEED && predicting->seed >= 0)
         spec->request.seed = (uint64_t)predicting->seed;
     if (spec->request.seed == NO_SEED) TRY(seed_choose(&spec->request.seed, err));

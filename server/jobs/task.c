@@ -10,17 +10,15 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 static const double CHECKPOINT_SECONDS = 2;
-
-enum { YIELD_KINDS = BNND_YIELDS_DRAWS + 1 };
 
 struct job_task {
     task_spec spec;
     bnnd_stream *stream;
     int lock;
     record_file records;
-    int (*yielded)[YIELD_KINDS]; /* [slot] */
 
     checkpoint now;
     void *states; /* out of date while a run is open */
@@ -41,7 +39,8 @@ static bnnd_run_spec run_spec(const task_spec *spec, int stage, double seconds) 
                            .prior = spec->prior,
                            .slots = spec->slots,
                            .slot_count = spec->slot_count,
-                           .spent_seconds = seconds};
+                           .spent_seconds = seconds,
+                           .stop = spec->stop};
 }
 
 size_t task_device_bytes(bnnd_device *device, const task_spec *spec) {
@@ -67,28 +66,46 @@ static uint32_t add_rows(uint32_t sum, const bnnd_rows *rows) {
     return checksum_add(sum, rows->offset, rows->offset ? column * (size_t)rows->targets : 0);
 }
 
-/* Field by field, since a struct's padding holds anything. */
-static uint32_t add_plan(uint32_t sum, const bnnd_plan *plan) {
+/* Field by field, since a struct's padding holds anything. The network has none. */
+uint64_t task_plan_hash(const bnnd_plan *plan) {
     const bnnd_request *request = &plan->request;
     const bnnd_options *options = &request->options;
-    const double choices[] = {
-        plan->network.dimension, request->method,         request->chains,
-        request->draws,          request->max_seconds,    options->batch_size,
-        options->particles,      options->rank,           options->guide,
-        options->metric,         options->max_tree_depth, options->leapfrog_steps,
-        options->thin,           options->learning_rate,  options->target_accept,
-        options->energy_variance};
-    sum = CHECKSUM_OF(sum, choices);
-    for (int i = 0; i < plan->stage_count; i++) {
-        const int stage[] = {plan->stages[i].sampler, plan->stages[i].iterations};
-        sum = CHECKSUM_OF(sum, stage);
+    const double batched_rows =
+        request->method == BNND_METHOD_SGHMC && options->batch_size ? (double)plan->rows : 0;
+    const double choices[] = {batched_rows,
+                              request->method,
+                              request->chains,
+                              request->draws,
+                              request->max_seconds,
+                              options->batch_size,
+                              options->particles,
+                              options->rank,
+                              options->guide,
+                              options->metric,
+                              options->max_tree_depth,
+                              options->leapfrog_steps,
+                              options->thin,
+                              options->learning_rate,
+                              options->target_accept,
+                              options->energy_variance};
+    uint64_t hash = XXH3_64bits(&plan->network, sizeof plan->network);
+    hash = XXH3_64bits_withSeed(choices, sizeof choices, hash);
+    for (const bnnd_stage *own = plan->stages; own < plan->stages + plan->stage_count; own++) {
+        const double stage[] = {own->sampler,   own->iterations,    own->stops_itself,
+                                own->objective, own->learning_rate, own->reviewed,
+                                own->pull};
+        hash = XXH3_64bits_withSeed(stage, sizeof stage, hash);
     }
-    return sum;
+    return hash;
+}
+
+static uint32_t plan_identity(const task_spec *spec) {
+    return spec->context ^ (uint32_t)task_plan_hash(spec->plan);
 }
 
 /* Tells this work from any other, so that no checkpoint is continued under a different plan. */
 static uint32_t identity_of(const task_spec *spec) {
-    uint32_t sum = add_plan(spec->context, spec->plan);
+    uint32_t sum = plan_identity(spec);
     for (int i = 0; i < spec->slot_count; i++) {
         const bnnd_slot *slot = &spec->slots[i];
         sum = CHECKSUM_OF(CHECKSUM_OF(sum, slot->seed), slot->stream);
@@ -97,45 +114,34 @@ static uint32_t identity_of(const task_spec *spec) {
     return sum;
 }
 
-static bnnd_status count_record(void *context, record_label label, const bnnd_record *record,
-                                bnnd_error *err) {
-    (void)record;
-    job_task *task = context;
-    if (label.slot < 0 || label.slot >= task->spec.slot_count || label.yield < 0 ||
-        label.yield >= YIELD_KINDS)
-        return records_damaged(err);
-    task->yielded[label.slot][label.yield]++;
-    return BNND_OK;
+static file_path checkpoint_path(const job_task *task) {
+    return path_join(task->spec.folder.text, "checkpoint");
 }
 
 static bnnd_status open_records(job_task *task, bnnd_error *err) {
     return records_open(task->spec.folder.text, task->spec.plan->network.dimension,
-                        task->now.records, &task->records, err);
+                        task->spec.slot_count, task->now.records, &task->records, err);
 }
 
 static bnnd_status restore(job_task *task, bnnd_error *err) {
-    TRY(checkpoint_read(task->spec.folder.text, task->now.identity, &task->now, task->states,
+    TRY(checkpoint_read(checkpoint_path(task).text, task->now.identity, &task->now, task->states,
                         state_bytes(task), err));
-    bnnd_status status = open_records(task, err);
-    if (status == BNND_OK) status = records_replay(&task->records, count_record, task, err);
+    const bnnd_status status = open_records(task, err);
     if (status != BNND_DAMAGED) return status;
     return FAIL(err, BNND_DAMAGED, "damaged", "The draws behind the checkpoint are damaged.");
 }
 
 /* Nothing but time is lost: the same seed leads to the same draws again. */
 static void start_over(job_task *task, const char *reason) {
-    checkpoint_discard(task->spec.folder.text);
-    records_close(&task->records);
+    unlink(checkpoint_path(task).text);
     memset(task->states, 0, state_bytes(task));
-    memset(task->yielded, 0, sizeof *task->yielded * (size_t)task->spec.slot_count);
     task->now = (checkpoint){.identity = task->now.identity};
     bnnd_notes_add(&task->now.notes, "started_over", "%s The fit started over.", reason);
 }
 
 static bnnd_status set_up(job_task *task, bnnd_error *err) {
     task->states = calloc(1, state_bytes(task));
-    task->yielded = calloc((size_t)task->spec.slot_count, sizeof *task->yielded);
-    if (!task->states || !task->yielded) return FAIL_MEMORY(err);
+    if (!task->states) return FAIL_MEMORY(err);
     TRY(folder_make(task->spec.folder.text, err));
     TRY(folder_lock(task->spec.folder.text, &task->lock, err));
 
@@ -168,7 +174,6 @@ void task_close(job_task *task) {
     if (task->run) bnnd_run_close(task->run);
     records_close(&task->records);
     if (task->lock >= 0) close(task->lock);
-    free(task->yielded);
     free(task->states);
     free(task);
 }
@@ -178,7 +183,7 @@ void task_close(job_task *task) {
 static bnnd_status begin_checkpoint(job_task *task, bnnd_error *err) {
     if (task->run) TRY(bnnd_run_save(task->run, task->states, err));
     TRY(records_flush(&task->records, err));
-    TRY(checkpoint_begin(&task->writer, task->spec.folder.text, &task->records, &task->now,
+    TRY(checkpoint_begin(&task->writer, checkpoint_path(task), &task->records, &task->now,
                          task->states, state_bytes(task), err));
     const double now = bnnd_seconds();
     task->checkpoint_due = now + MIN(now - task->opened_at, CHECKPOINT_SECONDS);
@@ -206,14 +211,47 @@ bnnd_status task_checkpoint(job_task *task, bnnd_error *err) {
     return end_checkpoint(task, err);
 }
 
+void task_discard(job_task *task) {
+    checkpoint_await(&task->writer, &(bnnd_error){0});
+    unlink(checkpoint_path(task).text);
+    unlink(task->records.path.text);
+}
+
+/* A handover is a checkpoint that is named for its stage, and that any task of the plan can read.
+ */
+static file_path handover_path(const job_task *task, const char *folder) {
+    char name[24];
+    snprintf(name, sizeof name, "stage%d", task->now.progress.stage);
+    return path_join(folder, name);
+}
+
+bnnd_status task_hand_over(job_task *task, bnnd_error *err) {
+    TRY(end_checkpoint(task, err));
+    const checkpoint head = {.identity = plan_identity(&task->spec)};
+    TRY(checkpoint_begin(&task->writer, handover_path(task, task->spec.folder.text), &task->records,
+                         &head, task->states, state_bytes(task), err));
+    return checkpoint_await(&task->writer, err);
+}
+
+/* One that is of no use is replaced when its task comes that way again. */
+bnnd_status task_take_over(const job_task *task, const char *folder, int slot_count, void *states,
+                           bnnd_error *err) {
+    checkpoint head;
+    const bnnd_status status =
+        checkpoint_read(handover_path(task, folder).text, plan_identity(&task->spec), &head, states,
+                        bnnd_state_bytes(task->spec.plan) * (size_t)slot_count, err);
+    return status == BNND_DAMAGED ? BNND_NOT_FOUND : status;
+}
+
 /* ---- Slices ---- */
 
 static bnnd_status take_record(void *context, int slot, const bnnd_record *record,
                                bnnd_error *err) {
     job_task *task = context;
-    const record_label label = {slot, task->spec.plan->stages[task->now.progress.stage].yields};
-    TRY(count_record(task, label, record, err));
-    return records_append(&task->records, label, record, err);
+    const bool is_draw =
+        task->spec.plan->stages[task->now.progress.stage].yields == BNND_YIELDS_DRAWS;
+    const record_series series = {slot, is_draw ? RECORD_DRAW : RECORD_TRACE};
+    return records_append(&task->records, series, record, err);
 }
 
 static void warn_of_missing_blas(job_task *task) {
@@ -224,7 +262,7 @@ static void warn_of_missing_blas(job_task *task) {
                    "This network is wide enough for matrix products, but no BLAS is installed for "
                    "%s, so a slower kernel serves. Install OpenBLAS for the CPU, cuBLAS for CUDA, "
                    "or CLBlast for OpenCL.",
-                   bnnd_device_describe(bnnd_stream_device(task->stream)).id);
+                   task->now.device.id);
 }
 
 bnnd_status task_pause(job_task *task, bnnd_error *err) {
@@ -240,8 +278,10 @@ static bnnd_status run_slice(job_task *task, bnnd_error *err) {
     if (!task->run) {
         const bnnd_run_spec spec = run_spec(&task->spec, progress->stage, progress->cost.seconds);
         TRY(bnnd_run_open(task->stream, &spec, task->states, &task->run, err));
+        task->now.device = bnnd_device_describe(bnnd_stream_device(task->stream));
     }
     TRY(bnnd_run_slice(task->run, &(bnnd_sink){take_record, task}, err));
+    TRY(records_flush(&task->records, err));
     const bnnd_progress made = bnnd_run_progress(task->run);
     progress->stage_done = made.done;
     progress->fraction = made.done ? 1 : MAX(progress->fraction, made.fraction);
@@ -282,14 +322,35 @@ void *task_states(job_task *task, int slot) {
     return (char *)task->states + bnnd_state_bytes(task->spec.plan) * (size_t)slot;
 }
 
-bnnd_notes *task_notes(job_task *task) {
-    return &task->now.notes;
+const bnnd_device_info *task_device(const job_task *task) {
+    return &task->now.device;
 }
 
-int task_yielded(const job_task *task, int slot, bnnd_yield yield) {
-    return task->yielded[slot][yield];
+const record_file *task_records(const job_task *task) {
+    return &task->records;
 }
 
-bnnd_status task_replay(job_task *task, record_visitor visit, void *context, bnnd_error *err) {
-    return records_replay(&task->records, visit, context, err);
+/* ---- Warnings ---- */
+
+/* The last goes first, since they are recalled backwards. */
+bnnd_status task_warn(job_task *task, int slot, const bnnd_notes *warnings, bnnd_error *err) {
+    for (int i = warnings->count - 1; i >= 0; i--)
+        TRY(records_append(&task->records, (record_series){slot, RECORD_NOTE}, &warnings->items[i],
+                           err));
+    return records_flush(&task->records, err);
+}
+
+static bnnd_status add_note(void *context, int index, const void *record, bnnd_error *err) {
+    (void)index, (void)err;
+    const bnnd_note *note = record;
+    bnnd_notes_add(context, note->code, "%s", note->message);
+    return BNND_OK;
+}
+
+/* Records that cannot be read fail the gathering of the draws, which says so. */
+void task_warnings(const job_task *task, int slot, bnnd_notes *out) {
+    for (int i = 0; i < task->now.notes.count; i++)
+        add_note(out, i, &task->now.notes.items[i], NULL);
+    records_recall(&task->records, (record_series){slot, RECORD_NOTE}, add_note, out,
+                   &(bnnd_error){0});
 }

@@ -16,16 +16,17 @@ static file_path folder_of(const live_job *job) {
 }
 
 static job_progress progress_of(const job_worker *worker) {
-    return worker->work->kind->see(worker->work, NULL);
+    return worker->work->course->see(worker->work, NULL);
 }
 
 static bnnd_status show_progress(job_worker *worker, bnnd_error *err) {
     bnnd_notes warnings;
-    const job_progress now = worker->work->kind->see(worker->work, &warnings);
+    const job_progress now = worker->work->course->see(worker->work, &warnings);
+    TRY(job_amend(worker->job, json_deep_copy(worker->work->news), err));
     json_t *progress = job_progress_json(now.phase, now.fraction, pace_eta(worker->pace, now));
     return job_amend(worker->job,
-                     json_pack("{so so so}", "progress", progress, "stats", job_stats_json(&now),
-                               "warnings", json_of_notes(&warnings)),
+                     json_pack("{so so so}", "progress", progress, "stats",
+                               progress_stats_json(&now), "warnings", json_of_notes(&warnings)),
                      err);
 }
 
@@ -56,7 +57,7 @@ static bnnd_status open_work(job_worker *worker, bnnd_error *err) {
     if (job->recovered) TRY(count_restart(job, err));
     TRY(show_running(job, err));
     if (!job->work) TRY(work_load(job->services, job->request, &job->work, err));
-    TRY(job->work->kind->open(job->work, folder, job->recovered, err));
+    TRY(work_open(job->work, &(job_place){job->id, folder, &job->stop, job->recovered}, err));
     worker->work = job->work;
     worker->pace = pace_from(progress_of(worker));
     return show_progress(worker, err);
@@ -72,8 +73,8 @@ job_worker worker_start(live_job *job) {
 
 static bnnd_status compute(job_worker *worker, bnnd_error *err) {
     const double end = bnnd_seconds() + TURN_SECONDS;
-    do TRY(worker->work->kind->step(worker->work, err));
-    while (!progress_of(worker).computed && bnnd_seconds() < end);
+    do TRY(worker->work->course->step(worker->work, err));
+    while (!progress_of(worker).computed && !worker->job->stop && bnnd_seconds() < end);
     return BNND_OK;
 }
 
@@ -90,18 +91,20 @@ static bnnd_status check_quota(job_worker *worker, bnnd_error *err) {
     if (!is_due) return BNND_OK;
     worker->quota_due = bnnd_seconds() + QUOTA_SECONDS;
     const bnnd_status status = store_check_quota(worker->job->services->store, err);
-    if (status == BNND_NO_DISK) worker->work->kind->save(worker->work, &(bnnd_error){0});
+    if (status == BNND_NO_DISK) worker->work->course->save(worker->work, &(bnnd_error){0});
     return status;
 }
 
-bool worker_take_turn(job_worker *worker, turn_line *turns) {
+bool worker_take_turn(job_worker *worker, turn_line *const *lines, int count) {
     bnnd_error *err = &worker->failure;
-    turn mine;
-    if (err->status != BNND_OK || !worker->work || progress_of(worker).computed ||
-        !turns_take(turns, &mine, &worker->job->stop))
-        return false;
-    err->status = compute(worker, err);
-    turns_yield(turns, &mine);
+    if (err->status != BNND_OK || !worker->work || progress_of(worker).computed) return false;
+    turn mine[BNND_MAX_JOB_DEVICES];
+    int taken = 0;
+    while (taken < count && turns_take(lines[taken], &mine[taken], &worker->job->stop)) taken++;
+    const bool is_stopped = worker->job->stop;
+    if (!is_stopped) err->status = compute(worker, err);
+    while (taken-- > 0) turns_yield(lines[taken], &mine[taken]);
+    if (is_stopped) return false;
     show_progress(worker, &(bnnd_error){0}); /* the next turn will do */
     if (err->status == BNND_OK) err->status = clear_strikes(worker, err);
     if (err->status == BNND_OK) err->status = check_quota(worker, err);
@@ -112,7 +115,7 @@ bool worker_take_turn(job_worker *worker, turn_line *turns) {
 
 /* Should any of this fail, the job continues from its checkpoint before. */
 static void suspend(job_worker *worker) {
-    if (worker->work) worker->work->kind->save(worker->work, &worker->failure);
+    if (worker->work) worker->work->course->save(worker->work, &worker->failure);
     worker->job->strikes = 0;
     job_record(worker->job, NULL, true, &worker->failure);
 }
@@ -127,16 +130,16 @@ void worker_finish(job_worker *worker) {
     const bool cut_short = job->stop == STOP_CANCEL && !(work && progress_of(worker).computed);
     job_ending ending = {cut_short ? JOB_CANCELLED : JOB_SUCCEEDED, .failure = worker->failure};
     if (work && ending.failure.status == BNND_OK) {
-        ending.failure.status = work->kind->conclude(work, &ending.fit, &ending.failure);
+        ending.failure.status = work->course->conclude(work, &ending.fit, &ending.failure);
         if (ending.failure.status == BNND_OK)
             ending.failure.status = show_progress(worker, &ending.failure);
     }
-    const bool keeps_folder = work && work->kind->keeps_folder;
+    const file_path tasks = work ? work->tasks : (file_path){""};
 
     /* Whoever sees the job end finds its memory free. */
     work_free(job->work);
     job->work = NULL;
     malloc_trim(0);
     job_end(job, &ending);
-    if (ending.state == JOB_SUCCEEDED && !keeps_folder) folder_remove(folder_of(job).text);
+    if (ending.state == JOB_SUCCEEDED) folder_remove(tasks.text);
 }

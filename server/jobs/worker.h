@@ -18,8 +18,9 @@ typedef struct {
 } job_worker;
 
 job_worker worker_start(live_job *job);
-/* Waits for the device and computes for a slice or so. False once there is no more to do. */
-bool worker_take_turn(job_worker *worker, turn_line *turns);
+/* Waits for its devices and computes for a slice or so. False once there is no more to do. All jobs
+ * must give their devices' lines in one order, or two could wait for each other. */
+bool worker_take_turn(job_worker *worker, turn_line *const *lines, int count);
 /* Ends the job, or at a shutdown leaves it checkpointed for the next start. */
 void worker_finish(job_worker *worker);
 

@@ -34,9 +34,8 @@ static json_t *parameters_of(const http_route *route) {
     for (int t = 0; t < ROUTE_OPTION_TABLES; t++) {
         const field_spec *field;
         for (int i = 0; (field = field_at(route->options[t], i)); i++)
-            if (field->type != FIELD_UNBUILT)
-                list = json_with(list, parameter(field->name, "query", field->help, field->required,
-                                                 schema_of_field(field, true)));
+            list = json_with(list, parameter(field->name, "query", field->help, field->required,
+                                             schema_of_field(field, true)));
     }
     const bool creates = route->statuses[0] > 200 && !strchr(route->path, '{');
     if (!creates) return list;

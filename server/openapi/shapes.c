@@ -168,7 +168,6 @@ json_t *schema_of_fields(const field_table *table) {
     json_t *properties = json_object(), *required = json_array();
     const field_spec *field;
     for (int i = 0; (field = field_at(table, i)); i++) {
-        if (field->type == FIELD_UNBUILT) continue;
         json_t *schema = schema_of_field(field, false);
         if (field->required) required = json_with(required, json_string(field->name));
         properties =

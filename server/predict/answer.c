@@ -3,7 +3,9 @@
 
 #include "bnnd/scores.h"
 #include "bnnd/timeline.h"
+#include "server/fits/groups.h"
 #include "server/formats/seed.h"
+#include "server/predict/routing.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -24,7 +26,7 @@ static bnnd_status check_quantiles(const open_fit *fit, number_list quantiles, b
 static bnnd_status find_margins(table_answer *answer, bnnd_error *err) {
     const open_fit *fit = answer->fit;
     const int64_t count = fit->heldout_count;
-    for (int t = 0; t < fit->network.targets; t++)
+    for (int t = 0; !fit->groups && t < fit->network.targets; t++) /* each member has its own */
         TRY(bnnd_conformal_margin(count ? fit->nonconformity + t * count : NULL, count,
                                   answer->level, &answer->margins[t], err));
     answer->request.margins = answer->margins;
@@ -48,6 +50,7 @@ static bnnd_status make_request(table_answer *answer, const predict_options *opt
         request->level_count = bnnd_scoring_request.level_count;
     }
     if (options->samples > 0 && options->seed < 0) TRY(seed_choose(&request->seed, err));
+    answer->options.seed = (int64_t)request->seed;
     return options->conformal ? find_margins(answer, err) : BNND_OK;
 }
 
@@ -70,6 +73,7 @@ static void warn_if_thinned(const table_answer *answer) {
 
 static bnnd_status take_table(table_answer *answer, const bnnd_table *table, bnnd_notes *warnings,
                               bnnd_error *err) {
+    if (answer->fit->groups) return routes_open(answer, table, warnings, err);
     answer->out_of_range = malloc(table->rows + 1);
     if (!answer->out_of_range) return FAIL_MEMORY(err);
     return bnnd_encode_new(answer->encoding, table, &answer->rows, answer->out_of_range, warnings,
@@ -77,6 +81,7 @@ static bnnd_status take_table(table_answer *answer, const bnnd_table *table, bnn
 }
 
 static bnnd_status start_series(table_answer *answer, int condition, bnnd_error *err) {
+    if (answer->routes && answer->encoding->time.name) return BNND_OK; /* its members have */
     if (!answer->rows.timeline)
         return condition < 0 ? BNND_OK
                              : FAIL_FIELD(err, "condition",
@@ -98,7 +103,11 @@ static bnnd_status start_series(table_answer *answer, int condition, bnnd_error 
 bnnd_status answer_open(const open_fit *fit, const bnnd_table *table,
                         const predict_options *options, answer_purpose purpose,
                         bnnd_notes *warnings, table_answer *out, bnnd_error *err) {
-    *out = (table_answer){.fit = fit, .encoding = &fit->encoding, .warnings = warnings};
+    *out = (table_answer){.fit = fit,
+                          .encoding = fit->groups ? &fit->groups->answered : &fit->encoding,
+                          .warnings = warnings,
+                          .options = *options,
+                          .purpose = purpose};
     TRY(make_request(out, options, purpose, err));
     out->most_rows = BNND_MAX_REPLY_VALUES / values_per_row(out);
     if (out->most_rows == 0)
@@ -111,6 +120,11 @@ bnnd_status answer_open(const open_fit *fit, const bnnd_table *table,
     warn_if_thinned(out);
     TRY(take_table(out, table, warnings, err));
     return start_series(out, options->condition, err);
+}
+
+bnnd_status answer_survey(table_answer *answer, const bnnd_table_pieces *pieces, bnnd_error *err) {
+    if (answer->fit->groups) return routes_survey(answer, pieces, err);
+    return bnnd_encode_survey(answer->encoding, pieces, answer->warnings, err);
 }
 
 bnnd_status answer_move_on(table_answer *answer, const bnnd_table *table, int64_t origin,
@@ -146,7 +160,7 @@ void answer_warn_of_nulls(table_answer *answer) {
                        "far outside the data, and with draws from a wide prior.");
 }
 
-bnnd_status answer_rows(table_answer *answer, bnnd_predictor *predictor, int64_t first,
+bnnd_status answer_rows(table_answer *answer, fit_predictor *predictor, int64_t first,
                         int64_t count, bnnd_error *err) {
     if (count > answer->most_rows)
         return FAIL(err, BNND_TOO_LARGE, "reply_too_large",
@@ -155,16 +169,18 @@ bnnd_status answer_rows(table_answer *answer, bnnd_predictor *predictor, int64_t
                     "send at most %" PRId64
                     " rows at a time, or upload the table and submit a job of kind \"predict\".",
                     count, BNND_MAX_REPLY_VALUES, answer->most_rows);
-    const bnnd_rows piece = bnnd_rows_view(&answer->rows, first, count);
     bnnd_prediction_free(&answer->prediction);
     answer->first = first;
+    if (answer->routes) return routes_predict(answer, predictor, count, err);
+    const bnnd_rows piece = bnnd_rows_view(&answer->rows, first, count);
     answer->request.piece = (uint64_t)(answer->origin + first);
-    TRY(bnnd_predict(predictor, &piece, &answer->request, &answer->prediction, err));
+    TRY(bnnd_predict(predictor->predictor, &piece, &answer->request, &answer->prediction, err));
     if (!answer->warned_of_nulls && has_nulls(&answer->prediction)) answer_warn_of_nulls(answer);
     return BNND_OK;
 }
 
 void answer_close(table_answer *answer) {
+    routes_close(answer);
     bnnd_prediction_free(&answer->prediction);
     bnnd_rows_free(&answer->rows);
     free(answer->out_of_range);

@@ -4,17 +4,20 @@
 #ifndef BNND_SERVER_PREDICT_ANSWER_H
 #define BNND_SERVER_PREDICT_ANSWER_H
 
-#include "bnnd/predict.h"
-#include "server/fits/fit.h"
+#include "server/predict/fit_predictor.h"
 #include "server/predict/options.h"
 
 typedef enum { TO_PREDICT, TO_EVALUATE } answer_purpose;
+
+typedef struct answer_routes answer_routes;
 
 /* It points into itself, so it stays where it was opened. */
 typedef struct {
     const open_fit *fit;
     const bnnd_encoding *encoding; /* all that the writers need of the fit */
     bnnd_notes *warnings;
+    predict_options options; /* with the seed that was chosen */
+    answer_purpose purpose;
     double level, margins[BNND_MAX_TARGETS];
     bnnd_predict_request request;
     bool holds_target[BNND_MAX_TARGETS]; /* the table has that column */
@@ -22,6 +25,7 @@ typedef struct {
     bool *out_of_range;                  /* [rows.count] */
     int64_t most_rows;                   /* that one piece may have */
     bool warned_of_nulls;
+    answer_routes *routes; /* of a fit of groups, whose `rows` have only a count and weights */
 
     int64_t origin; /* where `rows` start, if the table itself comes in pieces */
     int64_t first;  /* of the piece in hand */
@@ -34,12 +38,15 @@ bnnd_status answer_open(const open_fit *fit, const bnnd_table *table,
                         const predict_options *options, answer_purpose purpose,
                         bnnd_notes *warnings, table_answer *out, bnnd_error *err);
 
+/* Gives the error or the warnings of a whole table that is to come in pieces. */
+bnnd_status answer_survey(table_answer *answer, const bnnd_table_pieces *pieces, bnnd_error *err);
+
 /* Replaces `rows` by those of a larger table from `origin` on. It warns of nothing in them. */
 bnnd_status answer_move_on(table_answer *answer, const bnnd_table *table, int64_t origin,
                            bnnd_error *err);
 
 /* Replaces the piece in hand by `count` rows from `first` on. */
-bnnd_status answer_rows(table_answer *answer, bnnd_predictor *predictor, int64_t first,
+bnnd_status answer_rows(table_answer *answer, fit_predictor *predictor, int64_t first,
                         int64_t count, bnnd_error *err);
 
 /* Gives the warning that answer_rows gives for the first piece with a null in it. */

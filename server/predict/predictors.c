@@ -7,10 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_KEPT = 64, DEVICE_SHARE = 8 }; /* a device gives an eighth of its memory at most */
+enum { MOST_KEPT = 64 };
 
 typedef struct entry {
-    predictor_loan loan; /* first, so that a loan is its entry */
+    fit_predictor loan; /* first, so that a loan is its entry */
     struct entry *next;
     resource_id fit;
     bnnd_device *device;
@@ -34,8 +34,7 @@ static void close_entries(entry *list) {
     while (list) {
         entry *closed = list;
         list = list->next;
-        bnnd_predictor_close(closed->loan.predictor);
-        bnnd_stream_close(closed->loan.stream);
+        fit_predictor_close(&closed->loan);
         free(closed);
     }
 }
@@ -108,38 +107,34 @@ void predictor_cache_forget(predictor_cache *cache, const char *id) {
 
 static bnnd_status fill_entry(predictor_cache *cache, const open_fit *fit, entry *made,
                               bnnd_error *err) {
-    predictor_loan *loan = &made->loan;
+    fit_predictor *loan = &made->loan;
     TRY(bnnd_stream_open(made->device, BNND_STREAM_URGENT, &loan->stream, err));
     pthread_mutex_lock(&cache->lock);
-    const entry *twin = find(cache, made->fit.text, made->device, false);
+    const entry *twin = fit->groups ? NULL : find(cache, made->fit.text, made->device, false);
     const bnnd_status shared =
         twin ? bnnd_predictor_share(twin->loan.predictor, loan->stream, &loan->predictor, err)
              : BNND_OK;
     pthread_mutex_unlock(&cache->lock);
     if (twin) return shared;
 
-    const bnnd_predictor_spec spec = {&fit->network, fit->encoding.targets, &fit->draws,
-                                      BNND_MAX_PREDICTION_DRAWS};
-    const bnnd_status status = bnnd_predictor_open(loan->stream, &spec, &loan->predictor, err);
+    const bnnd_status status = fit_predictor_fill(fit, loan, err);
     if (status != BNND_DEVICE_FULL) return status;
     predictor_cache_forget(cache, NULL);
-    return bnnd_predictor_open(loan->stream, &spec, &loan->predictor, err);
+    return fit_predictor_fill(fit, loan, err);
 }
 
 bnnd_status predictor_borrow(predictor_cache *cache, const char *id, const open_fit *fit,
-                             bnnd_device *device, predictor_loan **out, bnnd_error *err) {
+                             bnnd_device *device, fit_predictor **out, bnnd_error *err) {
     pthread_mutex_lock(&cache->lock);
     entry *found = find(cache, id, device, true);
     if (found) found->lent = true;
     pthread_mutex_unlock(&cache->lock);
-    *out = (predictor_loan *)found;
+    *out = (fit_predictor *)found;
     if (found) return BNND_OK;
 
     entry *made = calloc(1, sizeof *made);
     if (!made) return FAIL_MEMORY(err);
-    const size_t share = bnnd_device_describe(device).memory_bytes / DEVICE_SHARE;
-    *made = (entry){
-        .device = device, .device_budget = MIN(share, BNND_MAX_CACHED_DRAW_BYTES), .lent = true};
+    *made = (entry){.device = device, .device_budget = kept_draw_bytes(device), .lent = true};
     snprintf(made->fit.text, sizeof made->fit.text, "%s", id);
     const bnnd_status status = fill_entry(cache, fit, made, err);
     if (status != BNND_OK) {
@@ -153,11 +148,11 @@ bnnd_status predictor_borrow(predictor_cache *cache, const char *id, const open_
     return BNND_OK;
 }
 
-void predictor_give_back(predictor_cache *cache, predictor_loan *loan, bnnd_status last) {
+void predictor_give_back(predictor_cache *cache, fit_predictor *loan, bnnd_status last) {
     if (!loan) return;
     entry *back = (entry *)loan;
     pthread_mutex_lock(&cache->lock);
-    back->bytes = bnnd_predictor_bytes(loan->predictor);
+    back->bytes = fit_predictor_bytes(loan);
     back->lent = false;
     back->unwanted |=
         last == BNND_DEVICE_FULL || last == BNND_DEVICE_FAILED || last == BNND_DEVICE_LOST;

@@ -5,24 +5,18 @@
 #ifndef BNND_SERVER_PREDICTORS_H
 #define BNND_SERVER_PREDICTORS_H
 
-#include "bnnd/predict.h"
-#include "server/fits/fit.h"
+#include "server/predict/fit_predictor.h"
 
 typedef struct predictor_cache predictor_cache;
-
-typedef struct {
-    bnnd_predictor *predictor;
-    bnnd_stream *stream;
-} predictor_loan;
 
 bnnd_status predictor_cache_open(predictor_cache **out, bnnd_error *err);
 void predictor_cache_close(predictor_cache *cache); /* once every loan is back; NULL is fine */
 
 /* `id` is the fit's. The predictor is the caller's alone, and outlasts the fit's deletion. */
 bnnd_status predictor_borrow(predictor_cache *cache, const char *id, const open_fit *fit,
-                             bnnd_device *device, predictor_loan **out, bnnd_error *err);
+                             bnnd_device *device, fit_predictor **out, bnnd_error *err);
 /* NULL is fine. One whose device failed is not kept. */
-void predictor_give_back(predictor_cache *cache, predictor_loan *loan, bnnd_status last);
+void predictor_give_back(predictor_cache *cache, fit_predictor *loan, bnnd_status last);
 
 /* Frees what is kept of one fit, or with NULL of every fit; what is on loan, once it is back. */
 void predictor_cache_forget(predictor_cache *cache, const char *id);

@@ -3,7 +3,7 @@
 
 #include <unistd.h>
 
-static file_path table_path(const resource_store *store, const char *id) {
+file_path dataset_path(const resource_store *store, const char *id) {
     return path_join(store_folder(store, KIND_DATASET, id).text, "table");
 }
 
@@ -20,7 +20,7 @@ bnnd_status dataset_save(resource_store *store, const char *id, const bnnd_table
                          bnnd_error *err) {
     const file_path folder = store_folder(store, KIND_DATASET, id);
     bnnd_status status = folder_make(folder.text, err);
-    if (status == BNND_OK) status = write_table(table_path(store, id).text, table, err);
+    if (status == BNND_OK) status = write_table(dataset_path(store, id).text, table, err);
     if (status != BNND_OK) folder_remove(folder.text);
     return status;
 }
@@ -35,7 +35,7 @@ static bnnd_status find_table(resource_store *store, const char *ref, resource_i
     resource_id found;
     TRY(store_resolve(store, KIND_DATASET, ref, &found, err));
     if (id) *id = found;
-    *path = table_path(store, found.text);
+    *path = dataset_path(store, found.text);
     if (access(path->text, F_OK) == 0) return BNND_OK;
     return store_file_is_gone(store, KIND_DATASET, found.text, "damaged_dataset", err);
 }

@@ -5,6 +5,8 @@
 #include "server/formats/table_file.h"
 #include "server/store/store.h"
 
+file_path dataset_path(const resource_store *store, const char *id);
+
 bnnd_status dataset_save(resource_store *store, const char *id, const bnnd_table *table,
                          bnnd_error *err);
 

@@ -79,16 +79,15 @@ def test_a_job_is_accepted_runs_and_leaves_a_named_fit(daemon):
         ({"validate": {"group_by": "shop"}}, 422, "validate.group_by", "shop"),
         ({"device": "tpu"}, 422, "device", "tpu"),
         ({"device": "cuda:63"}, 409, "device", "cuda"),
-        ({"kind": "sweep"}, 422, "kind", "not built"),
-        ({"executor": "slurm"}, 422, "executor", "not built"),
-        ({"device": ["cpu", "cuda"]}, 422, "device", "not built"),
+        ({"executor": "slurm"}, 422, "executor", "--slurm-spool"),
+        ({"device": ["cpu", "cuda:63"]}, 409, "device", "cuda"),
+        ({"device": []}, 422, "device", "from 1"),
         (
             {"method": "nuts", "options": {"metric": "dense", "rank": 2}},
             422,
             "options.rank",
             "low_rank",
         ),
-        *(({name: "x1"}, 422, name, "not built") for name in ("by", "vary")),
     ],
 )
 def test_a_bad_job_is_refused_before_it_is_stored(daemon, change, status, field, words):

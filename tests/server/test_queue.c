@@ -25,8 +25,9 @@ static queue_entry *add(double share) {
     live_job *job = calloc(1, sizeof *job);
     cr_assert_not_null(job);
     job->device_bytes = (size_t)(share * (double)bnnd_device_describe(cpu).memory_bytes);
-    cr_assert_eq(queue_reserve(&queue, cpu, &(bnnd_error){0}), BNND_OK);
-    return queue_add(&queue, job, cpu);
+    const device_list own = {1, {cpu}};
+    cr_assert_eq(queue_reserve(&queue, &own, &(bnnd_error){0}), BNND_OK);
+    return queue_add(&queue, job, &own);
 }
 
 static queue_entry *start_next(void) {

@@ -1,0 +1,173 @@
+/* The file, little-endian, as docs/fits.md sets it out:
+ *
+ *     header | JSON | for each member, zeros up to a multiple of 4,096 bytes, and then its own file
+ *
+ * The JSON has only what the members cannot tell. All else is worked out from them on opening, so
+ * it cannot disagree with them. */
+#include "server/fits/groups.h"
+
+#include "bnnd/util.h"
+#include "bnnd/words.h"
+#include "server/fits/groups_summary.h"
+#include "server/formats/json.h"
+#include "server/formats/text.h"
+#include "server/store/copies.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+#define GROUPS_MAGIC "\211BNNDSET"
+/* Whole blocks can be shared with the members' own files, where the file system does that. */
+enum { GROUPS_FORMAT = 1, ALIGNMENT = 4096 };
+
+static const char ZEROS[ALIGNMENT];
+
+typedef struct {
+    char magic[8];
+    uint32_t format, json_bytes;
+    uint64_t checksum; /* XXH3 of the JSON */
+} groups_header;
+
+/* ---- Writing ---- */
+
+static bnnd_status write_parts(const groups_source *source, const text_buffer *json,
+                               file_draft *draft, bnnd_error *err) {
+    groups_header header = {.format = GROUPS_FORMAT,
+                            .json_bytes = (uint32_t)json->size,
+                            .checksum = XXH3_64bits(json->bytes, json->size)};
+    memcpy(header.magic, GROUPS_MAGIC, sizeof header.magic);
+    draft_write(draft, &header, sizeof header);
+    draft_write(draft, json->bytes, json->size);
+    size_t size = sizeof header + json->size;
+    for (size_t i = 0; i < json_array_size(source->members); i++) {
+        draft_write(draft, ZEROS, ROUND_UP(size, ALIGNMENT) - size);
+        TRY(draft_append_file(draft, source->paths[i], err));
+        size = (size_t)path_bytes(source->paths[i]);
+    }
+    return draft_commit(draft, err);
+}
+
+static json_t *json_of_source(const groups_source *source) {
+    json_t *sizes = json_array();
+    for (size_t i = 0; i < json_array_size(source->members); i++)
+        sizes = json_with(sizes, json_integer(path_bytes(source->paths[i])));
+    return json_pack("{so sO so sI sb so}", "by", json_of_string(source->by), "members",
+                     source->members, "sizes", sizes, "seed", (json_int_t)source->seed, "partial",
+                     source->partial, "warnings", json_of_notes(source->warnings));
+}
+
+bnnd_status groups_write(const groups_source *source, const char *path, json_t **description,
+                         bnnd_error *err) {
+    json_t *root = json_of_source(source);
+    text_buffer json = {0};
+    text_json(&json, root);
+    json_decref(root);
+    file_draft draft = {0};
+    bnnd_status status = text_check(&json, err);
+    if (status == BNND_OK) status = draft_open(path, &draft, err);
+    if (status == BNND_OK) status = write_parts(source, &json, &draft, err);
+    draft_abandon(&draft);
+    text_free(&json);
+    TRY(status);
+    open_fit *fit;
+    TRY(fit_open(path, &fit, err));
+    *description = json_incref(fit->description);
+    fit_close(fit);
+    return BNND_OK;
+}
+
+/* ---- Reading ---- */
+
+bool is_groups_file(const mapped_file *file) {
+    return file->size >= sizeof(groups_header) &&
+           memcmp(file->bytes, GROUPS_MAGIC, strlen(GROUPS_MAGIC)) == 0;
+}
+
+static bnnd_status read_json(open_fit *fit, size_t *end, json_t **out, bnnd_error *err) {
+    groups_header header;
+    memcpy(&header, fit->file.bytes, sizeof header);
+    TRY(fit_check_format(header.format, GROUPS_FORMAT, err));
+    const char *text = fit->file.bytes + sizeof header;
+    *end = sizeof header + header.json_bytes;
+    fit->checksum = header.checksum;
+    if (header.format != GROUPS_FORMAT || *end > fit->file.size ||
+        XXH3_64bits(text, header.json_bytes) != header.checksum)
+        return FIT_DAMAGED(err, "its checksum is wrong");
+    const bnnd_status status = json_parse(text, header.json_bytes, out, err);
+    if (status == BNND_OK) return pool_keep(&fit->groups->pool, *out) ? BNND_OK : FAIL_MEMORY(err);
+    return status == BNND_NO_MEMORY ? status : FIT_DAMAGED(err, "its list of members is not JSON");
+}
+
+static bnnd_status read_member(open_fit *fit, const json_t *size, size_t *end, bnnd_error *err) {
+    const size_t start = ROUND_UP(*end, ALIGNMENT), bytes = (size_t)json_integer_value(size);
+    if (start > fit->file.size || bytes > fit->file.size - start ||
+        memcmp(fit->file.bytes + *end, ZEROS, start - *end) != 0)
+        return FIT_DAMAGED(err, "it is cut short, or its length has changed");
+    *end = start + bytes;
+    open_fit *member = calloc(1, sizeof *member);
+    if (!member) return FAIL_MEMORY(err);
+    fit->groups->members[fit->groups->count++] = member;
+    member->file = (mapped_file){fit->file.bytes + start, bytes};
+    const bnnd_status status = fit_read(member, err);
+    if (status == BNND_DAMAGED && strcmp(err->code, "not_a_fit") == 0)
+        return FIT_DAMAGED(err, "a member is not a fit");
+    fit->checksum = XXH3_64bits_withSeed(&member->checksum, sizeof member->checksum, fit->checksum);
+    return status;
+}
+
+static bnnd_status read_keys(const json_t *members, memory_pool *pool, bnnd_levels *keys,
+                             bnnd_error *err) {
+    keys->names = pool_alloc(pool, json_array_size(members) * sizeof *keys->names);
+    if (!keys->names) return FAIL_MEMORY(err);
+    for (; keys->count < (int)json_array_size(members); keys->count++) {
+        const json_t *key = json_object_get(json_array_get(members, (size_t)keys->count), "key");
+        char number[BNND_NUMBER_CHARS];
+        const char *name = json_is_number(key)    ? bnnd_number_word(json_number_value(key), number)
+                           : json_is_boolean(key) ? (json_is_true(key) ? "true" : "false")
+                                                  : json_string_value(key);
+        const bnnd_level_type type = json_is_number(key)    ? BNND_LEVEL_NUMBER
+                                     : json_is_boolean(key) ? BNND_LEVEL_BOOLEAN
+                                                            : BNND_LEVEL_STRING;
+        if (!name || (keys->count > 0 && type != keys->type))
+            return FIT_DAMAGED(err, "its members' keys are not of one type");
+        keys->type = type;
+        if (!(keys->names[keys->count] = pool_string(pool, name))) return FAIL_MEMORY(err);
+    }
+    return BNND_OK;
+}
+
+bnnd_status groups_read(open_fit *fit, bnnd_error *err) {
+    fit_groups *groups = fit->groups = calloc(1, sizeof *groups);
+    if (!groups) return FAIL_MEMORY(err);
+    size_t end;
+    json_t *root;
+    TRY(read_json(fit, &end, &root, err));
+    const json_t *members = json_object_get(root, "members"),
+                 *sizes = json_object_get(root, "sizes");
+    const size_t count = json_array_size(members);
+    groups->by = json_string_value(json_object_get(root, "by"));
+    if (!groups->by || count < 1 || count > BNND_MAX_SWEEP_MEMBERS ||
+        json_array_size(sizes) != count)
+        return FIT_DAMAGED(err, "its list of members is impossible");
+
+    bnnd_levels *keys = pool_alloc(&groups->pool, sizeof *keys);
+    groups->keys = keys;
+    groups->members = pool_alloc(&groups->pool, count * sizeof(open_fit *));
+    if (!keys || !groups->members) return FAIL_MEMORY(err);
+    TRY(read_keys(members, &groups->pool, keys, err));
+    for (size_t i = 0; i < count; i++) TRY(read_member(fit, json_array_get(sizes, i), &end, err));
+    if (end != fit->file.size) return FIT_DAMAGED(err, "its length has changed");
+    return groups_summarize(fit, root, err);
+}
+
+void groups_close(open_fit *fit) {
+    fit_groups *groups = fit->groups;
+    for (int i = 0; i < groups->count; i++) {
+        groups->members[i]->file = (mapped_file){0};
+        fit_close(groups->members[i]);
+    }
+    fit->encoding = (bnnd_encoding){0};
+    pool_free(&groups->pool);
+    free(groups);
+}

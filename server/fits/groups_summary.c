@@ -1,0 +1,248 @@
+/* Unites the members' encodings, and pools their verdicts and their scores. The file may come from
+ * a stranger, so members that could not answer side by side are refused. */
+#include "server/fits/groups_summary.h"
+
+#include "bnnd/util.h"
+#include "server/formats/encoding_json.h"
+#include "server/formats/json.h"
+#include "server/formats/table_groups.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* ---- The encoding ---- */
+
+/* Both are in order, and so is the result. */
+static bnnd_status unite_levels(bnnd_levels *all, const bnnd_levels *more, memory_pool *pool,
+                                bnnd_error *err) {
+    int lacking = 0;
+    for (int i = 0; i < more->count; i++) lacking += level_index(all, more->names[i]) < 0;
+    if (lacking == 0) return BNND_OK;
+    char **names = pool_alloc(pool, sizeof *names * (size_t)(all->count + lacking));
+    if (!names) return FAIL_MEMORY(err);
+    int count = 0, taken = 0;
+    for (int i = 0; i < more->count; i++) {
+        if (level_index(all, more->names[i]) >= 0) continue;
+        while (taken < all->count && level_order(all->type, all->names[taken], more->names[i]) < 0)
+            names[count++] = all->names[taken++];
+        names[count++] = more->names[i];
+    }
+    while (taken < all->count) names[count++] = all->names[taken++];
+    *all = (bnnd_levels){all->type, count, names};
+    return BNND_OK;
+}
+
+static bnnd_status unite_feature(open_fit *fit, const bnnd_feature *more, bnnd_error *err) {
+    bnnd_encoding *all = &fit->encoding;
+    bnnd_feature *own = all->features;
+    while (own < all->features + all->feature_count && strcmp(own->name, more->name) != 0) own++;
+    if (own == all->features + all->feature_count) {
+        if (all->feature_count++ == BNND_MAX_COLUMNS)
+            return FIT_DAMAGED(err, "its members read too many columns");
+        *own = *more;
+        own->first_input = own->input_count = 0;
+    }
+    own->low = fmin(own->low, more->low);
+    own->high = fmax(own->high, more->high);
+    return unite_levels(&own->levels, &more->levels, &fit->groups->pool, err);
+}
+
+/* The scale is that of the member whose predictions need the most digits. */
+static bnnd_status unite_target(open_fit *fit, int t, const bnnd_target *more, bnnd_error *err) {
+    bnnd_target *own = &fit->encoding.targets[t];
+    if (strcmp(own->name, more->name) != 0 || own->classes.type != more->classes.type)
+        return FIT_DAMAGED(err, "its members have different targets");
+    if (fabs(more->center) / more->scale > fabs(own->center) / own->scale) {
+        own->center = more->center;
+        own->scale = more->scale;
+    }
+    TRY(unite_levels(&own->classes, &more->classes, &fit->groups->pool, err));
+    fit->encoding.shape.classes = MAX(fit->encoding.shape.classes, own->classes.count);
+    return BNND_OK;
+}
+
+static bnnd_status unite_encodings(open_fit *fit, bnnd_error *err) {
+    fit_groups *groups = fit->groups;
+    const bnnd_encoding *first = &groups->members[0]->encoding;
+    size_t most = 1;
+    for (int m = 0; m < groups->count; m++) most += groups->members[m]->encoding.feature_count;
+    bnnd_encoding *all = &fit->encoding;
+    *all = *first;
+    all->features = pool_alloc(&groups->pool, MIN(most, BNND_MAX_COLUMNS) * sizeof *all->features);
+    all->targets = pool_alloc(&groups->pool, first->shape.targets * sizeof *all->targets);
+    if (!all->features || !all->targets) return FAIL_MEMORY(err);
+    memcpy(all->targets, first->targets, first->shape.targets * sizeof *all->targets);
+    all->features[0] =
+        (bnnd_feature){(char *)groups->by, BNND_COLUMN_CATEGORY, .levels = *groups->keys};
+    all->feature_count = 1;
+
+    for (int m = 0; m < groups->count; m++) {
+        const bnnd_encoding *own = &groups->members[m]->encoding;
+        if (own->shape.targets != all->shape.targets ||
+            own->shape.target_kind != all->shape.target_kind)
+            return FIT_DAMAGED(err, "its members have different targets");
+        for (int f = 0; f < own->feature_count; f++)
+            TRY(unite_feature(fit, &own->features[f], err));
+        for (int t = 0; t < own->shape.targets; t++)
+            TRY(unite_target(fit, t, &own->targets[t], err));
+    }
+    groups->answered = *first;
+    groups->answered.targets = all->targets;
+    groups->answered.shape.classes = all->shape.classes;
+    return BNND_OK;
+}
+
+/* ---- The verdict ---- */
+
+/* One bad group among many should not keep a name from moving, so it takes most of the rows. */
+static json_t *diagnostics_of(const open_fit *fit) {
+    const fit_groups *groups = fit->groups;
+    int64_t rows[BNND_VERDICTS] = {0}, divergences = 0;
+    int counts[BNND_VERDICTS] = {0}, example[BNND_VERDICTS] = {0};
+    double max_rhat = NAN, min_ess = NAN;
+    for (int m = groups->count - 1; m >= 0; m--) {
+        const open_fit *member = groups->members[m];
+        const json_t *own = json_object_get(member->description, "diagnostics");
+        rows[member->verdict] += member->rows;
+        counts[member->verdict]++;
+        example[member->verdict] = m;
+        max_rhat = fmax(max_rhat, json_to_number(json_object_get(own, "max_rhat")));
+        min_ess = fmin(min_ess, json_to_number(json_object_get(own, "min_ess")));
+        divergences += (uint32_t)json_integer_value(json_object_get(own, "divergences"));
+    }
+    bnnd_notes reasons = {0};
+    for (int verdict = BNND_UNRELIABLE; verdict > BNND_SOUND; verdict--)
+        if (counts[verdict] > 0)
+            bnnd_notes_add(&reasons,
+                           verdict == BNND_UNRELIABLE ? "members_unreliable" : "members_doubtful",
+                           "%d of %d members have the verdict \"%s\", such as that of \"%.80s\". "
+                           "Each one's own fit gives its reasons and their remedies.",
+                           counts[verdict], groups->count, bnnd_verdict_names[verdict],
+                           groups->keys->names[example[verdict]]);
+    const bnnd_verdict verdict = 2 * rows[BNND_UNRELIABLE] > fit->rows ? BNND_UNRELIABLE
+                                 : reasons.count > 0                   ? BNND_DOUBTFUL
+                                                                       : BNND_SOUND;
+    return json_pack("{ss so so so sI}", "verdict", bnnd_verdict_names[verdict], "reasons",
+                     json_of_notes(&reasons), "max_rhat", json_of_number(max_rhat), "min_ess",
+                     json_of_number(min_ess), "divergences", (json_int_t)divergences);
+}
+
+/* ---- The scores ---- */
+
+/* The same part of each member's validation, or NULL where it has none. */
+typedef struct {
+    const fit_groups *groups;
+    json_t **values; /* [member] */
+    const char *name;
+} validation_part;
+
+static json_t *pooled(validation_part part);
+
+/* Each member counts by its held-out rows. */
+static json_t *pooled_number(validation_part part) {
+    const double power = strcmp(part.name, "rmse") == 0 ? 2 : 1;
+    double sum = 0, weighted = 0, weights = 0;
+    for (int m = 0; m < part.groups->count; m++) {
+        if (!json_is_number(part.values[m])) continue;
+        const double weight = (double)part.groups->members[m]->heldout_count;
+        sum += json_number_value(part.values[m]);
+        weighted += weight * pow(json_number_value(part.values[m]), power);
+        weights += weight;
+    }
+    if (strcmp(part.name, "rows") == 0) return json_integer((json_int_t)CLAMP(sum, 0, 0x1p53));
+    return json_of_number(pow(weighted / weights, 1 / power));
+}
+
+/* The member `key` of each, or where that is NULL the item `index`. */
+static json_t *pooled_within(validation_part part, const char *key, size_t index) {
+    json_t **values = calloc(part.groups->count, sizeof(json_t *));
+    for (int m = 0; values && m < part.groups->count; m++)
+        values[m] =
+            key ? json_object_get(part.values[m], key) : json_array_get(part.values[m], index);
+    json_t *out = values ? pooled((validation_part){part.groups, values, key ? key : ""}) : NULL;
+    free(values);
+    return out;
+}
+
+static json_t *pooled(validation_part part) {
+    json_t *first = NULL, *value;
+    for (int m = 0; m < part.groups->count && (!first || json_is_null(first)); m++)
+        first = part.values[m];
+    const bool is_setting = strcmp(part.name, "level") == 0 || strcmp(part.name, "folds") == 0;
+    if (json_is_number(first) && !is_setting) return pooled_number(part);
+    if (!json_is_object(first) && !json_is_array(first))
+        return first ? json_deep_copy(first) : json_null();
+
+    json_t *out = json_is_array(first) ? json_array() : json_object();
+    for (size_t i = 0; i < json_array_size(first); i++)
+        out = json_with(out, pooled_within(part, NULL, i));
+    const char *key;
+    for (int m = 0; json_is_object(first) && m < part.groups->count; m++)
+        json_object_foreach (part.values[m], key, value)
+            if (out && !json_object_get(out, key))
+                out = json_with_member(out, key, pooled_within(part, key, 0));
+    return out;
+}
+
+static json_t *validation_of(const fit_groups *groups) {
+    json_t **descriptions = calloc(groups->count, sizeof(json_t *));
+    if (!descriptions) return NULL;
+    for (int m = 0; m < groups->count; m++) descriptions[m] = groups->members[m]->description;
+    json_t *out = pooled_within((validation_part){groups, descriptions, ""}, "validation", 0);
+    free(descriptions);
+    return out;
+}
+
+/* ---- The description ---- */
+
+static json_t *members_of(const fit_groups *groups, const json_t *stored) {
+    json_t *list = json_array();
+    for (int m = 0; m < groups->count; m++) {
+        const json_t *id = json_object_get(json_array_get(stored, (size_t)m), "fit");
+        const open_fit *member = groups->members[m];
+        list = json_with(list, json_pack("{so so sI ss}", "key", level_json(groups->keys, m), "fit",
+                                         json_of_string(json_string_value(id)), "rows",
+                                         (json_int_t)member->rows, "verdict",
+                                         bnnd_verdict_names[member->verdict]));
+    }
+    return list;
+}
+
+/* What members may differ in, such as the model, is shown as the largest has it. */
+static bnnd_status describe(open_fit *fit, const json_t *stored, bnnd_error *err) {
+    const fit_groups *groups = fit->groups;
+    const open_fit *largest = groups->members[0];
+    for (int m = 0; m < groups->count; m++) {
+        if (groups->members[m]->rows > largest->rows) largest = groups->members[m];
+        fit->rows += groups->members[m]->rows;
+    }
+    json_t *features = json_array();
+    for (int f = 0; f < fit->encoding.feature_count; f++)
+        features = json_with(features, json_of_string(fit->encoding.features[f].name));
+    bnnd_notes warnings = {0};
+    json_to_notes(json_object_get(stored, "warnings"), &warnings);
+    fit->description = json_deep_copy(largest->description);
+    /* clang-format off */
+    json_t *own = json_pack("{so sb so sI so sI so so ss so}",
+        "diagnostics", diagnostics_of(fit),
+        "partial", !json_is_false(json_object_get(stored, "partial")),
+        "warnings", json_of_notes(&warnings),
+        "rows", (json_int_t)fit->rows,
+        "features", features,
+        "seed", json_integer_value(json_object_get(stored, "seed")),
+        "validation", validation_of(groups),
+        "encoding", encoding_public_json(&fit->encoding),
+        "by", groups->by,
+        "members", members_of(groups, json_object_get(stored, "members")));
+    /* clang-format on */
+    return json_object_update_new(fit->description, own) == 0 ? BNND_OK : FAIL_MEMORY(err);
+}
+
+bnnd_status groups_summarize(open_fit *fit, const json_t *stored, bnnd_error *err) {
+    const open_fit *first = fit->groups->members[0];
+    fit->network = first->network;
+    fit->dataset = first->dataset;
+    TRY(unite_encodings(fit, err));
+    return describe(fit, stored, err);
+}

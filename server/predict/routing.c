@@ -1,0 +1,269 @@
+/* Parts a table among a fit's members, and joins their predictions. */
+#include "server/predict/routing.h"
+
+#include "server/fits/groups.h"
+#include "server/formats/table_groups.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct answer_routes {
+    row_groups groups;
+    table_answer **members; /* NULL for one with no rows */
+};
+
+/* ---- Parting ---- */
+
+/* Rows of no known group. */
+typedef struct {
+    int64_t count, first_line;
+} stray_tally;
+
+static void warn_of_strays(const table_answer *answer, stray_tally strays, const bnnd_table *table,
+                           bnnd_notes *warnings) {
+    if (strays.count == 0) return;
+    bnnd_notes_add(warnings, "unknown_group",
+                   "Column \"%.200s\" is missing, or names a group that the fit has no member for, "
+                   "in %" PRId64 " row%s (first in %s %" PRId64
+                   "). Such a row's predictions are null.",
+                   answer->fit->groups->by, strays.count, strays.count == 1 ? "" : "s",
+                   bnnd_line_word(table), strays.first_line);
+}
+
+/* Hundreds of members may have the same thing to say, so only the first of each code is heard. */
+static void pass_on(const bnnd_notes *own, const char *key, bnnd_notes *warnings) {
+    for (int i = 0; warnings && i < own->count; i++) {
+        bool is_new = true;
+        for (int w = 0; w < warnings->count; w++)
+            is_new &= strcmp(warnings->items[w].code, own->items[i].code) != 0;
+        if (is_new)
+            bnnd_notes_add(warnings, own->items[i].code,
+                           "In the group \"%.80s\", and maybe others: %s", key,
+                           own->items[i].message);
+    }
+}
+
+static bnnd_status open_member(table_answer *answer, const bnnd_table *rows, int member,
+                               bnnd_notes *warnings, bnnd_error *err) {
+    const fit_groups *groups = answer->fit->groups;
+    table_answer *own = answer->routes->members[member] = calloc(1, sizeof *own);
+    if (!own) return FAIL_MEMORY(err);
+    bnnd_notes notes;
+    notes.count = notes.omitted = 0;
+    if (groups->members[member]->verdict == BNND_UNRELIABLE)
+        bnnd_notes_add(&notes, "member_unreliable",
+                       "Its fit has the verdict \"unreliable\", and gives the reasons.");
+    const bnnd_status status = answer_open(groups->members[member], rows, &answer->options,
+                                           answer->purpose, &notes, own, err);
+    own->warnings = NULL;
+    const char *key = groups->keys->names[member];
+    pass_on(&notes, key, warnings);
+    if (status != BNND_OK)
+        bnnd_error_set(err, status, err->code, err->field, err->column, err->row,
+                       "In the group \"%.80s\": %s", key, err->message);
+    return status;
+}
+
+/* Rows have weights only if all the members found them. */
+static bnnd_status open_members(table_answer *answer, const bnnd_table *table,
+                                const bnnd_column *by, bnnd_notes *warnings, bnnd_error *err) {
+    const row_groups *groups = &answer->routes->groups;
+    for (int member = 0; member < groups->count; member++) {
+        if (group_size(groups, member) == 0) continue;
+        bnnd_table rows;
+        bnnd_status status = group_table_make(table, groups, member, by, &rows, err);
+        if (status == BNND_OK) status = open_member(answer, &rows, member, warnings, err);
+        group_table_free(&rows);
+        TRY(status);
+        const table_answer *own = answer->routes->members[member];
+        if (!own->rows.weight) {
+            free(answer->rows.weight);
+            answer->rows.weight = NULL;
+        }
+        for (int64_t i = 0; i < own->rows.count; i++) {
+            const int64_t row = group_rows(groups, member)[i];
+            answer->out_of_range[row] = own->out_of_range[i];
+            if (answer->rows.weight) answer->rows.weight[row] = own->rows.weight[i];
+        }
+    }
+    return BNND_OK;
+}
+
+static bnnd_status route(table_answer *answer, const bnnd_table *table, stray_tally *strays,
+                         bnnd_notes *warnings, bnnd_error *err) {
+    const fit_groups *groups = answer->fit->groups;
+    const bnnd_column *by, *feature;
+    TRY(bnnd_feature_column(table, groups->by, &by, err));
+    for (int f = 0; f < answer->fit->encoding.feature_count; f++)
+        TRY(bnnd_feature_column(table, answer->fit->encoding.features[f].name, &feature, err));
+    answer->rows =
+        (bnnd_rows){.count = table->rows, .weight = calloc(table->rows + 1, sizeof(float))};
+    answer->out_of_range = malloc(table->rows + 1);
+    answer_routes *routes = answer->routes = calloc(1, sizeof *routes);
+    if (!answer->rows.weight || !answer->out_of_range || !routes) return FAIL_MEMORY(err);
+    routes->members = calloc((size_t)groups->count, sizeof(table_answer *));
+    if (!routes->members) return FAIL_MEMORY(err);
+    memset(answer->out_of_range, true, table->rows);
+    TRY(row_groups_make(table, by, groups->keys, &routes->groups, err));
+
+    const int64_t count = group_size(&routes->groups, groups->count);
+    if (count > 0 && strays->count == 0)
+        strays->first_line = table->lines[*group_rows(&routes->groups, groups->count)];
+    strays->count += count;
+    return open_members(answer, table, by, warnings, err);
+}
+
+bnnd_status routes_open(table_answer *answer, const bnnd_table *table, bnnd_notes *warnings,
+                        bnnd_error *err) {
+    stray_tally strays = {0};
+    TRY(route(answer, table, &strays, warnings, err));
+    warn_of_strays(answer, strays, table, warnings);
+    return BNND_OK;
+}
+
+bnnd_status routes_survey(table_answer *answer, const bnnd_table_pieces *pieces, bnnd_error *err) {
+    stray_tally strays = {0};
+    const bnnd_table *piece = NULL;
+    for (int64_t index = 0; index < pieces->count; index++) {
+        answer_close(answer);
+        TRY(pieces->read(pieces->context, index, &piece, err));
+        TRY(route(answer, piece, &strays, answer->warnings, err));
+    }
+    warn_of_strays(answer, strays, piece, answer->warnings);
+    return BNND_OK;
+}
+
+void routes_close(table_answer *answer) {
+    answer_routes *routes = answer->routes;
+    if (!routes) return;
+    for (int member = 0; member < routes->groups.count; member++) {
+        if (routes->members[member]) answer_close(routes->members[member]);
+        free(routes->members[member]);
+    }
+    row_groups_free(&routes->groups);
+    free(routes->members);
+    free(routes);
+    answer->routes = NULL;
+}
+
+/* ---- Joining ---- */
+
+/* One row of one target, from a member's prediction to the whole's. */
+typedef struct {
+    const bnnd_target_prediction *from;
+    bnnd_target_prediction *to;
+    int64_t from_row, to_row;
+    const int *classes; /* the member's, among the whole's */
+} row_move;
+
+static void move_values(row_move move, const double *from, double *to, int count) {
+    if (from && to)
+        memcpy(to + move.to_row * count, from + move.from_row * count, sizeof *to * count);
+}
+
+static void move_classes(row_move move, const double *from, double *to, int count) {
+    for (int i = 0; from && to && i < count; i++) {
+        const double index = from[move.from_row * count + i];
+        to[move.to_row * count + i] = index >= 0 ? move.classes[(int)index] : NAN;
+    }
+}
+
+/* A class that the member never saw gets 0. */
+static void move_by_class(row_move move, const double *from, double *to, int count) {
+    for (int i = 0; from && to && i < count; i++) {
+        double *all = to + (move.to_row * count + i) * move.to->classes;
+        memset(all, 0, sizeof *all * move.to->classes);
+        for (int c = 0; c < move.from->classes; c++)
+            all[move.classes[c]] = from[(move.from_row * count + i) * move.from->classes + c];
+    }
+}
+
+static void move_class_row(row_move move, int samples) {
+    const bnnd_target_prediction *from = move.from;
+    bnnd_target_prediction *to = move.to;
+    move_values(move, from->log_density, to->log_density, 1);
+    move_values(move, from->nonconformity, to->nonconformity, 1);
+    move_values(move, from->entropy, to->entropy, 1);
+    move_values(move, from->mutual_information, to->mutual_information, 1);
+    move_classes(move, from->observed, to->observed, 1);
+    move_classes(move, from->label, to->label, 1);
+    move_classes(move, from->samples, to->samples, samples);
+    move_by_class(move, from->probability, to->probability, 1);
+    move_by_class(move, from->plausible, to->plausible, 1);
+    move_by_class(move, from->mean_samples, to->mean_samples, samples);
+}
+
+/* `rows` are the places in the whole table of those that the member has in hand. */
+static void join_classes(table_answer *answer, const table_answer *own, const int64_t *rows) {
+    for (int t = 0; t < answer->prediction.target_count; t++) {
+        const bnnd_levels *known = &own->encoding->targets[t].classes;
+        int classes[BNND_MAX_LEVELS];
+        for (int c = 0; c < known->count; c++)
+            classes[c] = keys_find(&answer->encoding->targets[t].classes, known->names[c]);
+        for (int64_t i = 0; i < own->prediction.rows; i++)
+            move_class_row((row_move){&own->prediction.targets[t], &answer->prediction.targets[t],
+                                      i, rows[i] - answer->first, classes},
+                           answer->request.samples);
+    }
+}
+
+static bnnd_status join_numbers(table_answer *answer, const table_answer *own, const int64_t *rows,
+                                bnnd_error *err) {
+    double *packed = malloc(sizeof *packed * bnnd_prediction_width(&own->prediction));
+    if (!packed) return FAIL_MEMORY(err);
+    for (int64_t i = 0; i < own->prediction.rows; i++) {
+        bnnd_prediction_pack(&own->prediction, i, packed);
+        bnnd_prediction_unpack(&answer->prediction, rows[i] - answer->first, packed);
+    }
+    free(packed);
+    return BNND_OK;
+}
+
+/* How many of a group's rows come before `row`. */
+static int64_t rows_before(const row_groups *groups, int group, int64_t row) {
+    int64_t low = 0, high = group_size(groups, group);
+    while (low < high) {
+        const int64_t middle = low + (high - low) / 2;
+        if (group_rows(groups, group)[middle] < row)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bnnd_status predict_member(table_answer *answer, fit_predictor *predictor, int member,
+                                  bnnd_error *err) {
+    const row_groups *groups = &answer->routes->groups;
+    const int64_t first = rows_before(groups, member, answer->first);
+    const int64_t end = rows_before(groups, member, answer->first + answer->prediction.rows);
+    if (first == end) return BNND_OK;
+    table_answer *own = answer->routes->members[member];
+    own->origin = answer->origin;
+    own->request.abandoned = answer->request.abandoned;
+    own->request.context = answer->request.context;
+    fit_predictor alone = {0};
+    TRY(fit_predictor_member(predictor, answer->fit, member, &alone.predictor, err));
+    TRY(answer_rows(own, &alone, first, end - first, err));
+    if (own->warned_of_nulls && !answer->warned_of_nulls) answer_warn_of_nulls(answer);
+
+    const int64_t *rows = group_rows(groups, member) + first;
+    if (answer->encoding->shape.classes)
+        join_classes(answer, own, rows);
+    else
+        TRY(join_numbers(answer, own, rows, err));
+    bnnd_prediction_free(&own->prediction);
+    return BNND_OK;
+}
+
+bnnd_status routes_predict(table_answer *answer, fit_predictor *predictor, int64_t count,
+                           bnnd_error *err) {
+    const bnnd_encoding *encoding = answer->encoding;
+    TRY(bnnd_prediction_make(encoding->targets, encoding->shape.targets, &answer->request, count,
+                             &answer->prediction, err));
+    for (int member = 0; member < answer->routes->groups.count; member++)
+        TRY(predict_member(answer, predictor, member, err));
+    return BNND_OK;
+}

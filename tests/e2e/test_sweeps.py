@@ -1,0 +1,235 @@
+"""Sweeps: each member is the fit that it would be alone, whatever happens to the whole."""
+
+import numpy as np
+import pytest
+from fitting import (
+    cancel,
+    codes,
+    crash,
+    curve,
+    draws_of,
+    finish,
+    is_computing,
+    run,
+    same_bits,
+    submit,
+    watch,
+)
+from shops import LINEAR, alone, members_of, rows_of, shops, sweep_job
+
+# With three chains or more, an automatic fit reviews them after its warm-up.
+AUTOMATIC = {"model": {"hidden": [3]}, "chains": 3, "warmup": 300, "draws": 40}
+
+
+def fit_of(daemon, job):
+    return daemon.get(f"/v1/fits/{job['fit']}")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        LINEAR,
+        AUTOMATIC,
+        {"model": {"hidden": [3]}, "method": "svi", "options": {"steps": 300}, "draws": 50},
+        {"model": {"hidden": []}, "method": "sghmc", "warmup": 100, "draws": 20, "chains": 1}
+        | {"options": {"batch_size": 32, "thin": 2}},
+    ],
+    ids=["nuts", "auto", "svi", "sghmc"],
+)
+def test_a_member_is_the_fit_that_its_rows_and_seed_give_alone(daemon, fields):
+    table = shops({"a": 30, "b": 70, "c": 150})
+    job = run(daemon, sweep_job(daemon, table, **fields))
+    assert (job["member_count"], job["succeeded_count"], job["failed_count"]) == (3, 3, 0)
+    items = members_of(daemon, job)
+    assert [(item["key"], item["rows"]) for item in items] == [("a", 30), ("b", 70), ("c", 150)]
+    assert len({item["seed"] for item in items}) == 3
+    evaluations = 0
+    for item in items:
+        single = alone(daemon, table, item, **fields)
+        assert same_bits(draws_of(daemon, item), draws_of(daemon, single))
+        member, expected = fit_of(daemon, item), fit_of(daemon, single)
+        assert all(member[key] == expected[key] for key in ("validation", "diagnostics", "model"))
+        assert (member["job"], member["key"]) == (job["id"], item["key"])
+        assert (item["state"], item["validation"]) == ("succeeded", expected["validation"])
+        evaluations += single["stats"]["gradient_evaluations"]
+    assert job["stats"]["gradient_evaluations"] == evaluations
+    assert {path.name for path in (daemon.data_dir / "jobs" / job["id"]).iterdir()} == {
+        "ids",
+        "members",
+    }
+
+
+def test_a_groups_seed_does_not_depend_on_the_other_groups(daemon):
+    table = shops({1: 20, 2: 20, 3: 20})
+    every = members_of(daemon, run(daemon, sweep_job(daemon, table, **LINEAR)))
+    last = members_of(daemon, run(daemon, sweep_job(daemon, rows_of(table, 3), **LINEAR)))
+    assert [item["key"] for item in every] == [1, 2, 3]
+    assert same_bits(draws_of(daemon, every[2]), draws_of(daemon, last[0]))
+
+
+def test_a_bad_group_fails_alone_with_its_reason(daemon):
+    table = shops({"good": 30, "empty": 10, "negative": 10, "": 2})
+    table["y"] = np.where(table["shop"] == "empty", np.nan, np.abs(table["y"]) + 1)
+    table["y"][bad := np.flatnonzero(table["shop"] == "negative")[3]] = -1
+    model = {"hidden": [], "likelihood": "lognormal"}
+    job = run(daemon, sweep_job(daemon, table, **LINEAR | {"model": model}))
+    assert (job["succeeded_count"], job["failed_count"]) == (1, 2)
+    assert codes(job["warnings"]) == ["rows_dropped", "members_failed"]
+    empty, good, negative = members_of(daemon, job)
+    assert good["state"] == "succeeded" and good["error"] is None
+    assert empty["state"] == "failed" and "nothing to learn" in empty["error"]["message"]
+    assert (negative["fit"], negative["error"]["row"]) == (None, bad + 2)
+    assert [member["key"] for member in fit_of(daemon, job)["members"]] == ["good"]
+
+    page = daemon.get(f"/v1/jobs/{job['id']}/result?offset=1&limit=1")
+    assert (page["items"], page["next"]) == ([good], 2)
+
+
+def test_a_group_of_only_zeros_and_ones_is_not_classified_among_numbers(daemon):
+    table = shops({"busy": 30, "quiet": 30})
+    table["y"] = np.where(table["shop"] == "quiet", table["y"] > 10, table["y"])
+    quiet = fit_of(daemon, members_of(daemon, run(daemon, sweep_job(daemon, table, **LINEAR)))[1])
+    assert quiet["model"]["likelihood"] == "normal"
+    assert "likelihood_chosen" in codes(quiet["warnings"])
+
+
+def test_variants_are_ranked_on_the_same_rows(daemon):
+    model = daemon.post("/v1/models", {"hidden": [], "noise": {"dist": "uniform", "high": 5}})
+    request = {"dataset": daemon.upload(curve(200))["id"], "target": "y", "seed": 5}
+    request |= LINEAR | {"model": model["id"]}
+    vary = [
+        {"features": ["x2"]},
+        {"name": "usual"},
+        {"seed": 6, "model": {"noise": {"dist": "half_normal"}}},
+        {"features": ["absent"]},
+        {"target": "x1"},
+    ]
+    job = run(daemon, request | {"kind": "sweep", "vary": vary})
+    assert (job["fit"], job["model"], job["failed_count"]) == (None, model["id"], 1)
+    assert "not_ranked" in codes(job["warnings"])
+    items = members_of(daemon, job)
+    assert [(item["key"], item["overrides"]) for item in items] == list(enumerate(vary))
+    assert [item["seed"] for item in items] == [5, 5, 6, 5, 5]
+    assert (items[0]["rank"], items[3]["rank"], items[4]["rank"]) == (3, None, None)
+    assert daemon.get("/v1/fits/usual")["id"] == items[1]["fit"]
+    assert fit_of(daemon, items[2])["model"]["hidden"] == []
+
+    held = [daemon.get(f"/v1/fits/{item['fit']}/validation") for item in items[:3]]
+    assert held[0]["index"] == held[1]["index"] == held[2]["index"]
+    densities = np.array([own["targets"]["y"]["log_density"] for own in held])
+    best = [item["rank"] for item in items].index(1)
+    assert best == densities.mean(axis=1).argmax()
+    for item, gains in zip(items, densities - densities[best], strict=False):
+        assert item["difference"] == pytest.approx(gains.mean(), abs=1e-5)
+        assert item["difference_se"] == pytest.approx(gains.std(ddof=1) / 40**0.5, abs=1e-5)
+    assert items[0]["difference"] < -3 * items[0]["difference_se"]
+
+    single = run(daemon, request | {"features": ["x2"], "validate": True})
+    assert same_bits(draws_of(daemon, items[0]), draws_of(daemon, single))
+    assert items[0]["validation"] == fit_of(daemon, single)["validation"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "field", "words"),
+    [
+        ({"by": None}, "by", "either"),
+        ({"vary": [{}]}, "vary", "not both"),
+        ({"by": "shoq"}, "by", '"shop"'),
+        ({"by": "y"}, "by", "nothing but"),
+        ({"features": ["x", "shop"]}, "by", "nothing but"),
+        ({"kind": "fit"}, "by", '"sweep"'),
+        ({"target": "yy"}, "target", '"y"'),
+        ({"fit": "f"}, "fit", '"predict"'),
+        ({"by": None, "vary": []}, "vary", "list of overrides"),
+        ({"by": None, "vary": [{}, {"chain": 2}]}, "vary.1.chain", "chains"),
+        ({"by": None, "vary": [{"validate": False}]}, "vary.0.validate", "beside"),
+        ({"by": None, "vary": [{"model": {"hidden": [0]}}]}, "vary.0.model.hidden", "entry 0"),
+        ({"by": None, "target": None, "vary": [{}]}, "vary.0.target", "required"),
+    ],
+)
+def test_what_is_wrong_with_the_whole_is_refused_at_once(daemon, fields, field, words):
+    request = sweep_job(daemon, shops({"a": 9, "b": 9}), **LINEAR) | fields
+    error = daemon.refused(422, "POST", "/v1/jobs", json=request)
+    assert error["field"] == field and words in error["message"]
+
+
+def test_too_many_groups_are_refused(daemon):
+    count = daemon.get("/v1/limits")["max_sweep_members"] + 1
+    request = sweep_job(daemon, curve(count), by="x1")
+    assert daemon.refused(413, "POST", "/v1/jobs", json=request)["code"] == "too_many_groups"
+
+
+def test_a_budget_bounds_the_whole(daemon):
+    fields = AUTOMATIC | {"warmup": 10**8, "max_seconds": 0.3, "validate": False}
+    job = run(daemon, sweep_job(daemon, shops({"a": 30, "b": 40}), **fields))
+    for item in members_of(daemon, job):
+        assert "shortened" in codes(fit_of(daemon, item)["warnings"])
+
+
+def test_each_group_starts_from_its_own_member_and_a_new_one_afresh(daemon):
+    table = shops({"a": 30, "b": 40, "c": 20})
+    first = run(daemon, sweep_job(daemon, rows_of(table, "a", "b"), **LINEAR))
+    more = {"from_fit": first["fit"], "warmup": 50, "draws": 20}
+    items = members_of(daemon, run(daemon, sweep_job(daemon, table, **LINEAR | more)))
+    assert [item["state"] for item in items] == ["succeeded"] * 3
+    start = members_of(daemon, first)[1]["fit"]
+    single = alone(daemon, table, items[1], **LINEAR | more | {"from_fit": start})
+    assert same_bits(draws_of(daemon, items[1]), draws_of(daemon, single))
+    assert daemon.refused(409, "POST", "/v1/jobs", json=more)["code"] == "fit_of_groups"
+
+
+# ---- Stopping and going on ----
+
+# With so many chains each member is a task of its own, and the small one ends long before.
+SLOW = {"model": {"hidden": []}, "method": "mclmc", "chains": 130, "warmup": 100, "draws": 10}
+SLOW |= {"options": {"thin": 60, "metric": "diagonal"}}
+
+
+@pytest.fixture(scope="module")
+def undisturbed(daemon):
+    request = sweep_job(daemon, shops({"small": 20, "large": 6000}), **SLOW)
+    return request, [draws_of(daemon, item) for item in members_of(daemon, run(daemon, request))]
+
+
+def fits_of_job(daemon, job):
+    fits = daemon.get("/v1/fits?limit=1000")["items"]
+    return [fit for fit in fits if fit.get("job") == job["id"] and not fit["partial"]]
+
+
+def test_cancel_keeps_what_there_is_and_resume_makes_the_rest(daemon, undisturbed):
+    request, expected = undisturbed
+    job = submit(daemon, request)
+    watch(daemon, job, lambda now: now["succeeded_count"] > 0)
+    cancelled = cancel(daemon, job)
+    before = members_of(daemon, cancelled)
+    assert {item["state"] for item in before} == {"succeeded", "cancelled"}
+    assert fit_of(daemon, cancelled)["partial"]
+
+    resumed = daemon.post(f"/v1/jobs/{job['id']}/resume?wait=true", expect=200)
+    after = members_of(daemon, resumed)
+    assert resumed["fit"] != cancelled["fit"] and not fit_of(daemon, resumed)["partial"]
+    assert len(fits_of_job(daemon, job)) == resumed["succeeded_count"] == 2
+    for old, new, draws in zip(before, after, expected, strict=True):
+        assert same_bits(draws_of(daemon, new), draws)
+        assert (old == new) == (old["state"] == "succeeded")
+
+
+def test_a_cancelled_member_with_draws_is_a_partial_fit(daemon):
+    endless = SLOW | {"chains": 2, "draws": 10**6}
+    job = submit(daemon, sweep_job(daemon, shops({"a": 20, "b": 90}), **endless))
+    watch(daemon, job, lambda now: now["stats"]["gradient_evaluations"] > 100_000)
+    assert {item["state"] for item in members_of(daemon, job)} == {"running"}
+    for item in members_of(daemon, cancel(daemon, job)):
+        assert item["state"] == "cancelled" and fit_of(daemon, item)["partial"]
+
+
+def test_crashes_change_no_bit_and_add_no_member_twice(daemon, undisturbed):
+    request, expected = undisturbed
+    job = submit(daemon, request)
+    watch(daemon, job, is_computing)
+    crash(daemon)
+    watch(daemon, job, lambda now: now["succeeded_count"] > 0)
+    crash(daemon)
+    items = members_of(daemon, finish(daemon, job))
+    assert all(map(same_bits, (draws_of(daemon, item) for item in items), expected))
+    assert len(fits_of_job(daemon, job)) == 2
