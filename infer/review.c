@@ -1,5 +1,6 @@
 /* Compares the chains of an automatic fit between stages. A chain that the user set up by choosing
- * a method is never touched: there, disagreement is for the diagnostics to report.
+ * a method is never touched: there, disagreement is for the diagnostics to report. (A neural
+ * ODE's warm start is compared under any method, as that is only a choice of starting points.)
  *
  * Chains of a network settle in different modes, and their spread is part of the uncertainty. So a
  * chain is judged only against the median one, and only by gaps that modes do not explain. */
@@ -16,6 +17,8 @@ enum {
     MOST_NAMED = 4,
 };
 
+#define MODE_SPREAD 0.7 /* in log likelihood per row: errors twice as large */
+
 typedef struct {
     const void *states;
     size_t bytes;
@@ -23,6 +26,7 @@ typedef struct {
     double margin;         /* in log likelihood per row */
 } peers;
 
+/* Leaves them sorted. */
 static double median(double *values, int count) {
     for (int i = 1; i < count; i++)
         for (int j = i; j > 0 && values[j] < values[j - 1]; j--) {
@@ -47,6 +51,8 @@ static peers peers_of(const bnnd_plan *plan, const void *states, int chains) {
         steps[c] = isfinite(fits[c]) ? head_of(&p, c)->step_size : 0;
     }
     p.fit = median(fits, count);
+    /* Most starts of a neural ODE may end in poor modes, so the best one counts too. */
+    if (plan->network.dynamics.states) p.fit = MAX(p.fit, fits[count - 1] - MODE_SPREAD);
     p.step_size = median(steps, count);
     return p;
 }

@@ -1,0 +1,177 @@
+"""A neural ODE's log joint, its gradient and its solvers, through `log_prob`."""
+
+import numpy as np
+import pytest
+from daemon import missing
+from log_joint import slope
+from ode_joint import log_joint
+
+PRIORS = {"prior": {"dist": "normal"}, "noise": {"dist": "half_normal"}, "likelihood": "normal"}
+
+# The model, and the table's inputs, targets and series.
+CASES = {
+    "2-8-1": ({"hidden": [8], "dynamics": {}}, 1, 1, 1),
+    "tsit5, substeps, interpolated": (
+        {
+            "hidden": [6, 5],
+            "activation": "silu",
+            "likelihood": {"dist": "student_t", "df": 4},
+            "dynamics": {
+                "solver": "tsit5",
+                "substeps": 2,
+                "interpolation": "linear",
+                "latent_states": 1,
+            },
+        },
+        2,
+        2,
+        3,
+    ),
+    "noise outputs": (
+        {"hidden": [7], "noise": "input_dependent", "dynamics": {"latent_states": 2}},
+        1,
+        1,
+        2,
+    ),
+    "linear, undriven, known start": (
+        {
+            "hidden": [],
+            "bias": False,
+            "dynamics": {"initial_state": [0.5, -1]},
+            "standardize": False,
+        },
+        0,
+        2,
+        2,
+    ),
+    "more series than lanes": ({"hidden": [3], "activation": "relu", "dynamics": {}}, 1, 1, 19),
+}
+
+
+class Problem:
+    """Interleaved series with uneven times, weights and missing targets, at a random point."""
+
+    def __init__(self, daemon, model, inputs, targets, series, rows=40):
+        generator = np.random.default_rng(1)
+        self.features, self.targets = [f"u{i}" for i in range(inputs)], ["y", "z"][:targets]
+        self.table = {name: generator.normal(2, 3, rows) for name in self.features + self.targets}
+        self.table["y"][generator.random(rows) < 0.2] = np.nan
+        self.table["run"] = -np.append(
+            range(series), generator.integers(series, size=rows - series)
+        )
+        self.table["w"], self.table["t"] = generator.uniform(0.5, 2, (2, rows))
+        for run in range(series):
+            own = self.table["run"] == -run
+            self.table["t"][own] = 0.2 * np.cumsum(self.table["t"][own])
+
+        defined = daemon.post("/v1/models", {"activation": "tanh"} | PRIORS | model)
+        states = targets + defined["dynamics"]["latent_states"]
+        varies = defined["noise"] == "input_dependent"
+        widths = [states + inputs, *defined["hidden"], states + varies * targets]
+        self.params = {} if varies else {"sigma": generator.uniform(0.8, 1.5, targets)}
+        for layer, shape in enumerate(zip(widths[1:], widths, strict=False)):
+            self.params[f"layer{layer}.weight"] = (
+                generator.normal(size=shape) * 0.5 / shape[1] ** 0.5
+            )
+            if defined["bias"]:
+                self.params[f"layer{layer}.bias"] = 0.1 * generator.normal(size=shape[0])
+        if defined["dynamics"]["initial_state"] == "infer":
+            self.params["initial_state"] = generator.normal(size=(series, states))
+        self.reply = log_prob(
+            daemon,
+            defined,
+            self.table,
+            self.params,
+            target=self.targets,
+            features=self.features,
+            series="run",
+            weights="w",
+        )
+        self.series = [self.scaled(self.table["run"] == -run) for run in range(series)]
+
+    def scaled(self, rows):
+        encoding = self.reply["encoding"]
+
+        def columns(scalings):
+            values = [(self.table[s["name"]][rows] - s["center"]) / s["scale"] for s in scalings]
+            return np.reshape(values, (len(scalings), rows.sum())).T
+
+        return {
+            "times": self.table["t"][rows] / encoding["time"]["scale"],
+            "inputs": columns(encoding["inputs"]),
+            "y": columns(encoding["targets"]),
+            "weights": self.table["w"][rows],
+        }
+
+    def value(self, params, xp=np):
+        return log_joint(xp, self.reply["model"], params, self.series)
+
+
+def log_prob(daemon, model, table, params, **fields):
+    asked = {"dataset": daemon.upload(table)["id"], "target": "y", "time": "t"} | fields
+    asked["params"] = {name: np.asarray(value).tolist() for name, value in params.items()}
+    return daemon.post(f"/v1/models/{model['id']}/log_prob", asked)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_gradient_matches_finite_differences(daemon, case):
+    problem = Problem(daemon, *CASES[case])
+    assert problem.reply["log_prob"] == pytest.approx(problem.value(problem.params), rel=1e-5)
+    generator = np.random.default_rng(2)
+    for name, value in problem.params.items():
+        direction, gradient = generator.normal(size=value.shape), problem.reply["grad"][name]
+        expected = slope(problem.value, problem.params, {name: direction}, 1e-6)
+        size = np.abs(gradient * direction).sum()
+        assert (gradient * direction).sum() == pytest.approx(expected, abs=1e-4 * size), name
+
+
+@pytest.mark.latest
+@pytest.mark.parametrize("case", CASES)
+def test_the_gradient_matches_jax(daemon, case):
+    try:
+        import jax
+    except ImportError:
+        missing("JAX is not installed; `make test-latest` has it")
+    problem = Problem(daemon, *CASES[case], rows=24)
+    with jax.enable_x64():
+        expected = jax.grad(problem.value)(problem.params, jax.numpy)
+    for name, gradient in expected.items():
+        size = np.abs(np.asarray(gradient)).max()
+        np.testing.assert_allclose(problem.reply["grad"][name], gradient, atol=1e-4 * size)
+
+
+def end_of_solve(daemon, dynamics, weights, table):
+    """The target's state at the last row, from the `log_prob` of observing -1 or 1 there alone."""
+    model = {"hidden": [], "bias": False, "standardize": False, "dynamics": dynamics}
+    defined = daemon.post("/v1/models", PRIORS | model)
+    gaps = [np.nan] * (len(table["t"]) - 1)
+    low, high = (
+        log_prob(daemon, defined, table | {"y": [*gaps, y]}, {"layer0.weight": weights, "sigma": 1})
+        for y in (-1, 1)
+    )
+    return (high["log_prob"] - low["log_prob"]) / 2
+
+
+@pytest.mark.parametrize(("solver", "order"), [("rk4", 4), ("tsit5", 5)])
+def test_each_solver_has_its_order(daemon, solver, order):
+    """x'' = u - x from (1, 0), with the ramp u = t / 10, is cos t + (t - sin t) / 10."""
+    end, errors = 60, {}
+    for substeps in {"rk4": (100, 200), "tsit5": (60, 120)}[solver]:
+        dynamics = {"solver": solver, "substeps": substeps, "interpolation": "linear"}
+        dynamics |= {"latent_states": 1, "initial_state": [1, 0]}
+        misses = []
+        for t in (end, end + np.pi / 2):  # a quarter turn apart, so that no phase hides the error
+            table = {"t": [0, t], "u": [0, t / 10]}
+            found = end_of_solve(daemon, dynamics, [[0, 1, 0], [-1, 0, 1]], table)
+            misses.append(found - np.cos(t) - (t - np.sin(t)) / 10)
+        errors[substeps] = np.hypot(*misses)
+    slope_of_errors = np.polyfit(np.log(list(errors)), np.log(list(errors.values())), 1)[0]
+    print(errors, slope_of_errors)
+    assert -slope_of_errors == pytest.approx(order, abs=0.35)
+
+
+def test_a_trajectory_that_blows_up_has_no_density(daemon):
+    model = daemon.post("/v1/models", {"hidden": [], "bias": False, "dynamics": {}})
+    table = {"t": np.arange(300), "y": np.sin(np.arange(300))}
+    params = {"layer0.weight": [[5]], "initial_state": [[1]], "sigma": 1}
+    assert log_prob(daemon, model, table, params)["log_prob"] is None
