@@ -1,4 +1,4 @@
-"""Runs the suites named, or all of them, and prints their figures as a Markdown table.
+"""Runs the suites named, or all but `cluster`, and prints their figures as a Markdown table.
 
 Each suite's figures are kept in build/bench/, and the plot is drawn from all that are there. Exits
 with 1 if a figure is short of its goal.
@@ -19,9 +19,11 @@ SUITES = {
     "wide": "gradients",
     "mclmc": "gradients",
     "svi": "gradients",
+    "ode": "ode",
     "efficiency": "efficiency",
     "prediction": "prediction",
     "threads": "scaling",
+    "sweep": "sweeps",
     "growth": "scaling",
     "at_rest": "scaling",
     "latency": "latency",
@@ -29,13 +31,14 @@ SUITES = {
     "answer": "answer",
     "uci": "uci",
     "classification": "classification",
+    "cluster": "cluster",
 }
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m bench", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
-    suites = parser.parse_args().suites or list(SUITES)
+    suites = parser.parse_args().suites or [suite for suite in SUITES if suite != "cluster"]
     if unknown := set(suites) - set(SUITES):
         parser.error(f"there is no suite {unknown.pop()}. Choose from {', '.join(SUITES)}.")
 

@@ -26,13 +26,14 @@ class Fitted:
     gradients: int
     seconds: float
     core_seconds: float
+    compute_seconds: float  # as the job reports them
 
 
 class Daemon:
     """One kept-alive connection to a running daemon."""
 
     def __init__(self, pid: int, port: int, ready_seconds: float) -> None:
-        self.proc = Path(f"/proc/{pid}")
+        self.pid, self.proc = pid, Path(f"/proc/{pid}")
         self.ready_seconds = ready_seconds
         self.connection = http.client.HTTPConnection("127.0.0.1", port)
 
@@ -62,8 +63,8 @@ class Daemon:
         used, start = self.core_seconds(), time.perf_counter()
         job = self.post("/v1/jobs?wait=true", request)
         seconds = time.perf_counter() - start
-        gradients = job["stats"]["gradient_evaluations"]
-        return Fitted(job["fit"], gradients, seconds, self.core_seconds() - used)
+        gradients, computed = (job["stats"][k] for k in ("gradient_evaluations", "compute_seconds"))
+        return Fitted(job["fit"], gradients, seconds, self.core_seconds() - used, computed)
 
     def score(self, fit: str, table: bytes) -> Json:
         scores: Json = self.post(f"/v1/fits/{fit}/evaluate", table)["targets"]["y"]
@@ -81,10 +82,11 @@ class Daemon:
 
 
 @contextmanager
-def serve(cores: int) -> Iterator[Daemon]:
+def serve(cores: int, *more_flags: str) -> Iterator[Daemon]:
     pinned = ["taskset", "--cpu-list", ",".join(map(str, CORES[:cores]))]
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w+") as log:
         flags = ["--port=0", "--device=cpu", "--idle-seconds=3600", f"--data-dir={folder}/data"]
+        flags += more_flags
         start = time.perf_counter()
         with subprocess.Popen(
             [*pinned, BINARY, "serve", *flags], stdout=subprocess.PIPE, stderr=log, text=True

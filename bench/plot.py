@@ -9,8 +9,8 @@ from matplotlib.figure import Figure as Canvas
 from bench.figures import Figure, number
 from bench.machine import RESULTS
 
-SUITES = ["nuts", "wide", "mclmc", "svi", "prediction", "answer"]
-COLOURS = {"NumPyro": "#2b6cb0", "BlackJAX": "#2f855a", "Pyro": "#c05621"}
+SUITES = ["nuts", "wide", "mclmc", "svi", "ode", "prediction", "answer"]
+COLOURS = {"NumPyro": "#2b6cb0", "BlackJAX": "#2f855a", "Pyro": "#c05621", "JAX": "#6b46c1"}
 
 
 def draw(path: Path) -> None:

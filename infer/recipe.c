@@ -16,6 +16,8 @@ enum {
  * from the second a full gradient costs more than it is worth. */
 static const double COSTLY = 7e6, TOO_COSTLY = 5e7;
 
+static const float ODE_PULLS[WARM_PULLS] = {2, 0.5f, 0.1f};
+
 static double cost_of(const bnnd_plan *plan) {
     const double likelihood = 100;
     return (double)plan->rows * (plan->network.weights + likelihood);
@@ -161,8 +163,8 @@ static void complete_sghmc(bnnd_plan *plan) {
 static void complete_ode(bnnd_plan *plan) {
     bnnd_request *request = &plan->request;
     if (request->method != BNND_METHOD_SVI) choose(&request->chains, 8);
-    if (request->method != BNND_METHOD_MCLMC) return;
-    choose_lengths(request, 8, 6000, 100, 60);
+    if (request->method == BNND_METHOD_MCLMC) choose_lengths(request, 8, 6000, 100, 60);
+    if (request->method == BNND_METHOD_SGHMC) choose_lengths(request, 8, 6000, 100, 120);
 }
 
 void recipe_complete(bnnd_plan *plan) {
@@ -179,17 +181,26 @@ void recipe_complete(bnnd_plan *plan) {
     if (options->batch_size >= plan->rows) options->batch_size = 0;
 }
 
+/* Left to itself, a poor network's trajectory soon loses the data, and the fit settles for their
+ * mean. So it is held near them at first, and let go by stages. The chains of an earlier fit may
+ * be given new series, whose starts they have yet to find. */
+static warm_start ode_warm_start(const bnnd_plan *plan, warm_start start) {
+    const bool fresh = !plan->request.has_start;
+    if (!fresh && plan->request.warmup == 0 && plan->request.method != BNND_METHOD_SVI)
+        return start;
+    for (int i = 0; i < WARM_PULLS; i++) start.pulls[i] = ODE_PULLS[i];
+    start.pulled_steps = fresh ? 700 : 0;
+    start.rough_steps = fresh ? 1000 : 0;
+    start.posterior_steps = 1000;
+    return start;
+}
+
 warm_start recipe_warm_start(const bnnd_plan *plan) {
     const bnnd_method method = plan->request.method;
     warm_start start = {.rough_rate = 0.01f, .posterior_rate = 0.003f};
-    if (plan->request.has_start || method == BNND_METHOD_PRIOR) return start;
-    if (solves(plan))
-        return (warm_start){.pulls = {2, 0.5f, 0.1f},
-                            .pulled_steps = 700,
-                            .rough_steps = 1000,
-                            .rough_rate = 0.01f,
-                            .posterior_steps = 1000,
-                            .posterior_rate = 0.003f};
+    if (method == BNND_METHOD_PRIOR) return start;
+    if (solves(plan)) return ode_warm_start(plan, start);
+    if (plan->request.has_start) return start;
     if (plan->network.layer_count > 1 || method == BNND_METHOD_SGHMC) start.rough_steps = 500;
     /* MCLMC moves at one speed, and would not arrive where the scales are far from 1. */
     if (plan->network.layer_count == 1 && method == BNND_METHOD_MCLMC) start.nuts_iterations = 200;

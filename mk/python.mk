@@ -8,12 +8,13 @@ test-interop: setup-test
 	@$(PYTEST) --dist load -m interop
 
 # The client under the newest packages, ArviZ 1.x and Jupyter among them, and the docs' Pyro
-# example. conda-forge has a PyTorch without the gigabytes of CUDA that PyPI's brings.
+# example, and a neural ODE's gradient beside JAX's.
+# conda-forge has a PyTorch without the gigabytes of CUDA that PyPI's brings.
 LATEST ?= $(SHARED_BUILD)/latest
 $(LATEST)/installed: tests/requirements.txt
 	@command -v micromamba >/dev/null || { echo "This needs micromamba, for PyTorch." >&2; exit 1; }
 	micromamba create -q -y -p $(abspath $(@D)) -c conda-forge python=3.12 pip pytorch-cpu pyro-ppl
-	$(@D)/bin/pip install -q --root-user-action=ignore -r $< ipykernel ipywidgets
+	$(@D)/bin/pip install -q --root-user-action=ignore -r $< ipykernel ipywidgets jax
 	@touch $@
 
 # Without Pyro its example would be passed over, so the import comes first.
@@ -21,4 +22,4 @@ test-latest: setup-build $(LATEST)/installed
 	@$(MAKE) $(IN_PARALLEL) --silent all
 	@$(LATEST)/bin/python -c 'import pyro'
 	@$(TEST_ENV) $(LATEST)/bin/python -m pytest -q -n $(JOBS) --dist loadfile -m 'not long' \
-	  -k 'not test_docs or pyro' tests/e2e/python tests/e2e/test_docs.py
+	  -k 'not test_docs or pyro' tests/e2e/python tests/e2e/test_docs.py tests/e2e/test_ode_gradient.py

@@ -36,7 +36,7 @@ test-unit: test-programs
 	@$(TEST_ENV) scripts/run-unit-tests $(UNIT_PROGRAMS)
 
 test-e2e: test-programs
-	@$(PYTEST) -m 'not (long or gpu or interop or installs or latest)'
+	@$(PYTEST) -m 'not (long or gpu or interop or installs or latest or cluster)'
 
 test: setup-test
 	@echo "Building $(BUILD)/bnnd and its tests"
@@ -66,4 +66,5 @@ test-sanitized-kernels: setup-test
 test-long: setup-test test-simd test-sanitized-kernels
 	@$(MAKE) $(IN_PARALLEL) --silent test-programs $(LONG_PROGRAMS)
 	@$(TEST_ENV) scripts/run-unit-tests $(LONG_PROGRAMS)
-	@$(PYTEST) -m long
+	@$(PYTEST) -m 'long and not cluster'
+	@$(MAKE) --no-print-directory test-cluster CLUSTER_TESTS='long and cluster'

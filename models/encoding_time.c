@@ -103,8 +103,8 @@ static bnnd_status find_order(time_order *order, bnnd_column_type type, bnnd_err
 /* Rates near 1 suit the priors and the optimiser's steps. So a unit is about half the time in which
  * the fastest target moves by its own sd, and no less than a usual interval. */
 static const double UNITS_TO_MOVE = 2;
-/* An interval that is longer than both of these is crossed in pieces. */
-static const double LONG_IN_INTERVALS = 3, LONG_IN_UNITS = 0.25;
+/* The solver's usual step is the usual interval, but it need not be shorter than this. */
+static const double LEAST_STEP_UNITS = 0.25;
 enum { FEWEST_PAIRS = 4 };
 
 static int compare_numbers(const void *a, const void *b) {
@@ -124,28 +124,25 @@ static double usual_interval(const time_order *order, double *scratch) {
 /* Compares each value with the one 1, 2, 4, ... rows before it, until their mean squared difference
  * has grown by the variance beyond that of the nearest, which is mostly noise. Where it never does,
  * it goes on at the fastest pace that was seen. `earlier` is room for a row's index, for each. */
-static double time_to_move(const time_order *order, const double *values, double variance,
+static double rows_to_move(const time_order *order, const double *values, double variance,
                            int64_t *earlier) {
     const int64_t rows = order->table->rows;
     for (int64_t row = 0; row < rows; row++) earlier[row] = order->before[row];
     double noise = NAN, least = INFINITY;
-    for (bool any = true; any;) {
-        double pairs = 0, squares = 0, span = 0;
-        any = false;
+    for (int64_t lag = 1; lag < rows; lag *= 2) {
+        double pairs = 0, squares = 0;
         for (int64_t row = rows - 1; row >= 0; row--) {
             const int64_t other = earlier[row];
             if (other < 0) continue;
-            any = true;
             earlier[row] = earlier[other];
             if (isnan(values[row] - values[other])) continue;
             pairs++;
             squares += pow(values[row] - values[other], 2);
-            span += order->times[row] - order->times[other];
         }
         if (pairs < FEWEST_PAIRS) continue;
         if (isnan(noise)) noise = squares / pairs;
         const double moved = (squares / pairs - noise) / variance;
-        if (moved > 0.1) least = fmin(least, span / pairs / sqrt(moved));
+        if (moved > 0.1) least = fmin(least, (double)lag / sqrt(moved));
         if (moved > 1) break;
     }
     return least;
@@ -166,12 +163,11 @@ static bnnd_status learn_unit(const encoding_sample *sample, const time_order *o
     double least = INFINITY;
     for (int t = 0; t < encoding->shape.targets; t++) {
         const double sd = sample_moments(sample, targets[t]->values).sd;
-        least = fmin(least, time_to_move(order, targets[t]->values, sd * sd, earlier));
+        least = fmin(least, rows_to_move(order, targets[t]->values, sd * sd, earlier));
     }
     free(earlier);
-    encoding->time.scale = isfinite(least) ? fmax(least / UNITS_TO_MOVE, usual) : usual;
-    encoding->time.longest_step =
-        fmax(LONG_IN_INTERVALS * usual, LONG_IN_UNITS * encoding->time.scale);
+    encoding->time.scale = usual * (isfinite(least) ? fmax(least / UNITS_TO_MOVE, 1) : 1);
+    encoding->time.step = fmax(usual, LEAST_STEP_UNITS * encoding->time.scale);
     return BNND_OK;
 }
 
@@ -199,8 +195,8 @@ static bnnd_status measure_steps(const bnnd_time *time, const time_order *order,
     for (int64_t row = 0; row < table->rows; row++) {
         if (order->before[row] < 0) continue;
         const double interval = order->times[row] - order->times[order->before[row]];
-        const double pieces = time->longest_step > 0 ? ceil(interval / time->longest_step) : 1;
-        const double step = interval / fmax(pieces, 1) / time->scale;
+        const double pieces = time->step > 0 ? fmax(round(interval / time->step), 1) : 1;
+        const double step = interval / pieces / time->scale;
         if (!(pieces <= BNND_MAX_GAP_STEPS && step <= FLT_MAX))
             return FAIL_CELL(err, BNND_INVALID, "gap_too_long", order->time->name,
                              table->lines[row],
@@ -208,7 +204,7 @@ static bnnd_status measure_steps(const bnnd_time *time, const time_order *order,
                              "simulate. Give it in the units that were fitted, or start a new "
                              "series there.",
                              order->time->name, interval, bnnd_line_word(table), table->lines[row]);
-        order->moments[row].pieces = (int)fmax(pieces, 1);
+        order->moments[row].pieces = (int)pieces;
         order->moments[row].step = (float)fmax(step, FLT_MIN); /* 0 marks a series' first row */
     }
     return BNND_OK;

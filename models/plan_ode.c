@@ -1,4 +1,5 @@
-/* The plan of a neural ODE, on every device. Time is serial, so the CPU runs a gang of slots in
+/* The plans of a neural ODE: one for every device, and a faster one for small ones on the CPU.
+ * Time is serial, so the CPU runs a gang of slots in
  * its SIMD lanes, and a GPU gives each slot's part a block whose threads share out the units. */
 #include "models/plans.h"
 
@@ -42,6 +43,11 @@ static int threads_for(const bnnd_network *network) {
     return MIN(ROUND_UP(widest, WARP), BNND_BLOCK_THREADS);
 }
 
+static bool is_fusable(const bnnd_network *network) {
+    return network->layer_count == 2 && !SLOPE_NEEDS_INPUT(network->activation) &&
+           network->dynamics.states <= MOST_FUSED_STATES;
+}
+
 static ode_room room_for(const bnnd_network *network) {
     const bnnd_dynamics *dynamics = &network->dynamics;
     const int last = network->layer_count - 1, states = dynamics->states;
@@ -56,7 +62,9 @@ static ode_room room_for(const bnnd_network *network) {
     room.noise_record =
         room.rest +
         MAX(dynamics->layer_floats + GRADIENT_REST(states, network->targets), FORWARD_REST(states));
-    room.records = room.noise_record + room.record_size;
+    room.units = room.noise_record + room.record_size;
+    room.records =
+        room.units + (is_fusable(network) ? MOST_STAGES * network->layers[0].outputs : 0);
     return room;
 }
 
@@ -76,11 +84,21 @@ static void prepare(plan_context *context) {
     const bnnd_device_info *device = &context->device;
     const bnnd_network *network = &context->problem.network;
     ode_layout *ode = &context->problem.ode;
-    *ode = (ode_layout){tableaux[network->dynamics.solver], room_for(network), context->slots, -1};
+    *ode = (ode_layout){tableaux[network->dynamics.solver], room_for(network), context->slots,
+                        .reached = -1};
     const size_t fixed = shared_bytes(device, network, 0);
     if (device->simd[0])
         ode->room.kept_substeps =
             (int)((device->shared_bytes - fixed) / (shared_bytes(device, network, 1) - fixed));
+}
+
+static bool can_fuse(const bnnd_device_info *device, const bnnd_network *network) {
+    return device->simd[0] && is_fusable(network) && can_run(device, network);
+}
+
+static void prepare_fused(plan_context *context) {
+    prepare(context);
+    context->problem.ode.fused = true;
 }
 
 /* A part ends with the series in which its even share of the rows does. */
@@ -136,6 +154,16 @@ const network_plan plan_ode = {
     .solves = true,
     .can_run = can_run,
     .prepare = prepare,
+    .divide = divide,
+    .gradient = {gradient_bytes, add_gradient},
+    .forward = {forward_bytes, add_forward},
+};
+
+const network_plan plan_ode_fused = {
+    .name = "ode_fused",
+    .solves = true,
+    .can_run = can_fuse,
+    .prepare = prepare_fused,
     .divide = divide,
     .gradient = {gradient_bytes, add_gradient},
     .forward = {forward_bytes, add_forward},

@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-extern const network_plan plan_simd, plan_tiled, plan_layered, plan_plain, plan_ode;
+extern const network_plan plan_simd, plan_tiled, plan_layered, plan_plain, plan_ode_fused, plan_ode;
 
 static const network_plan *const plans[] = {
-    &plan_simd, &plan_tiled, &plan_layered, &plan_plain, &plan_ode,
+    &plan_simd, &plan_tiled, &plan_layered, &plan_plain, &plan_ode_fused, &plan_ode,
 };
 
 const network_plan *plan_at(int index) {

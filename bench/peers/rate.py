@@ -15,8 +15,8 @@ class Loop:
     advance: Callable[[], int]
     compile_seconds: float
 
-    def rate(self) -> float:
+    def rate(self, seconds: float = SECONDS) -> float:
         done, start = 0, time.perf_counter()
-        while time.perf_counter() - start < SECONDS:
+        while time.perf_counter() - start < seconds:
             done += self.advance()
         return done / (time.perf_counter() - start)

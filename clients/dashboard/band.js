@@ -76,7 +76,8 @@ async function plot(fit, target, feature, controls) {
 
 export function bandCard(fit, target) {
   const features = new Map(fit.encoding.features.map((feature) => [feature.name, feature]));
-  const names = fit.validation ? byRelevance(fit.validation.relevance).map(([name]) => name) : fit.features;
+  const ranked = byRelevance(fit.validation?.relevance ?? {}).map(([name]) => name);
+  const names = [...new Set([...(fit.by ? [fit.by] : []), ...ranked, ...fit.features])];
   const controls = new Map(names.map((name) => [name, controlOf(features.get(name))]));
   const along = choice(names, names.find((name) => features.get(name).type === "number") ?? names[0]);
   const fields = names.slice(0, MOST_HELD).map((name) => field(name, controls.get(name)));

@@ -15,6 +15,7 @@ export const card = (title, ...children) => el("section", {}, el("h2", {}, title
 export const quiet = (text) => el("p", { class: "quiet" }, text);
 export const badge = (word) => el("span", { class: `badge ${word}` }, word);
 export const field = (label, control) => el("label", {}, label, control);
+export const linkToFit = (id, text) => el("a", { href: `#/fits/${id}` }, text);
 export const failure = (error) => el("p", { class: "error", role: "alert" }, error.message);
 
 export function notes(list) {
@@ -32,6 +33,13 @@ export async function fill(place, work, waiting = "Loading…") {
   if (waiting) place.replaceChildren(quiet(waiting));
   const shown = await work().catch(failure);
   if (place.turn === turn) place.replaceChildren(...[shown].flat().filter(Boolean));
+}
+
+/** A page below the first, showing what `load` gives. */
+export function subpage(load) {
+  const page = el("div", { class: "stack" });
+  fill(page, load);
+  return [el("a", { href: "#/" }, "← All jobs and fits"), page];
 }
 
 /** A zone that takes a file by drop, click or keyboard. */

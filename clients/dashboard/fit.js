@@ -1,9 +1,11 @@
 // One fit's page: its verdict, its scores, its plots, and scoring a file with it.
 import { get, send } from "./api.js";
 import { bandCard } from "./band.js";
-import { card, choice, dropZone, el, field, fill, filledTable, notes, quiet } from "./dom.js";
+import { card, choice, dropZone, el, field, fill, filledTable, notes, quiet, subpage } from "./dom.js";
 import * as format from "./format.js";
 import * as plots from "./plots.js";
+import { groupsCard } from "./sweep.js";
+import { heldOutCard, simulationCard } from "./trajectory.js";
 
 const VERDICTS = {
   ok: ["This fit passed every check", "That speaks for rows like those it was fitted to."],
@@ -21,10 +23,13 @@ function verdictCard(fit) {
 }
 
 function summary(fit) {
-  const { hidden, activation, likelihood } = fit.model;
-  const network = hidden.length ? `${activation} layers of ${hidden.join(", ")}` : "a linear model";
+  const { hidden, activation, likelihood, dynamics } = fit.model;
+  const layers = hidden.length ? `${activation} layers of ${hidden.join(", ")}` : "a linear model";
+  const states = fit.targets.length + dynamics?.latent_states;
+  const network = dynamics ? `a ${states}-state neural ODE (${dynamics.solver}, ${layers})` : layers;
+  const groups = fit.by ? `by a fit for each ${fit.by}, the largest ` : "";
   return (
-    `Predicts ${fit.targets.join(", ")} from ${format.count(fit.rows)} rows, with ${network} and ` +
+    `Predicts ${fit.targets.join(", ")} from ${format.count(fit.rows)} rows, ${groups}with ${network} and ` +
     `a ${likelihood.dist ?? likelihood} likelihood. ${format.count(fit.chains * fit.draws)} ` +
     `draws by ${fit.method} on ${fit.device}.`
   );
@@ -56,18 +61,21 @@ function scoresCard({ rows, scores, baselines }, target) {
 
 function targetCards(fit, target, trace, heldOut) {
   const grid = (...cards) => el("div", { class: "columns" }, cards);
+  const shape = fit.time ? simulationCard(fit, target) : bandCard(fit, target);
+  if (fit.by) return [...(fit.validation ? [scoresCard(fit.validation, target)] : []), shape, groupsCard(fit)];
   if (!heldOut) {
     const why = 'No rows were held out. Give the job "validate" for scores, calibration and relevance.';
-    return [card("Not validated", quiet(why)), bandCard(fit, target), plots.traceCard(trace)];
+    return [card("Not validated", quiet(why)), shape, plots.traceCard(trace)];
   }
   const rows = heldOut.targets[target];
   return [
     scoresCard(fit.validation, target),
-    bandCard(fit, target),
+    ...(fit.time ? [heldOutCard(fit, heldOut, target)] : []),
+    shape,
     grid(
       rows.label ? plots.confusionCard(rows) : plots.actualCard(rows, target),
       rows.label ? plots.confidenceCard(rows) : plots.coverageCard(rows),
-      plots.relevanceCard(fit.validation.relevance),
+      fit.features.length > 0 && plots.relevanceCard(fit.validation.relevance),
       plots.traceCard(trace),
     ),
   ];
@@ -85,9 +93,10 @@ function scoringCard(fit) {
     return [warnings && notes([{ message: `Warnings: ${warnings}` }]), el("p", { class: "row" }, link)];
   }
   const take = (file) => fill(place, () => score(file), `Scoring ${file.name}…`);
+  const needed = [fit.time, ...fit.features].filter(Boolean);
   return card(
     "Score a file",
-    quiet(`It needs the columns ${fit.features.join(", ")}. Each row gets a row of predictions.`),
+    quiet(`It needs the columns ${needed.join(", ")}. Each row gets a row of predictions.`),
     dropZone("Drop a CSV file here, or choose one", take),
     place,
   );
@@ -96,16 +105,16 @@ function scoringCard(fit) {
 async function load(id) {
   const fit = await get(`fits/${id}`);
   const [trace, heldOut] = await Promise.all([
-    get(`fits/${fit.id}/trace`),
-    fit.validation && get(`fits/${fit.id}/validation`),
+    !fit.by && get(`fits/${fit.id}/trace`),
+    !fit.by && fit.validation && get(`fits/${fit.id}/validation`),
   ]);
-  document.title = `${fit.name ?? fit.id} · bnnd`;
+  document.title = `${format.title(fit)} · bnnd`;
   const target = choice(fit.targets);
   const cards = el("div", { class: "stack" });
   target.onchange = () => cards.replaceChildren(...targetCards(fit, target.value, trace, heldOut));
   target.onchange();
   const picker = fit.targets.length > 1 && field("Target", target);
-  const title = el("div", { class: "row spread" }, el("h1", {}, fit.name ?? fit.id), picker);
+  const title = el("div", { class: "row spread" }, el("h1", {}, format.title(fit)), picker);
   return [
     el("div", {}, title, quiet(summary(fit))),
     verdictCard(fit),
@@ -115,8 +124,4 @@ async function load(id) {
   ];
 }
 
-export function fitPage(id) {
-  const page = el("div", { class: "stack" });
-  fill(page, () => load(id));
-  return [el("a", { href: "#/" }, "← All jobs and fits"), page];
-}
+export const fitPage = (id) => subpage(() => load(id));

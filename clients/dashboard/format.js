@@ -1,4 +1,4 @@
-// Numbers as people read them.
+// Numbers and names as people read them.
 
 const orDash = (format) => (value) => (value === null || value === undefined ? "–" : format(value));
 
@@ -8,6 +8,8 @@ export const percent = orDash((share) => `${Math.round(100 * share)}%`);
 export const time = orDash((text) =>
   new Date(text).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" }),
 );
+
+export const title = (fit) => fit.name ?? ("key" in fit ? `${fit.id} (member ${fit.key})` : fit.id);
 
 export function bytes(value) {
   const power = Math.min(4, Math.floor(Math.log10(Math.max(value, 1)) / 3));

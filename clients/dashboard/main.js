@@ -1,12 +1,14 @@
-// Shows the page that the address names: #/ or #/fits/ID.
+// Shows the page that the address names: #/, #/fits/ID or #/sweeps/ID.
 import { fitPage } from "./fit.js";
 import { overviewPage } from "./overview.js";
+import { sweepPage } from "./sweep.js";
 
+const PAGES = { fits: fitPage, sweeps: sweepPage };
 const main = document.querySelector("main");
 
 function route() {
-  const [, fit] = location.hash.match(/^#\/fits\/([^/?]+)$/) ?? [];
-  main.replaceChildren(...(fit ? fitPage(fit) : overviewPage()));
+  const [, kind, id] = location.hash.match(/^#\/(fits|sweeps)\/([^/?]+)$/) ?? [];
+  main.replaceChildren(...(kind ? PAGES[kind](id) : overviewPage()));
 }
 
 addEventListener("hashchange", () => {

@@ -13,6 +13,25 @@ function form(submit, ...controls) {
   return el("form", { class: "row", onsubmit }, controls);
 }
 
+const optional = (columns) => choice(["none", ...columns.map((column) => column.name)]);
+const chosen = (select) => (select.selectedIndex > 0 ? select.value : null);
+
+/** What makes the job a neural ODE, with `read()` for its fields. */
+function dynamicsControls({ columns }) {
+  const time = optional(columns.filter(({ type }) => type === "number" || type === "datetime"));
+  const series = optional(columns);
+  const latent = el("input", { type: "number", min: 0, max: 31, value: 0 });
+  const fields = [field("Time", time), field("Series", series), field("Unobserved states", latent)];
+  const title = el("summary", {}, "The rows follow a system through time (a neural ODE)");
+  const read = () =>
+    chosen(time) && {
+      time: chosen(time),
+      series: chosen(series),
+      model: { dynamics: { latent_states: latent.valueAsNumber || 0 } },
+    };
+  return { section: el("details", {}, title, el("div", { class: "row" }, fields)), read };
+}
+
 function jobForm(file, dataset, started) {
   const usable = dataset.columns.filter(({ type }) => type === "number" || type === "category");
   if (usable.length === 0) throw new Error(`${file.name} has no numbers or categories to predict.`);
@@ -20,6 +39,8 @@ function jobForm(file, dataset, started) {
   const name = el("input", { value: file.name.replace(/\.[^.]*$/, "") });
   const method = choice(METHODS);
   const seconds = el("input", { type: "number", min: 0.1, step: "any", placeholder: "none" });
+  const by = optional(dataset.columns.filter(({ type }) => type !== "datetime"));
+  const ode = dynamicsControls(dataset);
   const button = el("button", { class: "primary" }, "Fit");
   const outcome = el("div", { role: "status" });
 
@@ -31,6 +52,8 @@ function jobForm(file, dataset, started) {
       name: name.value.trim() || null,
       method: method.value,
       max_seconds: seconds.valueAsNumber || null,
+      ...(chosen(by) && { kind: "sweep", by: chosen(by) }),
+      ...ode.read(),
     }).finally(() => (button.disabled = false));
     started();
     return [quiet(`Job ${job.name ?? job.id} has started.`), notes(job.warnings)];
@@ -46,8 +69,10 @@ function jobForm(file, dataset, started) {
       field("Name", name),
       field("Method", method),
       field("Most seconds", seconds),
+      field("A separate fit for each", by),
       button,
     ),
+    ode.section,
     outcome,
   ];
 }

@@ -1,6 +1,6 @@
 // The first page: a new fit, and the jobs, fits and devices, kept up to date.
 import { get, post } from "./api.js";
-import { badge, card, el, failure, fill, table } from "./dom.js";
+import { badge, card, el, failure, fill, linkToFit, table } from "./dom.js";
 import * as format from "./format.js";
 import { newFit } from "./new_fit.js";
 
@@ -9,14 +9,14 @@ const IDLE_MILLISECONDS = 3000;
 const PAGE = 10;
 
 const isUnfinished = (job) => job.state === "queued" || job.state === "running";
-const linkToFit = (id, text) => el("a", { href: `#/fits/${id}` }, text);
 
 function progressOf(job) {
   const { phase, fraction, eta_seconds: eta } = job.progress;
   if (job.error) return job.error.message;
-  if (!isUnfinished(job)) return `${format.duration(job.stats.compute_seconds)} of compute`;
+  const members = job.kind === "sweep" ? `, ${job.succeeded_count} of ${job.member_count} fitted` : "";
+  if (!isUnfinished(job)) return `${format.duration(job.stats.compute_seconds)} of compute${members}`;
   const bar = el("progress", { value: fraction, "aria-label": "Progress" });
-  return [bar, phase.replace("_", " "), eta === null ? "" : `, ${format.duration(eta)} left`];
+  return [bar, phase.replace("_", " "), members, eta === null ? "" : `, ${format.duration(eta)} left`];
 }
 
 function jobsTable(act) {
@@ -24,14 +24,15 @@ function jobsTable(act) {
   const actions = (job) => {
     if (isUnfinished(job)) return button(job, "Cancel", "cancel");
     const resume = job.state !== "succeeded" && button(job, "Resume", "resume");
-    return [resume, " ", job.fit !== null && linkToFit(job.fit, "Open fit")];
+    const members = job.kind === "sweep" && el("a", { href: `#/sweeps/${job.id}` }, "Members");
+    return [resume, " ", job.fit !== null && linkToFit(job.fit, "Open fit"), " ", members];
   };
   const columns = [
     { title: "Job", cell: (job) => job.name ?? job.id },
     { title: "State", cell: (job) => badge(job.state) },
     { title: "Progress", cell: progressOf },
     { title: "Method", cell: (job) => job.method ?? job.kind, wideOnly: true },
-    { title: "Device", cell: (job) => job.device, wideOnly: true },
+    { title: "Device", cell: (job) => [job.device].flat().join(", "), wideOnly: true },
     { title: "Actions", cell: actions },
   ];
   return table(columns, "No jobs yet. Drop a table above to start one.");
@@ -39,7 +40,7 @@ function jobsTable(act) {
 
 function fitsTable() {
   const columns = [
-    { title: "Fit", cell: (fit) => linkToFit(fit.id, fit.name ?? fit.id) },
+    { title: "Fit", cell: (fit) => linkToFit(fit.id, format.title(fit)) },
     { title: "Predicts", cell: (fit) => fit.targets.join(", ") },
     { title: "Verdict", cell: (fit) => badge(fit.diagnostics.verdict) },
     { title: "Rows", cell: (fit) => format.count(fit.rows), wideOnly: true },

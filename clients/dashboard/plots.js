@@ -11,7 +11,7 @@ const SHARE = { min: 0, max: 1, ticks: { callback: format.percent } };
 const plotCard = (title, caption, chart) => card(title, quiet(caption), chartBox(title, chart));
 const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
 
-function thinned(values) {
+export function thinned(values) {
   const every = Math.ceil(values.length / MOST_POINTS);
   return values.filter((_, index) => index % every === 0);
 }

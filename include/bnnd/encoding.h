@@ -60,8 +60,8 @@ typedef struct {
 typedef struct {
     char *name, *series; /* columns; `series` may be NULL */
     bnnd_column_type type;
-    double scale;        /* the network's unit of time, in the column's units or in seconds */
-    double longest_step; /* a longer interval is crossed in equal pieces; 0 for none */
+    double scale; /* the network's unit of time, in the column's units or in seconds */
+    double step;  /* an interval is crossed in equal pieces of about this length; 0 for one piece */
     bnnd_dynamics_choice dynamics; /* the model's */
 } bnnd_time;
 

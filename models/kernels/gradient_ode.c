@@ -14,6 +14,10 @@ typedef struct {
     int slot;
     long index; /* of its partial, or -1 for a lane with no part */
     double log_likelihood;
+    /* Neighbouring lanes that read the same rows are filled together. In the first of them, this is
+     * 1 in each, and `next` is the first lane with other rows, or LANES. */
+    real twins;
+    int next;
 } track;
 
 typedef struct {
@@ -45,26 +49,32 @@ DEVICE int is_origin(GLOBAL const float *row) {
     return row[TIMELINE_STEP] == 0.0f;
 }
 
+DEVICE void find_twins(track *tracks) {
+    for (int first = 0, lane = 0; first < LANES; first = lane) {
+        while (lane < LANES && tracks[lane].rows == tracks[first].rows &&
+               tracks[lane].count == tracks[first].count)
+            ((float *)&tracks[first].twins)[lane++] = 1.0f;
+        tracks[first].next = lane;
+    }
+}
+
 /* Returns whether it starts a series in any lane. */
-ONE_COPY int fetch_row(const ode *o, const track *tracks, int row) {
+DEVICE int fetch_row(const ode *o, const track *tracks, int row) {
     const int first_input = TIMELINE_TARGETS + o->targets, columns = first_input + o->inputs;
-    GLOBAL const float *own[LANES], *before[LANES];
     LOCAL real *to = o->row;
     int any = 0;
     BARRIER();
-    EACH_LANE (lane) {
-        own[lane] = row_of(o, &tracks[lane], row);
-        before[lane] = own[lane] + first_input - (is_origin(own[lane]) ? 0 : o->problem->columns);
-        any |= is_origin(own[lane]);
-        if (THREAD > 0) continue;
-        IN_LANE(to, TIMELINE_STEP, lane) = own[lane][TIMELINE_STEP];
-        IN_LANE(to, TIMELINE_WEIGHT, lane) =
-            row < tracks[lane].count ? own[lane][TIMELINE_WEIGHT] : 0.0f;
+    for (int lane = 0; lane<LANES; lane = LANES> 1 ? tracks[lane].next : 1) {
+        const track *t = &tracks[lane];
+        const real_int here = t->twins > 0.0f;
+        GLOBAL const float *own = row_of(o, t, row);
+        GLOBAL const float *before = own + first_input - (is_origin(own) ? 0 : o->problem->columns);
+        any |= is_origin(own) && row <= t->count;
+        for (int i = TIMELINE_STEP + THREAD; i < columns; i += THREADS)
+            to[i] =
+                pick(here, splat(i == TIMELINE_WEIGHT && row >= t->count ? 0.0f : own[i]), to[i]);
+        SHARE_OUT (i, o->inputs) to[columns + i] = pick(here, splat(before[i]), to[columns + i]);
     }
-    for (int i = TIMELINE_TARGETS + THREAD; i < columns; i += THREADS)
-        EACH_LANE (lane) IN_LANE(to, i, lane) = own[lane][i];
-    SHARE_OUT (i, o->inputs)
-        EACH_LANE (lane) IN_LANE(to, columns + i, lane) = before[lane][i];
     BARRIER();
     return any;
 }
@@ -122,7 +132,7 @@ DEVICE void simulate(const ode *o, const track *tracks, int rows, GLOBAL real *t
 
 /* The exact reverse of a substep, from its records: takes `adjoint` from the derivative by its end
  * to that by its start, and adds to the parameters' gradient. */
-DEVICE void reverse_stages(const ode *o, int activation, LOCAL real *records, LOCAL real *adjoint,
+DEVICE void reverse_stages(const ode *o, LOCAL real *records, LOCAL real *adjoint,
                            LOCAL real *gradient) {
     const int stages = o->tableau->stages, noise_outputs = o->network->outputs - o->targets;
     const real h = substep_length(o);
@@ -135,7 +145,7 @@ DEVICE void reverse_stages(const ode *o, int activation, LOCAL real *records, LO
             rates[i] = h * sum;
         }
         SHARE_OUT (t, noise_outputs) rates[o->states + t] = splat(0.0f);
-        reverse_network(o, activation, record, gradient);
+        reverse_network(o, record, gradient);
     }
     SHARE_OUT (i, o->states) {
         real sum = adjoint[i];
@@ -144,8 +154,11 @@ DEVICE void reverse_stages(const ode *o, int activation, LOCAL real *records, LO
     }
 }
 
-ONE_COPY void reverse_substep(const ode *o, LOCAL real *records, const ledger *l) {
-    WITH_ACTIVATION(reverse_stages, o, records, l->adjoint, l->gradient);
+ONE_COPY void reverse_substep(const ode *o, int substep, LOCAL real *records, const ledger *l) {
+    if (LANES > 1 && o->problem->ode.fused)
+        CALL_FUSED(reverse_fused, o, substep, records, l->adjoint, l->gradient);
+    else
+        reverse_stages(o, records, l->adjoint, l->gradient);
 }
 
 /* Adds the likelihood of the row in hand, at `o->state`, and its derivatives. */
@@ -172,7 +185,7 @@ DEVICE void observe(const ode *o, const ledger *l) {
     }
     if (!varies) return;
     SHARE_OUT (i, o->states) o->noise_record[o->outputs_at + i] = splat(0.0f);
-    reverse_network(o, network->activation, o->noise_record, l->gradient);
+    reverse_network(o, o->noise_record, l->gradient);
     SHARE_OUT (i, o->states) l->adjoint[i] += o->noise_record[i];
 }
 
@@ -213,7 +226,7 @@ DEVICE void go_back(const ode *o, track *tracks, int rows, const ledger *l,
                 SHARE_OUT (i, o->states) o->state[i] = taped[substep * o->states + i];
                 take_substep(o, substep, o->records, o->state);
             }
-            reverse_substep(o, records_at(o, index), l);
+            reverse_substep(o, substep, records_at(o, index), l);
         }
         if (any_origin) end_series(o, tracks, row, l->adjoint, partials);
         if (row % BNND_TILE_ROWS == 0) bank_sums(o, tracks, l->sums);
@@ -257,7 +270,7 @@ KERNEL(gradient_ode, GLOBAL const problem_info *problem, GLOBAL const slot_info 
     int rows = -1;
     EACH_LANE (lane) {
         const int dealt = PART * LANES + lane, own = SLOT + dealt % members, part = dealt / members;
-        const track none = {data, 0, 0, own, -1, 0.0};
+        const track none = {data, 0, 0, own, -1, 0.0, splat(0.0f), LANES};
         tracks[lane] = none;
         if (points[own].idle || part >= slots[own].parts) continue;
         GLOBAL const float *all =
@@ -270,6 +283,7 @@ KERNEL(gradient_ode, GLOBAL const problem_info *problem, GLOBAL const slot_info 
         if (tracks[lane].count > rows) rows = tracks[lane].count;
     }
     if (rows < 0) return;
+    find_twins(tracks);
 
     const int summed = o.network->dynamics.layer_floats + o.targets;
     const int gang_blocks = (gang_size(&o, 0) * problem->parts + LANES - 1) / LANES;

@@ -36,7 +36,7 @@ typedef struct {
     int states, inputs, targets;
     int record_size, outputs_at; /* within a record */
     LOCAL real *parameters, *row, *state, *rest;
-    LOCAL real *noise_record, *records;
+    LOCAL real *noise_record, *units, *records;
 } ode;
 
 DEVICE ode ode_in(GLOBAL const problem_info *problem, LOCAL float *shared) {
@@ -56,6 +56,7 @@ DEVICE ode ode_in(GLOBAL const problem_info *problem, LOCAL float *shared) {
                    reals + room.state,
                    reals + room.rest,
                    reals + room.noise_record,
+                   reals + room.units,
                    reals + room.records};
     return o;
 }
@@ -122,8 +123,8 @@ DEVICE void run_units(int first, int count, int activation, LOCAL const real *pa
 }
 
 /* Completes a record whose inputs have just been written. */
-DEVICE void run_network(const ode *o, int activation, LOCAL real *record) {
-    const int last = o->network->layer_count - 1;
+DEVICE void run_network(const ode *o, LOCAL real *record) {
+    const int last = o->network->layer_count - 1, activation = o->network->activation;
     LOCAL const real *parameters = o->parameters;
     LOCAL real *below = record;
     for (int l = 0; l < last; l++) {
@@ -176,8 +177,8 @@ DEVICE void add_first_weights(int first, int count, bnnd_layer layer, LOCAL cons
 }
 
 /* From the derivatives just written over a record's outputs, to those by its states. */
-DEVICE void reverse_network(const ode *o, int activation, LOCAL real *record,
-                            LOCAL real *gradient) {
+DEVICE void reverse_network(const ode *o, LOCAL real *record, LOCAL real *gradient) {
+    const int activation = o->network->activation;
     LOCAL const real *parameters = o->parameters;
     LOCAL real *delta = record + o->outputs_at, *end = delta;
     for (int l = o->network->layer_count - 1; l > 0; l--) {
@@ -207,15 +208,28 @@ ONE_COPY LOCAL real *run_noise(const ode *o, LOCAL const real *state) {
     BARRIER();
     SHARE_OUT (i, o->states) o->noise_record[i] = state[i];
     SHARE_OUT (i, o->inputs) o->noise_record[o->states + i] = inputs[i];
-    run_network(o, o->network->activation, o->noise_record);
+    run_network(o, o->noise_record);
     return o->noise_record + o->outputs_at + o->states;
 }
 
 /* ---- The solver ---- */
 
 DEVICE real substep_length(const ode *o) {
-    return o->row[TIMELINE_STEP] / (float)o->network->dynamics.substeps;
+    return o->row[TIMELINE_STEP] * (1.0f / (float)o->network->dynamics.substeps);
 }
+
+/* How far the inputs have gone, at a stage, from their values in the row before. */
+DEVICE float along_at(const ode *o, int substep, int stage) {
+    const bnnd_dynamics dynamics = o->network->dynamics;
+    if (dynamics.interpolation == BNND_HOLD) return 0.0f;
+    return ((float)substep + o->tableau->c[stage]) / (float)dynamics.substeps;
+}
+
+#ifdef REAL_IS_VECTOR
+#include "models/kernels/ode_fused.h"
+#else
+#define CALL_FUSED(...) ((void)0)
+#endif
 
 /* The rates of state `i` at the stages before `stage`, weighted by that row of the tableau. */
 DEVICE real blend_rates(const ode *o, LOCAL const real *records, int stage, int i) {
@@ -225,39 +239,26 @@ DEVICE real blend_rates(const ode *o, LOCAL const real *records, int stage, int 
     return sum;
 }
 
-DEVICE void run_stages(const ode *o, int activation, int substep, LOCAL real *records,
-                       LOCAL real *state) {
-    const bnnd_dynamics dynamics = o->network->dynamics;
+DEVICE void run_stages(const ode *o, int substep, LOCAL real *records, LOCAL real *state) {
     const real h = substep_length(o);
-    const float share =
-        dynamics.interpolation == BNND_HOLD ? 0.0f : 1.0f / (float)dynamics.substeps;
     LOCAL const real *after = o->row + TIMELINE_TARGETS + o->targets, *before = after + o->inputs;
     for (int s = 0; s < o->tableau->stages; s++) {
         LOCAL real *record = records + s * o->record_size;
-        const float along = share * ((float)substep + o->tableau->c[s]);
+        const float along = along_at(o, substep, s);
         SHARE_OUT (i, o->states) record[i] = state[i] + h * blend_rates(o, records, s, i);
         SHARE_OUT (i, o->inputs) record[o->states + i] = before[i] + along * (after[i] - before[i]);
-        run_network(o, activation, record);
+        run_network(o, record);
     }
     SHARE_OUT (i, o->states) state[i] += h * blend_rates(o, records, o->tableau->stages, i);
 }
 
-/* On the CPU, the usual activations get a copy of their own, with no choice left inside it. */
-#define WITH_ACTIVATION(function, o, ...) \
-    do { \
-        const int activation = (o)->network->activation; \
-        if (LANES > 1 && activation == BNND_TANH) \
-            function(o, BNND_TANH, __VA_ARGS__); \
-        else if (LANES > 1 && activation == BNND_RELU) \
-            function(o, BNND_RELU, __VA_ARGS__); \
-        else \
-            function(o, activation, __VA_ARGS__); \
-    } while (0)
-
 /* Takes `state` through one substep of the interval that ends at the row in hand, and leaves a
  * record of each stage. */
 ONE_COPY void take_substep(const ode *o, int substep, LOCAL real *records, LOCAL real *state) {
-    WITH_ACTIVATION(run_stages, o, substep, records, state);
+    if (LANES > 1 && o->problem->ode.fused)
+        CALL_FUSED(run_fused, o, substep, records, state);
+    else
+        run_stages(o, substep, records, state);
 }
 
 #endif

@@ -19,7 +19,7 @@ enum {
 #define OBSERVED_START_SD 5.0f
 #define START_SD(state, targets) ((state) < (targets) ? OBSERVED_START_SD : 1.0f)
 
-enum { MOST_STAGES = 6 };
+enum { MOST_STAGES = 6, MOST_FUSED_STATES = 3 };
 
 /* An explicit Runge-Kutta method. Row `stages` of `a` holds the weights of the step itself. */
 typedef struct {
@@ -37,6 +37,7 @@ typedef struct {
     int state;
     int rest; /* the kernel's own */
     int noise_record;
+    int units;   /* [stage][unit], for ode_fused.h */
     int records; /* [kept_substeps][stage] */
     int record_size, kept_substeps;
 } ode_room;
@@ -44,7 +45,7 @@ typedef struct {
 typedef struct {
     ode_tableau tableau;
     ode_room room;
-    int slots;
+    int slots, fused;
     int reached; /* the row at which the last forward pass left each draw's state, or -1 */
 } ode_layout;
 

@@ -72,7 +72,7 @@ static bnnd_status reply_csv(http_request *request, const json_t *job, row_range
 /* ---- JSON ---- */
 
 static void write_opening(const json_t *job, const result_cursor *cursor, text_buffer *text) {
-    static const char *const of_the_job[] = {"fit", "device", "verdict", "warnings"};
+    static const char *const of_the_job[] = {"fit", "verdict", "warnings"};
     const table_answer *answer = result_answer(cursor->result);
     const int64_t rows = result_rows(cursor->result);
     text_printf(text, "{\"rows\":%" PRId64 ",\"offset\":%" PRId64 ",\"total_rows\":%" PRId64,
@@ -85,6 +85,9 @@ static void write_opening(const json_t *job, const result_cursor *cursor, text_b
         text_printf(text, ",\"%s\":", of_the_job[i]);
         text_json(text, json_object_get(job, of_the_job[i]));
     }
+    const json_t *device = json_object_get(job, "device");
+    text_add(text, ",\"device\":");
+    text_json(text, json_is_array(device) ? json_array_get(device, 0) : device);
     if (answer->request.samples > 0) text_printf(text, ",\"seed\":%" PRIu64, answer->request.seed);
     text_printf(text, ",\"conformal\":%s,\"level\":", answer->request.margins ? "true" : "false");
     text_double(text, answer->level);

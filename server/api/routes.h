@@ -17,6 +17,7 @@ extern const route_table fit_routes;
 extern const route_table predict_routes;
 extern const route_table fit_report_routes;
 extern const route_table fit_draws_routes;
+extern const route_table fit_timeline_routes;
 extern const route_table inference_routes;
 
 /* All of the above, and then NULL. */

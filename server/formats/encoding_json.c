@@ -76,8 +76,8 @@ static json_t *with_time(json_t *object, const bnnd_encoding *encoding) {
     return json_with_member(
         object, "time",
         json_pack("{s:o, s:s, s:f, s:o, s:o, s:i}", "name", json_of_string(time->name), "type",
-                  bnnd_column_type_names[time->type], "scale", time->scale, "longest_step",
-                  time->longest_step > 0 ? json_real(time->longest_step) : json_null(), "series",
+                  bnnd_column_type_names[time->type], "scale", time->scale, "step",
+                  time->step > 0 ? json_real(time->step) : json_null(), "series",
                   json_of_string(time->series), "series_count", encoding->shape.series));
 }
 
@@ -283,7 +283,7 @@ static bnnd_status read_time(const json_t *json, bnnd_encoding *out, bnnd_error 
         find_name(json_object_get(json, "type"), bnnd_column_type_names, BNND_COLUMN_TYPES);
     const double series = number_at(json, "series_count");
     time->scale = number_at(json, "scale");
-    time->longest_step = fmax(number_at(json, "longest_step"), 0);
+    time->step = fmax(number_at(json, "step"), 0);
     REQUIRE(type == BNND_COLUMN_NUMBER || type == BNND_COLUMN_DATETIME, "time");
     REQUIRE(time->scale > 0 && series >= 1 && series <= BNND_MAX_TIME_STEPS && !out->offset,
             "time");

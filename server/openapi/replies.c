@@ -139,7 +139,7 @@ const named_shape named_shapes[] = {
         HAS("name", "string", NULL),
         HAS("type", "'number' | 'datetime'", NULL),
         HAS("scale", "number", "The network's unit of time."),
-        HAS("longest_step", "number?", "A longer interval is crossed in equal pieces."),
+        HAS("step", "number?", "A long interval is crossed in equal pieces of about this length."),
         HAS("series", "string?", "The column that tells runs apart."),
         HAS("series_count", "integer", "How many were fitted."))},
     {"Encoding", "The scaled problem that the parameters belong to.", MEMBERS(
@@ -328,6 +328,11 @@ const named_shape named_shapes[] = {
         HAS("level", "number", "Of `lower` and `upper`."),
         HAS("index", "integer[]", "Each row's place in the dataset, from 0."),
         HAS("targets", "HeldoutTarget{}", "By name."))},
+    {"Timeline", "A table as a neural ODE reads it, with an entry for each row.", MEMBERS(
+        HAS("fit", "string", NULL),
+        HAS("time", "Level?[]?", "Dates are in seconds since 1970."),
+        HAS("series", "Level?[]?", "Null where there is no such column."),
+        HAS("observed", "Level?[]?{}", "By target."))},
 
     /* ---- Predictions ---- */
     {"Answer", "What any reply to a table has.", MEMBERS(

@@ -19,6 +19,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "interop: others' slow checks; `make test-interop` runs it")
     config.addinivalue_line("markers", "installs: makes a package; `make test-install` runs it")
     config.addinivalue_line("markers", "gpu: a slow check of a backend; `make test-gpu` runs it")
+    config.addinivalue_line("markers", "cluster: needs Slurm; `make test-cluster` runs it")
     config.addinivalue_line("markers", "latest: needs the packages of `make test-latest`")
 
 

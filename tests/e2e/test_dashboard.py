@@ -4,9 +4,12 @@ import subprocess
 
 import numpy as np
 import pytest
+import systems
 from browser import Browser
-from daemon import ROOT
+from daemon import ROOT, csv_of
+from fitting import curve, run
 from selenium.webdriver import Keys
+from shops import LINEAR, shops
 
 pytestmark = pytest.mark.interop
 
@@ -175,4 +178,59 @@ def test_it_asks_for_the_token(browser, start_daemon, tmp_path):
 def test_nothing_overflows_a_narrow_screen(browser, daemon, harvest, page, last):
     browser.open(f"{daemon.url}/{page}", width=360)
     browser.reads(last)
+    assert browser.run("return document.documentElement.scrollWidth") <= 360
+
+
+def test_a_neural_ode_is_fitted_from_the_form_and_plots_its_trajectories(browser, start_daemon):
+    daemon, table = start_daemon(), systems.reactor(1, runs=5, rows=30)
+    del table["a"]
+    browser.open(daemon.url)
+    browser.drop("reactor.csv", csv_of(table).decode())
+    browser.find("//summary").click()
+    browser.choose("Time", "t")
+    browser.choose("Series", "run")
+    browser.find("//button[text()='Fit']").click()
+    browser.find("//a[text()='Open fit']").click()
+    browser.reads("a 1-state neural ODE")
+
+    held_out = daemon.get("/v1/fits/reactor/validation")
+    simulated, _, _ = browser.chart("Held-out b through time")
+    assert [point["x"] for point in simulated] == table["t"][held_out["index"]].tolist()
+    assert [point["y"] for point in simulated] == held_out["targets"]["b"]["mean"]
+
+    browser.drop("again.csv", csv_of(table).decode())
+    browser.choose("Series", "3")
+    simulated, _, observed = browser.chart("Simulated b through time")
+    own = table["run"] == 3
+    expected = daemon.post("/v1/fits/reactor/predict", data=csv_of(table))["targets"]["b"]["mean"]
+    assert [point["y"] for point in simulated] == np.array(expected)[own].tolist()
+    assert [point["y"] for point in observed] == table["b"][own & ~np.isnan(table["b"])].tolist()
+
+
+def test_a_sweep_is_started_from_the_form_and_leads_to_its_members(browser, start_daemon):
+    daemon, table = start_daemon(), shops({"north": 60, "south": 60, "shut": 3})
+    table["y"] = np.where(table["shop"] == "shut", np.nan, table["y"])
+    browser.open(daemon.url)
+    browser.drop("shops.csv", csv_of(table).decode())
+    browser.choose("A separate fit for each", "shop")
+    browser.control("Most seconds").send_keys("1", Keys.ENTER)
+    browser.reads("2 of 3 fitted")
+    browser.find("//a[text()='Members']").click()
+    browser.reads("nothing to learn")
+    browser.find("//a[text()='Open the whole fit']").click()
+    browser.reads("by a fit for each shop")
+
+    browser.choose("shop", "south")
+    browser.until(lambda: browser.chart("Predicted y along x")[0][40]["y"] > 5)
+    browser.find("//a[text()='south']").click()
+    browser.reads("(member south)")
+    assert browser.chart("Traces")
+
+
+def test_variants_are_listed_by_their_rank(browser, daemon):
+    request = {"kind": "sweep", "dataset": daemon.upload(curve(100))["id"], "target": "y"} | LINEAR
+    job = run(daemon, request | {"vary": [{"features": ["x2"]}, {}]})
+    browser.open(f"{daemon.url}/#/sweeps/{job['id']}", width=360)
+    assert "the job's own settings" in browser.find("//tbody/tr[1]").text
+    assert "x2" in (worse := browser.find("//tbody/tr[2]").text) and " ± " in worse
     assert browser.run("return document.documentElement.scrollWidth") <= 360

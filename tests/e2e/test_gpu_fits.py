@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 import test_log_prob
 from backends import COMPLAINT, environment_for, standin
-from daemon import Daemon
-from fitting import codes, curve, draws_of, run
+from daemon import Daemon, csv_of
+from fitting import codes, curve, draws_of, run, same_bits
 from posteriors import beyond, beyond_monte_carlo_error, fit_and_compare, load_reference
+from shops import alone, members_of, shops, sweep_job
+from systems import hammerstein
 
 ON_BOTH = ["cuda", "opencl"]
 SOON_ON_CUDA = ["cuda", pytest.param("opencl", marks=pytest.mark.gpu)]
@@ -58,8 +60,8 @@ def numbers_in(document):
     return [document] if isinstance(document, int | float) else []
 
 
-def assert_predicts_as_the_cpu_does(daemon, job):
-    rows = {"rows": [{"x1": 0.3, "x2": -1.0}, {"x1": -1.2, "x2": 0.4}]}
+def assert_predicts_as_the_cpu_does(daemon, job, rows=None):
+    rows = rows or {"rows": [{"x1": 0.3, "x2": -1.0}, {"x1": -1.2, "x2": 0.4}]}
     here, on_cpu = (
         numbers_in(daemon.post(f"/v1/fits/{job['fit']}/predict", rows, params=where)["targets"])
         for where in ({}, {"device": "cpu"})
@@ -113,3 +115,45 @@ def test_a_wide_network_warns_only_where_there_is_no_blas(start_daemon, cublas):
     job = {"dataset": daemon.upload(curve(10))["id"], "target": "y", "model": model}
     fitted = run(daemon, job | {"method": "prior", "chains": 1, "draws": 2})
     assert ("no_blas" in codes(fitted["warnings"])) == (not cublas)
+
+
+@pytest.mark.parametrize("gpu", SOON_ON_CUDA, indirect=True)
+def test_a_sweep_takes_no_more_launches_a_step_than_one_fit(gpu):
+    table = shops({n: 10 + 7 * n for n in range(6)})
+    fields = {"model": {"hidden": []}, "method": "mclmc", "chains": 1, "warmup": 10, "draws": 4}
+
+    def launches(thin):
+        longer = fields | {"options": {"thin": thin}}
+        whole = run(gpu, sweep_job(gpu, table, **longer))
+        last = members_of(gpu, whole)[-1]
+        single = alone(gpu, table, last, **longer)
+        assert same_bits(draws_of(gpu, last), draws_of(gpu, single))
+        return np.array([job["stats"]["launches"] for job in (whole, single)])
+
+    of_sweep, of_one = (launches(251) - launches(1)) / 1000
+    assert 1 <= of_one and round(of_sweep) <= round(of_one)
+
+
+@pytest.mark.parametrize("gpu", SOON_ON_CUDA, indirect=True)
+def test_an_ode_is_solved_in_the_kernel_as_on_the_cpu(gpu):
+    model = gpu.post("/v1/models", {"hidden": [], "dynamics": {}})["id"]
+    job = {"target": "y", "time": "t", "model": model, "method": "prior", "chains": 1, "draws": 1}
+    short, long = (
+        run(gpu, job | {"dataset": gpu.upload(hammerstein(1, rows=rows))["id"], "seed": 1})
+        for rows in (20, 5000)
+    )
+    for count in ("transfers", "launches"):
+        assert long["stats"][count] == short["stats"][count]
+    rows = {"rows": [{"t": t, "u": 0.5, "y": 0.1} for t in (0, 0.5, 1.2)]}
+    assert_predicts_as_the_cpu_does(gpu, short, rows)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("gpu", ON_BOTH, indirect=True)
+def test_an_ode_is_learned(gpu):
+    table = hammerstein(1, rows=30)
+    job = {"dataset": gpu.upload(table)["id"], "target": "y", "time": "t", "validate": False}
+    job |= {"model": {"hidden": [4], "dynamics": {}}, "chains": 1, "warmup": 300, "draws": 20}
+    fitted = run(gpu, job | {"options": {"thin": 5}, "seed": 1})
+    scores = gpu.post(f"/v1/fits/{fitted['fit']}/evaluate", data=csv_of(table))
+    assert scores["targets"]["y"]["rmse"] < 0.1 < table["y"].std()

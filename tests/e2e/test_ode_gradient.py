@@ -152,11 +152,16 @@ def end_of_solve(daemon, dynamics, weights, table):
     return (high["log_prob"] - low["log_prob"]) / 2
 
 
-@pytest.mark.parametrize(("solver", "order"), [("rk4", 4), ("tsit5", 5)])
-def test_each_solver_has_its_order(daemon, solver, order):
+# Tsit5 was designed to leave almost no error of fifth order, so that of the sixth is the larger one
+# at any step whose error float32 can show.
+@pytest.mark.parametrize(
+    ("solver", "counts", "order", "highest"),
+    [("rk4", (100, 200), 4, 4), ("tsit5", (60, 120), 5, 6)],
+)
+def test_each_solver_has_its_order(daemon, solver, counts, order, highest):
     """x'' = u - x from (1, 0), with the ramp u = t / 10, is cos t + (t - sin t) / 10."""
     end, errors = 60, {}
-    for substeps in {"rk4": (100, 200), "tsit5": (60, 120)}[solver]:
+    for substeps in counts:
         dynamics = {"solver": solver, "substeps": substeps, "interpolation": "linear"}
         dynamics |= {"latent_states": 1, "initial_state": [1, 0]}
         misses = []
@@ -165,9 +170,9 @@ def test_each_solver_has_its_order(daemon, solver, order):
             found = end_of_solve(daemon, dynamics, [[0, 1, 0], [-1, 0, 1]], table)
             misses.append(found - np.cos(t) - (t - np.sin(t)) / 10)
         errors[substeps] = np.hypot(*misses)
-    slope_of_errors = np.polyfit(np.log(list(errors)), np.log(list(errors.values())), 1)[0]
-    print(errors, slope_of_errors)
-    assert -slope_of_errors == pytest.approx(order, abs=0.35)
+    found_order = np.log2(errors[counts[0]] / errors[counts[1]])
+    print(errors, found_order)
+    assert order - 0.2 < found_order < highest + 0.2
 
 
 def test_a_trajectory_that_blows_up_has_no_density(daemon):

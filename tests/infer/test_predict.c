@@ -39,7 +39,8 @@ static bnnd_predictor *open_line(const line_fit *fit, int chains, int each, int 
     model.df = fit->df;
     if (bnnd_likelihoods[fit->likelihood].has_sigma) model.noise.kind = BNND_NOISE_FLAT;
     bnnd_network network;
-    OK(bnnd_model_network(&model, &(bnnd_data_shape){1, 1, kind, classes, false}, &network, &err));
+    const bnnd_data_shape shape = {1, 1, kind, .classes = classes};
+    OK(bnnd_model_network(&model, &shape, &network, &err));
 
     void *records = calloc((size_t)chains * each, bnnd_record_bytes(network.dimension));
     const bnnd_draws draws = {chains, each, network.dimension, records, NULL};

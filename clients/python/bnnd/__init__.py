@@ -28,6 +28,7 @@ from bnnd._fits import Fit
 from bnnd._jobs import Job
 from bnnd._local import LocalClient, local
 from bnnd._resources import Collection, Dataset, Model
+from bnnd._sweeps import Sweep
 
 __version__ = "0.1.0"
 
@@ -52,6 +53,7 @@ __all__ = [
     "Model",
     "NotFoundError",
     "ServerError",
+    "Sweep",
     "TooLargeError",
     "UnreachableError",
     "connect",

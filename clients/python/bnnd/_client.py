@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import pandas as pd
 
@@ -17,13 +17,14 @@ from bnnd._fields import split_reading
 from bnnd._fits import Fit
 from bnnd._jobs import Job
 from bnnd._resources import Collection, Dataset, Model, id_of
+from bnnd._sweeps import Sweep
 from bnnd._transport import Document, Request, Transport, as_json
 
 if TYPE_CHECKING:
     import numpy.typing as npt
     from typing_extensions import Self, Unpack
 
-    from bnnd._fields import JobFields, ModelFields, ReaderOptions
+    from bnnd._fields import JobFields, ModelFields, ReaderOptions, SweepFields
     from bnnd._tables import Table
 
 Target: TypeAlias = "str | int | list[Any] | pd.Series[Any] | npt.NDArray[Any] | None"
@@ -99,10 +100,28 @@ class Client:
         """
         return self.submit(data, target, **fields)._await_fit(progress)
 
+    def sweep(
+        self,
+        data: Table | Dataset,
+        target: Target = None,
+        *,
+        progress: bool | None = None,
+        **fields: Unpack[SweepFields],
+    ) -> Sweep:
+        """Makes many fits at once, and waits. It takes what `fit` does, and one of these:
+
+        by: a column, with a fit for each of its values.
+        vary: a list of fields to override, such as [{"model": {"hidden": [8]}}, {}], with a fit
+            for each. They are ranked on the same held-out rows.
+        """
+        if fields.get("by") is None and fields.get("vary") is None:
+            raise TypeError("A sweep needs by=, a column, or vary=, a list of overrides.")
+        return cast(Sweep, self.submit(data, target, **fields)._await_fit(progress))
+
     def submit(
-        self, data: Table | Dataset, target: Target = None, **fields: Unpack[JobFields]
+        self, data: Table | Dataset, target: Target = None, **fields: Unpack[SweepFields]
     ) -> Job:
-        """Starts what `fit` does, and returns at once."""
+        """Starts what `fit` or `sweep` does, and returns at once."""
         if not isinstance(data, Dataset):
             data = _tables.load(data)
         columns = {"target": target} | {key: fields.get(key) for key in _COLUMN_FIELDS}
@@ -116,6 +135,10 @@ class Client:
             if isinstance(names := named[key], list) and len(names) == 1:
                 named[key] = names[0]
         reading, rest = split_reading({**fields, **named})
+        if (variants := fields.get("vary")) is not None:
+            rest["vary"] = [{key: id_of(value) for key, value in own.items()} for own in variants]
+        if rest["by"] is not None or variants is not None:
+            rest["kind"] = "sweep"
         return self._submit(data, rest, reading)
 
     def _submit(
@@ -218,7 +241,7 @@ class Client:
         return _unchecked, (self.url, self._transport.verify, self._transport.retry_seconds)
 
 
-_COLUMN_FIELDS = ("features", "weights", "offset")
+_COLUMN_FIELDS = ("features", "weights", "offset", "time", "series", "by")
 # Those that may be given as values, with the names that their columns then get.
 _VALUE_FIELDS = {"target": "y", "weights": "weights", "offset": "offset"}
 

@@ -43,21 +43,27 @@ class ModelFields(TypedDict, total=False):
     priors: Mapping[str, Distribution]
     noise: Distribution
     standardize: bool
+    dynamics: Mapping[str, Any]
 
 
 class ColumnFields(TypedDict, total=False):
     features: Sequence[str]
     weights: str
     offset: str
+    time: str
+    series: str
 
 
 class JobFields(ReaderOptions, total=False):
     features: Sequence[str]
     weights: str | npt.ArrayLike
     offset: str | npt.ArrayLike
+    time: str
+    series: str
     model: Model | str | Mapping[str, Any]
     name: str
-    device: str
+    device: str | Sequence[str]
+    executor: str
     method: str
     chains: int
     warmup: int
@@ -69,16 +75,26 @@ class JobFields(ReaderOptions, total=False):
     from_fit: Fit | str
 
 
+class SweepFields(JobFields, total=False):
+    by: str
+    vary: Sequence[JobFields | Mapping[str, Any]]
+
+
 class EvaluateOptions(ReaderOptions, total=False):
     level: float
     conformal: bool
     device: str
+    condition: int
 
 
 class PredictOptions(EvaluateOptions, total=False):
     quantiles: Sequence[float]
     samples: int
     seed: int
+
+
+class PredictJobOptions(PredictOptions, total=False):
+    executor: str
 
 
 def split_reading(fields: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -14,7 +14,7 @@ import pandas as pd
 from bnnd import _predictions, _tables
 from bnnd._display import Card
 from bnnd._errors import TooLargeError, needing_extra, pass_on
-from bnnd._fields import EvaluateOptions, PredictOptions, split_reading
+from bnnd._fields import EvaluateOptions, PredictJobOptions, PredictOptions, split_reading
 from bnnd._resources import Dataset, Resource
 from bnnd._transport import Document, Request
 
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from bnnd._tables import Loaded, Table
 
 _NAMES_SHOWN = 10
+_MEMBER_FACTS = ("verdict", "rows", "fit")
 
 
 class Fit(Resource):
@@ -61,6 +62,12 @@ class Fit(Resource):
         likelihood = self.model["likelihood"]
         return str(likelihood if isinstance(likelihood, str) else likelihood["dist"])
 
+    @property
+    def members(self) -> pd.DataFrame:
+        """For the fit of a `by` sweep, a row for each group that it knows. Otherwise empty."""
+        listed = pd.DataFrame(self.document.get("members"), columns=["key", *_MEMBER_FACTS])
+        return listed.set_index("key").rename_axis(self.document.get("by"))
+
     # ---- Predicting ----
 
     def predict(self, data: Table | Dataset, **options: Unpack[PredictOptions]) -> pd.DataFrame:
@@ -83,13 +90,13 @@ class Fit(Resource):
             frame.index = table.index
         return frame
 
-    def submit(self, data: Table | Dataset, **options: Unpack[PredictOptions]) -> Job:
+    def submit(self, data: Table | Dataset, **options: Unpack[PredictJobOptions]) -> Job:
         """Starts predicting as a job, and returns at once. Its `result()` has the predictions."""
         reading, asked = split_reading(options)
         table = data if isinstance(data, Dataset) else self._load(data)
-        return self.client._submit(
-            table, {"kind": "predict", "fit": self, "options": asked}, reading
-        )
+        place = {key: asked.pop(key, None) for key in ("device", "executor")}
+        fields = {"kind": "predict", "fit": self, "options": asked, **place}
+        return self.client._submit(table, fields, reading)
 
     def evaluate(self, data: Table, **options: Unpack[EvaluateOptions]) -> dict[str, Document]:
         """Each target's scores, on a table that holds it."""
@@ -109,7 +116,8 @@ class Fit(Resource):
         table = _tables.load(data, self.features)
         if not isinstance(table, pd.DataFrame) or not set(self.features) <= set(table.columns):
             return table
-        read = [*self.features, *self.targets, self.document["weights"], self.document["offset"]]
+        roles = [self.document.get(role) for role in ("weights", "offset", "time", "series")]
+        read = [*self.features, *self.targets, *roles]
         return table.loc[:, table.columns.isin(read)]
 
     def _consult(self, route: str, table: Loaded, options: Mapping[str, Any]) -> Document:
@@ -191,6 +199,23 @@ class Fit(Resource):
             from bnnd._plots import intervals
         return intervals(self, data, along, target, level, ax)
 
+    def plot_trajectories(
+        self,
+        data: Table,
+        *,
+        target: str | None = None,
+        condition: int | None = None,
+        level: float = 0.9,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """A neural ODE's simulation of each series in `data`, with its band and what was observed.
+
+        The targets of each series' first `condition` rows set its start.
+        """
+        with needing_extra("plot"):
+            from bnnd._plots import trajectories
+        return trajectories(self, data, target, condition, level, ax)
+
     def plot_calibration(
         self, data: Table | None = None, *, target: str | None = None, ax: Axes | None = None
     ) -> Axes:
@@ -228,14 +253,19 @@ class Fit(Resource):
     def _card(self) -> Card:
         model, hidden = self.model, self.model["hidden"]
         network = f"hidden layers {hidden}, {model['activation']}" if hidden else "linear"
+        if dynamics := model.get("dynamics"):
+            states = len(self.targets) + dynamics["latent_states"]
+            network = f"{states}-state neural ODE by {dynamics['solver']}, {network}"
         draws = f"{self.chains} × {self.draws:,} by {self.method} on {self.device}"
         facts = {
             "targets": f"{_listed(self.targets)} ({self.rows:,} rows)",
-            "features": _listed(self.features),
+            "features": _listed(self.features) or "none",
             "model": f"{network}, {self.likelihood} likelihood",
             "draws": draws + (" (partial)" if self.partial else ""),
         }
-        title = f"Fit {self.id}" + (f" ({self.name})" if self.name else "")
+        if by := self.document.get("by"):
+            facts["members"] = f"{len(self.document['members']):,}, by {by}; above is the largest"
+        title = f"{type(self).__name__} {self.id}" + (f" ({self.name})" if self.name else "")
         notes = [*self.diagnostics["reasons"], *self.warnings]
         return Card(title, facts, notes, self.verdict, _validation_tables(self.validation))
 
@@ -254,15 +284,15 @@ def _validation_tables(validation: Document | None) -> dict[str, pd.DataFrame]:
         return {}
     tables = {}
     for target, own in validation["scores"].items():
-        rows = {"this fit": _flat_scores(own)}
+        rows = {"this fit": flat_scores(own)}
         for name, baseline in validation["baselines"].items():
-            rows[f"{name} baseline"] = _flat_scores(baseline[target])
+            rows[f"{name} baseline"] = flat_scores(baseline[target])
         tables[f"{target} on {own['rows']:,} held-out rows"] = pd.DataFrame(rows, dtype=float).T
     relevance = pd.Series(validation["relevance"], dtype=float).nlargest(_NAMES_SHOWN)
     return tables | {"Features that matter most": relevance.to_frame("relevance")}
 
 
-def _flat_scores(scores: Document) -> Document:
+def flat_scores(scores: Document) -> Document:
     flat = {name: value for name, value in scores.items() if name not in ("rows", "intervals")}
     for interval in scores.get("intervals", ()):
         if interval["level"] == 0.9:

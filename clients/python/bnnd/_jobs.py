@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import pandas as pd
 
@@ -13,6 +13,7 @@ from bnnd._display import Card, progress_bar
 from bnnd._errors import BnndError, JobCancelledError, JobError, JobFailedError, pass_on
 from bnnd._predictions import frame_of
 from bnnd._resources import Resource
+from bnnd._sweeps import Sweep, members_table
 from bnnd._transport import Document, Request
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Job(Resource):
 
     kind: str
     state: str
-    device: str
+    device: str | list[str]
     seed: int
     progress: Document
     stats: Document
@@ -47,7 +48,9 @@ class Job(Resource):
 
     @property
     def fit(self) -> Fit | None:
-        """Its fit, once there is one."""
+        """Its fit, once there is one. That of a sweep which has succeeded is a `Sweep`."""
+        if self.kind == "sweep" and self.state == "succeeded":
+            return Sweep._of(self)
         fit_id = self.document["fit"]
         return self.client.fits[fit_id] if fit_id else None
 
@@ -96,7 +99,9 @@ class Job(Resource):
         return self.refresh()
 
     def result(self) -> pd.DataFrame:
-        """The predictions of a job from `Fit.submit`, once it has succeeded."""
+        """A sweep's members as they stand, or the predictions of a job from `Fit.submit`."""
+        if self.kind == "sweep":
+            return members_table(self, self._call("GET", "/result")["items"])
         pages, offset, limit = [], 0, None
         while offset is not None:
             request = Request("GET", f"{self._path}/result", {"offset": offset, "limit": limit})
@@ -107,7 +112,7 @@ class Job(Resource):
         return pd.concat(pages, ignore_index=True)
 
     def _await_fit(self, progress: bool | None) -> Fit:
-        fit = self.client.fits[self.wait(progress=progress).document["fit"]]
+        fit = cast("Fit", self.wait(progress=progress).fit)
         pass_on(self.warnings)
         if fit.verdict != "ok":
             pass_on(fit.diagnostics["reasons"])

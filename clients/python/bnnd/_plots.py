@@ -1,4 +1,4 @@
-"""Plots of a fit's intervals and of its calibration."""
+"""Plots of a fit's intervals, its trajectories and its calibration."""
 
 from __future__ import annotations
 
@@ -14,12 +14,14 @@ from matplotlib.ticker import PercentFormatter
 from bnnd import _tables
 
 if TYPE_CHECKING:
+    from bnnd._fields import PredictOptions
     from bnnd._fits import Fit
     from bnnd._tables import Table
 
 Floats = npt.NDArray[np.float64]
 
 _MOST_INTERVALS = 300  # more would hide one another
+_MOST_SERIES = 10  # that have colours of their own
 _LEVELS = np.linspace(0.05, 0.95, 19)
 _CONFIDENCE_BINS = 10
 _GUIDE: dict[str, Any] = {"color": "0.5", "linewidth": 1, "linestyle": "--", "zorder": 1}
@@ -78,6 +80,39 @@ def _band(ax: Axes, rows: pd.DataFrame, label: str) -> None:
     ax.plot(rows["x"], rows["mean"], label="mean")
     if rows["observed"].notna().any():
         ax.plot(rows["x"], rows["observed"], ".", color="0.25", markersize=3, label="observed")
+
+
+def trajectories(
+    fit: Fit, data: Table, target: str | None, condition: int | None, level: float, ax: Axes | None
+) -> Axes:
+    time, series = fit.document.get("time"), fit.document.get("series")
+    if not time:
+        raise ValueError("Only a neural ODE has trajectories. Plot this fit's intervals.")
+    target, _ = _choose_target(fit, target)
+    frame = _frame(fit, data, time)
+    options: PredictOptions = {} if condition is None else {"condition": condition}
+    options["level"] = level
+    rows = _of_target(fit.predict(frame, **options), target)
+    rows = rows.assign(x=frame[time], observed=frame.get(target, np.nan))
+    if fit.encoding["time"]["type"] == "datetime":
+        rows["x"] = pd.to_datetime(rows["x"])
+
+    ax = ax or plt.subplots(figsize=(9, 4), layout="constrained")[1]
+    label = f"{100 * level:g}% interval"
+    runs = [*rows.groupby(frame[series], sort=False, observed=True)] if series in frame else []
+    if len(runs) < 2:
+        _band(ax, rows, label)
+    else:
+        for index, (name, run) in enumerate(runs[:_MOST_SERIES]):
+            x, colour = run["x"], f"C{index}"
+            ax.fill_between(x, run["lower"], run["upper"], color=colour, alpha=0.25, linewidth=0)
+            ax.plot(x, run["mean"], color=colour, label=f"{series} {name}")
+            ax.plot(x, run["observed"], ".", color=colour, markersize=3)
+        shown = f" ({_MOST_SERIES} of {len(runs):,} series)" if len(runs) > _MOST_SERIES else ""
+        ax.set_title(f"Means, {label}s and observations{shown}")
+    ax.set(xlabel=time, ylabel=target)
+    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    return ax
 
 
 def calibration(fit: Fit, data: Table | None, target: str | None, ax: Axes | None) -> Axes:

@@ -2,7 +2,9 @@
 
 import bnnd
 import numpy as np
+import pandas as pd
 import pytest
+import systems
 from frames import QUICK, graded, line
 
 
@@ -99,3 +101,21 @@ def test_a_plot_that_cannot_be_made_says_why(fit, class_fit):
         fit.plot_intervals(along="x")
     with pytest.raises(ValueError, match='needs the column "y"'):
         fit.plot_calibration(line(5).drop(columns="y"))
+
+
+def test_a_neural_ode_plots_each_series(client, fit):
+    table = pd.DataFrame(systems.reactor(1, runs=2, rows=25))
+    table["t"] = pd.Timestamp("2025-01-01") + pd.to_timedelta(table["t"].round(), "s")
+    model = {"hidden": [4], "dynamics": {}}
+    brief = {"warmup": 200, "draws": 20, "options": {"thin": 5}, "validate": False, "seed": 1}
+    ode = client.fit(table, ["a", "b"], time="t", series="run", model=model, **brief)
+    assert "2-state neural ODE" in str(ode._card())
+
+    ax = ode.plot_trajectories(table, target="b", condition=2)
+    ax.figure.savefig("/tmp/ode_plot.png")
+    expected = ode.predict(table, condition=2)["b_mean"].groupby(table["run"], sort=False)
+    for drawn, (run, means) in zip(ax.lines[::2], expected, strict=True):
+        assert drawn.get_label() == f"run {run}"
+        np.testing.assert_array_equal(drawn.get_ydata(), means)
+    with pytest.raises(ValueError, match="Only a neural ODE"):
+        fit.plot_trajectories(table)
