@@ -6,8 +6,9 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
-enum { FORMAT_VERSION = 1 };
+enum { FORMAT_VERSION = 1, PIECE_BYTES = 16 << 20 };
 
 typedef struct {
     char magic[8];
@@ -24,8 +25,8 @@ typedef struct {
     checkpoint head;
 } file_start;
 
-static uint32_t checksum_of(const file_start *start, size_t size) {
-    return checksum_add(0, &start->head, size - offsetof(file_start, head));
+static uint64_t checksum_of(const file_start *start, size_t size) {
+    return XXH3_64bits(&start->head, size - offsetof(file_start, head));
 }
 
 /* Why the file is of no use, or NULL. */
@@ -56,14 +57,25 @@ bnnd_status checkpoint_read(const char *path, uint32_t identity, checkpoint *out
     return fault ? FAIL(err, BNND_DAMAGED, "damaged", "%s", fault) : BNND_OK;
 }
 
+/* Each piece but the last is synced by itself, so that giving up never waits long for the disk. */
+static bnnd_status write_pieces(checkpoint_writer *writer, file_draft *draft, bnnd_error *err) {
+    TRY(records_sync(writer->records, err));
+    TRY(draft_open(writer->path.text, draft, err));
+    for (size_t done = 0; done < writer->size; done += PIECE_BYTES) {
+        if (done > 0) draft_sync(draft);
+        if (writer->abandoned) return BNND_OK;
+        draft_write(draft, (char *)writer->bytes + done, MIN(writer->size - done, PIECE_BYTES));
+    }
+    return draft_commit(draft, err);
+}
+
 static void *write_out(void *context) {
     checkpoint_writer *writer = context;
     file_start *start = writer->bytes;
     start->checksum = checksum_of(start, writer->size);
-    bnnd_status status = records_sync(writer->records, &writer->outcome);
-    if (status == BNND_OK)
-        status = file_replace(writer->path.text, writer->bytes, writer->size, &writer->outcome);
-    writer->outcome.status = status;
+    file_draft draft = {0};
+    writer->outcome.status = write_pieces(writer, &draft, &writer->outcome);
+    draft_abandon(&draft);
     free(writer->bytes);
     writer->ended = true;
     return NULL;
@@ -93,4 +105,9 @@ bnnd_status checkpoint_await(checkpoint_writer *writer, bnnd_error *err) {
     writer->busy = false;
     if (writer->outcome.status != BNND_OK) *err = writer->outcome;
     return writer->outcome.status;
+}
+
+void checkpoint_abandon(checkpoint_writer *writer) {
+    writer->abandoned = true;
+    checkpoint_await(writer, &(bnnd_error){0});
 }

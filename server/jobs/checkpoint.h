@@ -35,7 +35,7 @@ bnnd_status checkpoint_read(const char *path, uint32_t identity, checkpoint *out
  * Zeroed, it is idle. */
 typedef struct {
     bool busy;
-    _Atomic bool ended;
+    _Atomic bool ended, abandoned;
     pthread_t thread;
     const record_file *records;
     file_path path;
@@ -51,5 +51,7 @@ bnnd_status checkpoint_begin(checkpoint_writer *writer, file_path path, const re
                              bnnd_error *err);
 /* Waits until the writer is idle, and says how its write went. */
 bnnd_status checkpoint_await(checkpoint_writer *writer, bnnd_error *err);
+/* Makes it idle promptly, which may leave the checkpoint before in place. */
+void checkpoint_abandon(checkpoint_writer *writer);
 
 #endif

@@ -187,8 +187,7 @@ bnnd_status fitting_step(fit_course *fitting, bnnd_error *err) {
 }
 
 bnnd_status fitting_save(fit_course *fitting, bnnd_error *err) {
-    TRY(task_checkpoint(fitting->task, err));
-    return task_pause(fitting->task, err);
+    return task_save(fitting->task, err);
 }
 
 /* ---- Looking ---- */

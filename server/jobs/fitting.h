@@ -52,8 +52,7 @@ void fitting_close(fit_course *fitting); /* a zeroed one is fine */
 
 /* Runs one slice, unless it is waiting for other parts to end a stage. */
 bnnd_status fitting_step(fit_course *fitting, bnnd_error *err);
-/* Returns when all that has been computed is on the disk, and gives back the device's memory. */
-bnnd_status fitting_save(fit_course *fitting, bnnd_error *err);
+bnnd_status fitting_save(fit_course *fitting, bnnd_error *err); /* see task_save */
 
 job_progress fitting_see(const fit_course *fitting);
 

@@ -8,6 +8,8 @@
 #include <jansson.h>
 #include <math.h>
 
+typedef enum { STOP_NONE, STOP_CANCEL, STOP_SHUTDOWN } stop_reason;
+
 /* Plain data, stored as it is. */
 typedef struct {
     double seconds; /* of compute */

@@ -13,6 +13,7 @@
 #include <xxhash.h>
 
 static const double CHECKPOINT_SECONDS = 2;
+enum { PROMPTLY_SAVED_BYTES = 16 << 20 };
 
 struct job_task {
     task_spec spec;
@@ -171,7 +172,7 @@ bnnd_status task_open(bnnd_stream *stream, const task_spec *spec, job_task **out
 void task_close(job_task *task) {
     if (!task) return;
     checkpoint_await(&task->writer, &(bnnd_error){0});
-    if (task->run) bnnd_run_close(task->run);
+    bnnd_run_close(task->run);
     records_close(&task->records);
     if (task->lock >= 0) close(task->lock);
     free(task->states);
@@ -198,21 +199,43 @@ static bnnd_status end_checkpoint(job_task *task, bnnd_error *err) {
     return BNND_OK;
 }
 
+static stop_reason stop_of(const job_task *task) {
+    return task->spec.stop ? *task->spec.stop : STOP_NONE;
+}
+
 /* A slow disk makes checkpoints rarer, not slices. */
 static bnnd_status checkpoint_if_due(job_task *task, bnnd_error *err) {
     if (task->writer.busy && !task->writer.ended) return BNND_OK;
     TRY(end_checkpoint(task, err));
-    return bnnd_seconds() >= task->checkpoint_due ? begin_checkpoint(task, err) : BNND_OK;
+    const bool is_due = bnnd_seconds() >= task->checkpoint_due && stop_of(task) == STOP_NONE;
+    return is_due ? begin_checkpoint(task, err) : BNND_OK;
 }
 
-bnnd_status task_checkpoint(job_task *task, bnnd_error *err) {
+static void close_run(job_task *task) {
+    bnnd_run_close(task->run);
+    task->run = NULL;
+}
+
+static bnnd_status pause_run(job_task *task, bnnd_error *err) {
+    if (task->run) TRY(bnnd_run_save(task->run, task->states, err));
+    close_run(task);
+    return BNND_OK;
+}
+
+bnnd_status task_save(job_task *task, bnnd_error *err) {
+    if (stop_of(task) == STOP_CANCEL && state_bytes(task) > PROMPTLY_SAVED_BYTES) {
+        checkpoint_abandon(&task->writer);
+        close_run(task);
+        return BNND_OK;
+    }
+    TRY(pause_run(task, err));
     TRY(end_checkpoint(task, err));
     if (task->unsaved) TRY(begin_checkpoint(task, err));
     return end_checkpoint(task, err);
 }
 
 void task_discard(job_task *task) {
-    checkpoint_await(&task->writer, &(bnnd_error){0});
+    checkpoint_abandon(&task->writer);
     unlink(checkpoint_path(task).text);
     unlink(task->records.path.text);
 }
@@ -265,14 +288,6 @@ static void warn_of_missing_blas(job_task *task) {
                    task->now.device.id);
 }
 
-bnnd_status task_pause(job_task *task, bnnd_error *err) {
-    if (!task->run) return BNND_OK;
-    TRY(bnnd_run_save(task->run, task->states, err));
-    bnnd_run_close(task->run);
-    task->run = NULL;
-    return BNND_OK;
-}
-
 static bnnd_status run_slice(job_task *task, bnnd_error *err) {
     task_progress *progress = &task->now.progress;
     if (!task->run) {
@@ -287,7 +302,7 @@ static bnnd_status run_slice(job_task *task, bnnd_error *err) {
     progress->fraction = made.done ? 1 : MAX(progress->fraction, made.fraction);
     progress->evaluations = made.evaluations;
     if (made.lacks_blas) warn_of_missing_blas(task);
-    return made.done ? task_pause(task, err) : BNND_OK;
+    return made.done ? pause_run(task, err) : BNND_OK;
 }
 
 bnnd_status task_slice(job_task *task, bnnd_error *err) {

@@ -19,7 +19,7 @@ typedef struct {
     int slot_count;
     uint32_t context;        /* a checksum of whatever else shapes the draws, such as the prior */
     bool checkpoint_early;   /* after the first slice, and then ever less often */
-    const _Atomic int *stop; /* see bnnd_run_spec */
+    const _Atomic int *stop; /* a stop_reason, or NULL; see bnnd_run_spec */
 } task_spec;
 
 typedef struct job_task job_task;
@@ -38,12 +38,12 @@ void task_close(job_task *task); /* makes no checkpoint; NULL is fine */
 bnnd_status task_slice(job_task *task, bnnd_error *err);
 /* Moves on from a stage that is done. */
 void task_next_stage(job_task *task);
-/* Returns when all that has been computed is on the disk. */
-bnnd_status task_checkpoint(job_task *task, bnnd_error *err);
+/* Returns when all that has been computed is on the disk, and gives back the device's memory. The
+ * next slice takes it again. But whoever cancels is waiting, so then large states keep their last
+ * checkpoint, and no slice may follow. */
+bnnd_status task_save(job_task *task, bnnd_error *err);
 /* Removes its checkpoint and its records, once they have served. No slice may follow. */
 void task_discard(job_task *task);
-/* Gives back the device's memory. The next slice takes it again. */
-bnnd_status task_pause(job_task *task, bnnd_error *err);
 
 task_progress task_see(const job_task *task);
 /* Whether no slice has ever run. */

@@ -80,8 +80,6 @@ typedef struct {
     bool after_crash;        /* so it should save early */
 } job_place;
 
-typedef enum { STOP_NONE, STOP_CANCEL, STOP_SHUTDOWN } stop_reason;
-
 struct job_work {
     const job_services *services;
     const job_kind *kind;

@@ -137,9 +137,13 @@ void draft_write(file_draft *draft, const void *bytes, size_t size) {
         draft->failure = errno;
 }
 
-bnnd_status draft_commit(file_draft *draft, bnnd_error *err) {
+void draft_sync(file_draft *draft) {
     if (!draft->failure && (fflush(draft->file) != 0 || fsync(fileno(draft->file)) != 0))
         draft->failure = errno;
+}
+
+bnnd_status draft_commit(file_draft *draft, bnnd_error *err) {
+    draft_sync(draft);
     if (fclose(draft->file) != 0 && !draft->failure) draft->failure = errno;
     draft->file = NULL;
     if (!draft->failure &&

@@ -42,10 +42,11 @@ typedef struct {
 
 bnnd_status draft_open(const char *path, file_draft *out, bnnd_error *err);
 void draft_write(file_draft *draft, const void *bytes, size_t size);
+void draft_sync(file_draft *draft); /* what has been written so far */
 bnnd_status draft_commit(file_draft *draft, bnnd_error *err);
 void draft_abandon(file_draft *draft);
 
-/* The three steps above, for bytes in hand. */
+/* Opening, writing and committing, for bytes in hand. */
 bnnd_status file_replace(const char *path, const void *bytes, size_t size, bnnd_error *err);
 
 /* The last step, for a file that another library wrote. */

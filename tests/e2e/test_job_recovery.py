@@ -236,6 +236,17 @@ def test_a_full_disk_fails_the_job_resumably(start_daemon):
     assert same_bits(draws_of(daemon, resumed), draws_of(daemon, undisturbed))
 
 
+def test_a_cancel_does_not_wait_to_save_large_states_and_still_changes_no_bit(daemon):
+    request = job_of(daemon, "nuts", rows=8) | {"model": {"hidden": [200, 200]}, "chains": 4}
+    request |= {"warmup": 5, "draws": 40, "options": {"max_tree_depth": 6}}
+    job = submit(daemon, request)
+    watch(daemon, job, lambda now: now["progress"]["phase"] == "sampling")
+    cancel(daemon, job)
+    assert not [*task_file(daemon, job, "").glob("*.part")]
+    resumed = daemon.post(f"/v1/jobs/{job['id']}/resume?wait=true", expect=200)
+    assert same_bits(draws_of(daemon, resumed), draws_of(daemon, run(daemon, request)))
+
+
 def ponderous_job(daemon):
     """A job whose every slice takes many seconds."""
     request = job_of(daemon, "nuts", rows=20000)
