@@ -14,22 +14,23 @@ typedef struct {
     int units, inputs, vectors;
 } outer_product;
 
+/* The stored sums have left the L1 cache, so they join last, and no product waits for them. */
 DEVICE void outer_block(const outer_product *p, ptrdiff_t unit, int units, ptrdiff_t input,
                         int inputs) {
     real *stored = p->sums + unit * p->inputs + input;
     const real *delta = p->delta + unit * PASS, *a = p->a + input * PASS;
     real sums[OUTER_UNITS][OUTER_INPUTS];
     FULLY for (ptrdiff_t u = 0; u < units; u++) {
-        FULLY for (int i = 0; i < inputs; i++) sums[u][i] = stored[u * p->inputs + i];
+        FULLY for (int i = 0; i < inputs; i++) sums[u][i] = delta[u * PASS] * a[i * PASS];
     }
-    for (int v = 0; v < p->vectors; v++) {
+    for (int v = 1; v < p->vectors; v++) {
         FULLY for (int u = 0; u < units; u++) {
             FULLY for (int i = 0; i < inputs; i++) sums[u][i] +=
                 delta[u * PASS + v] * a[i * PASS + v];
         }
     }
     FULLY for (ptrdiff_t u = 0; u < units; u++) {
-        FULLY for (int i = 0; i < inputs; i++) stored[u * p->inputs + i] = sums[u][i];
+        FULLY for (int i = 0; i < inputs; i++) stored[u * p->inputs + i] += sums[u][i];
     }
 }
 

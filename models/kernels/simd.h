@@ -67,7 +67,7 @@ DEVICE void end_unit(const product *p, ending how, int unit, int first, const re
 
 DEVICE void product_block(const product *p, ending how, int unit, int units, int first,
                           int vectors) {
-    real sums[BLOCK_UNITS][BLOCK_VECTORS];
+    real sums[BLOCK_UNITS][2 * BLOCK_VECTORS];
     FULLY for (int u = 0; u < units; u++) {
         const real start = splat(p->bias ? p->bias[unit + u] : 0.0f);
         FULLY for (int v = 0; v < vectors; v++) sums[u][v] = start;
@@ -87,7 +87,7 @@ DEVICE void product_strip(const product *p, ending how, int unit, int units, int
     int first = 0;
     for (; first + vectors <= p->vectors; first += vectors)
         product_block(p, how, unit, units, first, vectors);
-    if (vectors > LEAST_VECTORS && first < p->vectors)
+    for (; vectors > LEAST_VECTORS && first < p->vectors; first += LEAST_VECTORS)
         product_block(p, how, unit, units, first, LEAST_VECTORS);
 }
 
@@ -95,8 +95,10 @@ DEVICE void run_product(const product *p, ending how, int vectors) {
     int unit = 0;
     for (; unit + BLOCK_UNITS <= p->units; unit += BLOCK_UNITS)
         product_strip(p, how, unit, BLOCK_UNITS, vectors);
-    for (; unit + 2 <= p->units; unit += 2) product_strip(p, how, unit, 2, vectors);
-    if (unit < p->units) product_strip(p, how, unit, 1, vectors);
+    /* With few units, only more rows keep a sum from waiting for its last product. */
+    const int more = vectors == BLOCK_VECTORS ? 2 * vectors : vectors;
+    for (; unit + 2 <= p->units; unit += 2) product_strip(p, how, unit, 2, more);
+    if (unit < p->units) product_strip(p, how, unit, 1, more);
 }
 
 /* Of a pass, where so many rows are left. */
