@@ -1,6 +1,5 @@
 /* Finds devices by name and opens them. A backend's driver is loaded only when something asks for
  * it, so a process that stays on the CPU never touches a GPU's libraries. */
-#include "bnnd/util.h"
 #include "device/backend.h"
 
 #include <stdlib.h>

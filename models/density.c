@@ -8,7 +8,6 @@
 #include "models/tiles.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 extern const bnnd_kernel bnnd_kernel_take_batch, bnnd_kernel_reduce, bnnd_kernel_start,
     bnnd_kernel_draw_prior;

@@ -1,10 +1,8 @@
 /* A model's definition: its defaults, its copies, and the checks that need no table. */
 #include "bnnd/model.h"
 
-#include "bnnd/util.h"
 #include "models/priors.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -74,9 +74,4 @@ void bnnd_review_stage(const bnnd_plan *plan, int stage, void *states, int chain
 void bnnd_review_draws(const bnnd_plan *plan, const void *states, int chains, bool *keep,
                        bnnd_notes *warnings);
 
-/* The whole loop above, in memory, for one fit. The caller frees `out->records`. */
-bnnd_status bnnd_run_all(bnnd_stream *stream, const bnnd_plan *plan, const bnnd_device_prior *prior,
-                         const bnnd_rows *rows, bnnd_draws *out, bnnd_notes *warnings,
-                         bnnd_error *err);
-
 #endif

@@ -5,7 +5,6 @@
  * and never at the same one, each tested chain starts again from the reference's state. */
 #include "infer/selftest/trial.h"
 
-#include "bnnd/util.h"
 #include "infer/samplers.h"
 #include "infer/state.h"
 
