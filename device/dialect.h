@@ -36,12 +36,21 @@ typedef struct {
 #include "device/cpu/dialect.h"
 #endif
 
+/* What the CPU and OpenCL share. */
 #ifndef __CUDACC__
 #define SET_EACH(i, n, element, value) \
     FOR_EACH (i, n) (element) = (value)
 
 DEVICE void block_sums(LOCAL double *team, double *values, int count) {
     for (int k = 0; k < count; k++) values[k] = block_sum(team, values[k]);
+}
+
+DEVICE random_bits philox(unsigned long key, random_bits counter) {
+    const philox4x32_ctr_t words = {{counter.a, counter.b, counter.c, counter.d}};
+    const philox4x32_key_t halves = {{(unsigned int)key, (unsigned int)(key >> 32)}};
+    const philox4x32_ctr_t out = philox4x32(words, halves);
+    const random_bits bits = {out.v[0], out.v[1], out.v[2], out.v[3]};
+    return bits;
 }
 #endif
 

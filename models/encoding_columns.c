@@ -42,17 +42,12 @@ encoding_moments sample_moments(const encoding_sample *sample, const double *val
     return m;
 }
 
-static int compare_doubles(const void *a, const void *b) {
-    const double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
 int64_t sample_distinct(const encoding_sample *sample, const double *values) {
     double *sorted = sample->scratch;
     int64_t count = 0, distinct = 0;
     for (int64_t row = 0; row < sample->table->rows; row++)
         if (sample_has(sample, values, row)) sorted[count++] = values[row];
-    qsort(sorted, count, sizeof *sorted, compare_doubles);
+    qsort(sorted, count, sizeof *sorted, bnnd_compare_doubles);
     for (int64_t i = 0; i < count; i++)
         if (distinct == 0 || sorted[i] != sorted[distinct - 1]) sorted[distinct++] = sorted[i];
     return distinct;
@@ -65,7 +60,7 @@ int64_t sample_sorted(const encoding_sample *sample, const double *values, doubl
         if (sample_has(sample, values, row) && values[row] != except) sorted[count++] = values[row];
     const int64_t kept = MIN(count, MOST_SORTED);
     for (int64_t i = 0; i < kept; i++) sorted[i] = sorted[i * count / kept];
-    qsort(sorted, kept, sizeof *sorted, compare_doubles);
+    qsort(sorted, kept, sizeof *sorted, bnnd_compare_doubles);
     return kept;
 }
 

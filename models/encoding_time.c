@@ -107,17 +107,13 @@ static const double UNITS_TO_MOVE = 2;
 static const double LEAST_STEP_UNITS = 0.25;
 enum { FEWEST_PAIRS = 4 };
 
-static int compare_numbers(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 /* The median, or 0 where no series has two rows. */
 static double usual_interval(const time_order *order, double *scratch) {
     int64_t count = 0;
     for (int64_t row = 0; row < order->table->rows; row++)
         if (order->before[row] >= 0)
             scratch[count++] = order->times[row] - order->times[order->before[row]];
-    qsort(scratch, count, sizeof *scratch, compare_numbers);
+    qsort(scratch, count, sizeof *scratch, bnnd_compare_doubles);
     return count ? scratch[count / 2] : 0;
 }
 

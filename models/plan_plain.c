@@ -2,10 +2,11 @@
 #include "models/plans.h"
 
 #include "bnnd/util.h"
+#include "models/kernels/plain.h"
 
 extern const bnnd_kernel bnnd_kernel_gradient_plain, bnnd_kernel_forward_plain;
 
-enum { THREADS = 64, MOST_PARTS = 16 };
+enum { BLOCK_THREADS = 64, MOST_PARTS = 16 };
 
 static bool can_run(const bnnd_device_info *device, const bnnd_network *network) {
     (void)device, (void)network;
@@ -17,12 +18,9 @@ static int tiles_per_part(const plan_context *context, int tiles) {
     return CEIL_DIV(tiles, MOST_PARTS);
 }
 
-/* See plain_work_floats. */
 static size_t forward_bytes(const plan_context *context) {
-    const bnnd_network *network = &context->problem.network;
-    size_t units = 2 * (size_t)network->targets;
-    for (int l = 0; l < network->layer_count; l++) units += 2 * (size_t)network->layers[l].outputs;
-    return (size_t)context->slots * units * BNND_TILE_ROWS * sizeof(float);
+    const long block = plain_work_floats(&context->problem.network);
+    return sizeof(float) * (size_t)block * (size_t)context->slots;
 }
 
 static size_t gradient_bytes(const plan_context *context) {
@@ -30,11 +28,13 @@ static size_t gradient_bytes(const plan_context *context) {
 }
 
 static void add_gradient(const plan_context *context, launch_list *list) {
-    launch_list_add(list, plan_gradient_launch(context, &bnnd_kernel_gradient_plain, THREADS, 0));
+    launch_list_add(list,
+                    plan_gradient_launch(context, &bnnd_kernel_gradient_plain, BLOCK_THREADS, 0));
 }
 
 static void add_forward(const plan_context *context, launch_list *list) {
-    launch_list_add(list, plan_forward_launch(context, &bnnd_kernel_forward_plain, 1, THREADS, 0));
+    launch_list_add(list,
+                    plan_forward_launch(context, &bnnd_kernel_forward_plain, 1, BLOCK_THREADS, 0));
 }
 
 const network_plan plan_plain = {

@@ -8,7 +8,7 @@
 extern const bnnd_kernel bnnd_kernel_gradient_tiled, bnnd_kernel_forward_tiled;
 
 /* Below MOST_WEIGHTS, no offset overflows and a float division by a width is exact. */
-enum { LEAST_ROWS = 16, MOST_PARTS = 512, MOST_WEIGHTS = 1 << 17, SIGMA_ROOM = 3 };
+enum { LEAST_ROWS = 16, MOST_PARTS = 512, MOST_WEIGHTS = 1 << 17 };
 enum {
     BLOCKS_PER_UNIT = 16, /* enough to keep it busy to the end of a launch */
     MOST_TILES = 64, /* that a part takes for speed alone, as it sums their gradients in float */
@@ -49,7 +49,7 @@ static void lay_out(const bnnd_network *network, int noise_rows, int rows, tiled
     layout->rows = rows;
     layout->row_pitch = pitch;
     take(&next, network->layer_count * (int)(sizeof(tiled_layer) / sizeof(float)));
-    layout->sigmas = take(&next, SIGMA_ROOM * network->targets);
+    layout->sigmas = take(&next, SIGMA_FLOATS * network->targets);
     layout->first_zero = next;
     place_parameters(network, noise_rows, layout, &next);
     int below = take(&next, ROUND_UP(network->inputs, 4) * pitch);

@@ -86,12 +86,4 @@ DEVICE int bits_from_float(float value) {
     return as_int(value);
 }
 
-DEVICE random_bits philox(unsigned long key, random_bits counter) {
-    const philox4x32_ctr_t words = {{counter.a, counter.b, counter.c, counter.d}};
-    const philox4x32_key_t halves = {{(unsigned int)key, (unsigned int)(key >> 32)}};
-    const philox4x32_ctr_t out = philox4x32(words, halves);
-    const random_bits bits = {out.v[0], out.v[1], out.v[2], out.v[3]};
-    return bits;
-}
-
 #endif

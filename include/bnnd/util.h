@@ -2,6 +2,7 @@
 #ifndef BNND_UTIL_H
 #define BNND_UTIL_H
 
+#include <stdint.h>
 #include <time.h>
 
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
@@ -10,6 +11,20 @@
 #define CLAMP(x, low, high) MIN(MAX(x, low), high)
 #define CEIL_DIV(a, b) (((a) + (b)-1) / (b))
 #define ROUND_UP(a, b) (CEIL_DIV(a, b) * (b))
+
+/* For qsort. Neither may be NaN. */
+static inline int bnnd_compare_doubles(const void *a, const void *b) {
+    const double x = *(const double *)a, y = *(const double *)b;
+    return (x > y) - (x < y);
+}
+
+/* The finaliser of SplitMix64 (Steele, Lea and Flood 2014): a bijection whose every bit depends on
+ * every bit given. */
+static inline uint64_t bnnd_scramble(uint64_t x) {
+    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9u;
+    x = (x ^ (x >> 27)) * 0x94d049bb133111ebu;
+    return x ^ (x >> 31);
+}
 
 /* Seconds on a clock that never goes back. */
 static inline double bnnd_seconds(void) {

@@ -47,12 +47,9 @@ void bnnd_sort_keyed(bnnd_keyed *items, bnnd_keyed *scratch, int64_t count) {
     if (from != items) memcpy(items, from, sizeof *items * (size_t)count);
 }
 
-/* The finaliser of SplitMix64 (Steele, Lea and Flood 2014). */
+/* One step of SplitMix64. */
 static uint64_t mix(uint64_t bits) {
-    bits += 0x9e3779b97f4a7c15;
-    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-    return bits ^ (bits >> 31);
+    return bnnd_scramble(bits + 0x9e3779b97f4a7c15);
 }
 
 double bnnd_shuffle_key(uint64_t seed, double label) {

@@ -169,7 +169,7 @@ static void choose_draws(const held_draws *held, const bnnd_predict_request *req
                          query_info *info) {
     info->seed = request->seed;
     info->samples = request->samples;
-    info->first_draw = (int)(scramble(request->seed) % (uint64_t)info->draws);
+    info->first_draw = (int)(bnnd_scramble(request->seed) % (uint64_t)info->draws);
     info->draw_step = 1 + (int)(0.618 * info->draws);
     while (common_divisor(info->draw_step, info->draws) != 1) info->draw_step++;
     info->copied_column = held->classes ? COLUMN_CLASSES : COLUMN_MEAN;

@@ -73,11 +73,4 @@ double value_in_units(const held_draws *held, int target, double encoded);
 
 student_tail student_tail_fit(double df);
 
-/* SplitMix64's finaliser: a bijection whose every bit depends on every bit given. */
-static inline uint64_t scramble(uint64_t x) {
-    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9u;
-    x = (x ^ (x >> 27)) * 0x94d049bb133111ebu;
-    return x ^ (x >> 31);
-}
-
 #endif

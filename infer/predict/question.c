@@ -35,7 +35,7 @@ static uint64_t hash_floats(uint64_t hash, const float *values, int count) {
     for (int i = 0; i < count; i++) {
         uint32_t bits;
         memcpy(&bits, &values[i], sizeof bits);
-        hash = scramble(hash + bits + 1);
+        hash = bnnd_scramble(hash + bits + 1);
     }
     return hash;
 }
@@ -44,14 +44,14 @@ static uint64_t hash_floats(uint64_t hash, const float *values, int count) {
  * numbered, or their noise would be equal too. */
 static uint64_t noise_key(const asking *a, int64_t row) {
     const bnnd_rows *rows = a->rows;
-    uint64_t hash =
-        hash_floats(scramble(a->asked->request->piece), rows->x + row * rows->inputs, rows->inputs);
+    uint64_t hash = hash_floats(bnnd_scramble(a->asked->request->piece),
+                                rows->x + row * rows->inputs, rows->inputs);
     if (rows->offset) hash = hash_floats(hash, rows->offset + row * rows->targets, rows->targets);
     size_t slot = hash % a->repeat_slots;
     while (a->repeats[slot].count && a->repeats[slot].hash != hash)
         slot = (slot + 1) % a->repeat_slots;
     a->repeats[slot].hash = hash;
-    return scramble(hash + ++a->repeats[slot].count);
+    return bnnd_scramble(hash + ++a->repeats[slot].count);
 }
 
 static void describe_cells(const asking *a, int64_t first, int count) {

@@ -79,11 +79,6 @@ bnnd_scores bnnd_score(const bnnd_prediction *prediction, int target, const floa
     return scores;
 }
 
-static int compare_doubles(const void *a, const void *b) {
-    const double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
 static bnnd_status refuse_too_few(int64_t count, double level, bnnd_error *err) {
     if (count == 0)
         bnnd_error_set(
@@ -110,7 +105,7 @@ bnnd_status bnnd_conformal_margin(const double *nonconformity, int64_t count, do
         in_order &= known == 0 || sorted[known - 1] <= nonconformity[i];
         sorted[known++] = nonconformity[i];
     }
-    if (!in_order) qsort(sorted, known, sizeof *sorted, compare_doubles);
+    if (!in_order) qsort(sorted, known, sizeof *sorted, bnnd_compare_doubles);
     /* The new row counts as one more. The slack keeps 10 * 0.9 from rounding up to the rank 10. */
     const int64_t rank = (int64_t)fmax(ceil((double)(known + 1) * level - 1e-9), 1);
     if (rank <= known) *out = sorted[rank - 1];

@@ -13,8 +13,6 @@
 #include "models/kernels/likelihoods/student_t.h"
 #include "models/kernels/sigma.h"
 
-#define SIGMA_FLOATS 3 /* for each target, in `sigmas` */
-
 /* For every likelihood with one location for a target, which is all but the categorical. */
 DEVICE term likelihood_term(GLOBAL const bnnd_network *network, real y, real location, spread s) {
     switch (network->likelihood) {

@@ -8,7 +8,7 @@
 #include "models/kernels/activation.h"
 #include "models/kernels/problem.h"
 
-/* Floats of work for one block. The host's count in models/plan_plain.c must agree. */
+/* Floats of work for one block. */
 DEVICE long plain_work_floats(GLOBAL const bnnd_network *network) {
     long units = 2 * network->targets;
     for (int l = 0; l < network->layer_count; l++) units += 2 * network->layers[l].outputs;

@@ -22,6 +22,9 @@
 
 #define SLOPE_NEEDS_INPUT(activation) ((activation) == BNND_SILU || (activation) == BNND_GELU)
 
+/* What a gradient kernel keeps of each target's constant sigma: the members of a `spread`. */
+#define SIGMA_FLOATS 3
+
 /* Rows that the fused CPU kernels take through the network at once. */
 #define SIMD_PASS_ROWS 128
 
