@@ -142,12 +142,6 @@ static bnnd_status choose_features(const encoding_sample *sample, const bnnd_rol
                       example);
 }
 
-/* False if memory ran out. */
-static bool copy_name(const char *name, char **out) {
-    *out = name ? strdup(name) : NULL;
-    return *out || !name;
-}
-
 static bnnd_status learn(encoding_sample *sample, const bnnd_roles *roles, int likelihood,
                          column_cast *cast, bnnd_encoding *out, bnnd_error *err) {
     const bnnd_table *table = sample->table;
@@ -158,11 +152,11 @@ static bnnd_status learn(encoding_sample *sample, const bnnd_roles *roles, int l
     out->targets = calloc(roles->targets.count, sizeof *out->targets);
     out->shape = (bnnd_data_shape){.targets = roles->targets.count, .has_offset = cast->offset};
     out->spelling = table->spelling;
-    if (!copy_name(table->spelling.missing, &out->spelling.missing) || !out->targets ||
-        !copy_name(cast->weights ? cast->weights->name : NULL, &out->weights) ||
-        !copy_name(cast->offset ? cast->offset->name : NULL, &out->offset) ||
-        !copy_name(cast->time ? cast->time->name : NULL, &out->time.name) ||
-        !copy_name(cast->series ? cast->series->name : NULL, &out->time.series))
+    if (!encoding_copy_name(table->spelling.missing, &out->spelling.missing) || !out->targets ||
+        !encoding_copy_name(cast->weights ? cast->weights->name : NULL, &out->weights) ||
+        !encoding_copy_name(cast->offset ? cast->offset->name : NULL, &out->offset) ||
+        !encoding_copy_name(cast->time ? cast->time->name : NULL, &out->time.name) ||
+        !encoding_copy_name(cast->series ? cast->series->name : NULL, &out->time.series))
         return FAIL_MEMORY(err);
 
     TRY(learn_targets(sample, cast->targets, cast->offset, likelihood, out, err));
@@ -220,67 +214,4 @@ bnnd_status bnnd_encoding_rescale(bnnd_encoding *encoding, const bnnd_table *tab
     if (status == BNND_OK) status = rescale_features(&sample, encoding, err);
     free(weights);
     return status;
-}
-
-static bnnd_status copy_parts(const bnnd_encoding *from, bnnd_encoding *to, bnnd_error *err) {
-    if (!to->features || !to->inputs || !to->targets || !copy_name(from->weights, &to->weights) ||
-        !copy_name(from->offset, &to->offset) || !copy_name(from->time.name, &to->time.name) ||
-        !copy_name(from->time.series, &to->time.series) ||
-        !copy_name(from->spelling.missing, &to->spelling.missing))
-        return FAIL_MEMORY(err);
-    for (int i = 0; i < from->shape.inputs; i++) {
-        to->inputs[i] = from->inputs[i];
-        if (!copy_name(from->inputs[i].name, &to->inputs[i].name)) return FAIL_MEMORY(err);
-    }
-    for (int i = 0; i < from->feature_count; i++) {
-        to->features[i] = from->features[i];
-        to->features[i].name = NULL;
-        TRY(bnnd_levels_copy(&from->features[i].levels, &to->features[i].levels, err));
-        if (!copy_name(from->features[i].name, &to->features[i].name)) return FAIL_MEMORY(err);
-    }
-    for (int i = 0; i < from->shape.targets; i++) {
-        to->targets[i] = from->targets[i];
-        to->targets[i].name = NULL;
-        TRY(bnnd_levels_copy(&from->targets[i].classes, &to->targets[i].classes, err));
-        if (!copy_name(from->targets[i].name, &to->targets[i].name)) return FAIL_MEMORY(err);
-    }
-    return BNND_OK;
-}
-
-bnnd_status bnnd_encoding_copy(const bnnd_encoding *encoding, bnnd_encoding *out, bnnd_error *err) {
-    *out =
-        (bnnd_encoding){.shape = encoding->shape,
-                        .feature_count = encoding->feature_count,
-                        .features = calloc(MAX(encoding->feature_count, 1), sizeof(bnnd_feature)),
-                        .inputs = calloc(MAX(encoding->shape.inputs, 1), sizeof(bnnd_input)),
-                        .targets = calloc(encoding->shape.targets, sizeof(bnnd_target)),
-                        .time = encoding->time,
-                        .spelling = {.decimal = encoding->spelling.decimal,
-                                     .date_order = encoding->spelling.date_order}};
-    out->time.name = out->time.series = NULL;
-    const bnnd_status status = copy_parts(encoding, out, err);
-    if (status != BNND_OK) bnnd_encoding_free(out);
-    return status;
-}
-
-void bnnd_encoding_free(bnnd_encoding *encoding) {
-    for (int i = 0; encoding->features && i < encoding->feature_count; i++) {
-        free(encoding->features[i].name);
-        bnnd_levels_free(&encoding->features[i].levels);
-    }
-    for (int i = 0; encoding->inputs && i < encoding->shape.inputs; i++)
-        free(encoding->inputs[i].name);
-    for (int i = 0; encoding->targets && i < encoding->shape.targets; i++) {
-        free(encoding->targets[i].name);
-        bnnd_levels_free(&encoding->targets[i].classes);
-    }
-    free(encoding->features);
-    free(encoding->inputs);
-    free(encoding->targets);
-    free(encoding->weights);
-    free(encoding->offset);
-    free(encoding->time.name);
-    free(encoding->time.series);
-    free(encoding->spelling.missing);
-    *encoding = (bnnd_encoding){0};
 }

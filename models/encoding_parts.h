@@ -61,6 +61,9 @@ bool target_allows(bnnd_target_kind kind, double value);
 bnnd_status target_refusal(bnnd_target_kind kind, const bnnd_table *table,
                            const bnnd_column *column, int64_t row, double value, bnnd_error *err);
 
+/* `name` may be NULL. False if memory ran out. */
+bool encoding_copy_name(const char *name, char **out);
+
 /* The steps of learning. `columns` are the table's columns in the roles of targets or features. */
 bnnd_status learn_targets(const encoding_sample *sample, const bnnd_column *const *columns,
                           const bnnd_column *offset, int likelihood, bnnd_encoding *encoding,
