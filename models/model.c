@@ -6,6 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define LIKELIHOOD_INFO(id, ...) [id] = {__VA_ARGS__},
+const bnnd_likelihood_info bnnd_likelihoods[BNND_LIKELIHOODS] = {
+    BNND_LIKELIHOOD_ROWS(LIKELIHOOD_INFO)};
+
 const char *const bnnd_activation_names[BNND_ACTIVATIONS] = {
     [BNND_RELU] = "relu", [BNND_TANH] = "tanh", [BNND_SILU] = "silu", [BNND_GELU] = "gelu"};
 

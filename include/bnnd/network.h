@@ -10,20 +10,10 @@
 #ifndef BNND_NETWORK_H
 #define BNND_NETWORK_H
 
+#include "bnnd/likelihoods.h"
 #include "bnnd/limits.h"
 
 enum { BNND_RELU, BNND_TANH, BNND_SILU, BNND_GELU, BNND_ACTIVATIONS };
-
-enum {
-    BNND_NORMAL,
-    BNND_STUDENT_T,
-    BNND_LOGNORMAL,
-    BNND_BERNOULLI,
-    BNND_CATEGORICAL,
-    BNND_POISSON,
-    BNND_NEGATIVE_BINOMIAL, /* variance = mean + (sigma mean)^2 */
-    BNND_LIKELIHOODS
-};
 
 /* Where a row's sigma comes from. */
 enum { BNND_SIGMA_NONE, BNND_SIGMA_CONSTANT, BNND_SIGMA_OUTPUT };
@@ -56,7 +46,7 @@ typedef struct {
     int inputs, outputs; /* of a row */
     int targets;
     int activation;
-    int likelihood;
+    int likelihood;     /* a bnnd_likelihood */
     float df;           /* of a Student-t likelihood */
     float log_constant; /* the part of its log density that depends on `df` alone */
     int sigma_source;

@@ -168,13 +168,12 @@ static double fit_dispersion(const regression *r) {
     return fmax(sqrt(excess / squares), LEAST_DISPERSION);
 }
 
-/* By maximum likelihood, through EM for a Student-t, and then widened for the error of the
- * coefficients. */
-static double fit_scale(const regression *r) {
-    const bool heavy = r->network->likelihood == BNND_STUDENT_T;
+/* By maximum likelihood, and then widened for the error of the coefficients. The first step gives a
+ * normal's sigma, and any more are EM for a Student-t's. */
+static double fit_scale(const regression *r, int steps) {
     const double df = r->network->df, count = (double)r->rows.count;
     double variance = 0;
-    for (int step = 0; step < (heavy ? SCALE_STEPS : 1); step++) {
+    for (int step = 0; step < steps; step++) {
         double sum = 0;
         for (int64_t row = 0; row < r->rows.count; row++) {
             predict_row(r, r->coefficients, row);
@@ -187,12 +186,25 @@ static double fit_scale(const regression *r) {
     return sqrt(variance * (count + r->inputs + 1) / fmax(count - r->inputs - 1, 1));
 }
 
+static double fit_noise(const regression *r) {
+    switch ((bnnd_likelihood)r->network->likelihood) {
+    case BNND_NORMAL:
+    case BNND_LOGNORMAL: return fit_scale(r, 1);
+    case BNND_STUDENT_T: return fit_scale(r, SCALE_STEPS);
+    case BNND_NEGATIVE_BINOMIAL: return fit_dispersion(r);
+    case BNND_BERNOULLI:
+    case BNND_CATEGORICAL:
+    case BNND_POISSON: break;
+    }
+    return 0;
+}
+
 /* `constant` is the constant's sigma, or 0 while that is being found. */
 static double fit_sigma(const regression *r, double constant) {
-    if (r->kind == BNND_TARGET_COUNT) return fit_dispersion(r);
-    if (constant == 0) return fmax(fit_scale(r), BNND_SIGMA_FLOOR);
+    if (!is_continuous(r)) return fit_noise(r);
+    if (constant == 0) return fmax(fit_noise(r), BNND_SIGMA_FLOOR);
     if (r->rows.count - r->inputs - 1 < FEWEST_SPARE_ROWS) return constant;
-    return fmax(fit_scale(r), BNND_SIGMA_FLOOR * constant);
+    return fmax(fit_noise(r), BNND_SIGMA_FLOOR * constant);
 }
 
 /* ---- As a network ---- */

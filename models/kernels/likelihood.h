@@ -15,14 +15,16 @@
 
 /* For every likelihood with one location for a target, which is all but the categorical. */
 DEVICE term likelihood_term(GLOBAL const bnnd_network *network, real y, real location, spread s) {
-    switch (network->likelihood) {
+    switch ((bnnd_likelihood)network->likelihood) {
     case BNND_STUDENT_T: return student_t_term(network->df, network->log_constant, y, location, s);
     case BNND_LOGNORMAL: return lognormal_term(y, location, s);
     case BNND_BERNOULLI: return bernoulli_term(y, location);
     case BNND_POISSON: return poisson_term(y, location);
     case BNND_NEGATIVE_BINOMIAL: return negative_binomial_term(y, location, s);
-    default: return normal_term(y, location, s);
+    case BNND_CATEGORICAL:
+    case BNND_NORMAL: break;
     }
+    return normal_term(y, location, s);
 }
 
 /* Works out each constant sigma once, for all of a block's rows. A barrier must follow. */
