@@ -5,10 +5,8 @@
 #include "infer/recipe.h"
 #include "infer/samplers.h"
 
-const char *const bnnd_method_names[BNND_METHODS] = {
-    [BNND_METHOD_AUTO] = "auto",  [BNND_METHOD_SVI] = "svi",     [BNND_METHOD_NUTS] = "nuts",
-    [BNND_METHOD_HMC] = "hmc",    [BNND_METHOD_MCLMC] = "mclmc", [BNND_METHOD_SGHMC] = "sghmc",
-    [BNND_METHOD_PRIOR] = "prior"};
+#include <string.h>
+
 const char *const bnnd_guide_names[BNND_GUIDES] = {
     [BNND_GUIDE_DIAGONAL] = "diagonal", [BNND_GUIDE_LOW_RANK] = "low_rank"};
 const char *const bnnd_metric_names[BNND_METRICS] = {[BNND_METRIC_DIAGONAL] = "diagonal",
@@ -16,28 +14,17 @@ const char *const bnnd_metric_names[BNND_METRICS] = {[BNND_METRIC_DIAGONAL] = "d
                                                      [BNND_METRIC_UNIT] = "unit",
                                                      [BNND_METRIC_LOW_RANK] = "low_rank"};
 
-static const int sampler_of[BNND_METHODS] = {
-    [BNND_METHOD_SVI] = SAMPLER_SVI,     [BNND_METHOD_NUTS] = SAMPLER_NUTS,
-    [BNND_METHOD_HMC] = SAMPLER_HMC,     [BNND_METHOD_MCLMC] = SAMPLER_MCLMC,
-    [BNND_METHOD_SGHMC] = SAMPLER_SGHMC, [BNND_METHOD_PRIOR] = SAMPLER_PRIOR};
-
-enum {
-    SVI = 1 << BNND_METHOD_SVI,
-    NUTS = 1 << BNND_METHOD_NUTS,
-    HMC = 1 << BNND_METHOD_HMC,
-    MCLMC = 1 << BNND_METHOD_MCLMC,
-    SGHMC = 1 << BNND_METHOD_SGHMC
-};
 enum { MOST_SVI_STEPS = 200000 }; /* where it is left to stop by itself */
 
-static bnnd_status refuse_option(const bnnd_plan *plan, const char *field, int methods,
+static bnnd_status refuse_option(const bnnd_plan *plan, const char *field, int option,
                                  bnnd_error *err) {
-    char takers[64] = "";
-    int length = 0;
-    for (int m = 0; m < BNND_METHODS; m++)
-        if (methods >> m & 1)
-            length += snprintf(takers + length, sizeof takers - (size_t)length, "%s%s",
-                               length ? " or " : "", bnnd_method_names[m]);
+    char takers[256] = "";
+    for (int m = 0; m < BNND_METHODS; m++) {
+        const size_t length = strlen(takers);
+        if (samplers[m].takes & option)
+            snprintf(takers + length, sizeof takers - length, "%s%s", length ? " or " : "",
+                     bnnd_method_names[m]);
+    }
     return FAIL_FIELD(err, field,
                       "Method %s%s does not use %s. Remove it, or set \"method\" to %s.",
                       bnnd_method_names[plan->request.method],
@@ -49,26 +36,26 @@ static bnnd_status check_options_belong(const bnnd_plan *plan, bnnd_error *err) 
     const struct {
         const char *field;
         bool given;
-        int methods;
+        int option;
     } options[] = {
-        {"warmup", plan->request.warmup > 0, NUTS | HMC | MCLMC | SGHMC},
-        {"chains", plan->request.chains > 1, NUTS | HMC | MCLMC | SGHMC | 1 << BNND_METHOD_PRIOR},
-        {"options.steps", o->steps != 0, SVI},
-        {"options.learning_rate", o->learning_rate != 0, SVI},
-        {"options.batch_size", o->batch_size != 0, SVI | SGHMC},
-        {"options.particles", o->particles != 0, SVI},
-        {"options.guide", o->guide != 0, SVI},
-        {"options.rank", o->rank != 0, SVI | NUTS | HMC | MCLMC},
-        {"options.target_accept", o->target_accept != 0, NUTS | HMC},
-        {"options.max_tree_depth", o->max_tree_depth != 0, NUTS},
-        {"options.leapfrog_steps", o->leapfrog_steps != 0, HMC},
-        {"options.metric", o->metric != 0, NUTS | HMC | MCLMC},
-        {"options.thin", o->thin != 0, NUTS | HMC | MCLMC | SGHMC},
-        {"options.energy_variance", o->energy_variance != 0, MCLMC},
+        {"warmup", plan->request.warmup > 0, TAKES_WARMUP},
+        {"chains", plan->request.chains > 1, TAKES_CHAINS},
+        {"options.steps", o->steps != 0, TAKES_STEPS},
+        {"options.learning_rate", o->learning_rate != 0, TAKES_LEARNING_RATE},
+        {"options.batch_size", o->batch_size != 0, TAKES_BATCH_SIZE},
+        {"options.particles", o->particles != 0, TAKES_PARTICLES},
+        {"options.guide", o->guide != 0, TAKES_GUIDE},
+        {"options.rank", o->rank != 0, TAKES_RANK},
+        {"options.target_accept", o->target_accept != 0, TAKES_TARGET_ACCEPT},
+        {"options.max_tree_depth", o->max_tree_depth != 0, TAKES_MAX_TREE_DEPTH},
+        {"options.leapfrog_steps", o->leapfrog_steps != 0, TAKES_LEAPFROG_STEPS},
+        {"options.metric", o->metric != 0, TAKES_METRIC},
+        {"options.thin", o->thin != 0, TAKES_THIN},
+        {"options.energy_variance", o->energy_variance != 0, TAKES_ENERGY_VARIANCE},
     };
     for (int i = 0; i < COUNT_OF(options); i++)
-        if (options[i].given && !(options[i].methods >> plan->request.method & 1))
-            return refuse_option(plan, options[i].field, options[i].methods, err);
+        if (options[i].given && !(samplers[plan->request.method].takes & options[i].option))
+            return refuse_option(plan, options[i].field, options[i].option, err);
     return BNND_OK;
 }
 
@@ -131,11 +118,11 @@ static void add_stage(bnnd_plan *plan, bnnd_stage stage, double cost_of_iteratio
 static void add_stages(bnnd_plan *plan) {
     const bnnd_request *request = &plan->request;
     const bnnd_options *options = &request->options;
-    const int own = sampler_of[request->method];
+    const bnnd_method own = request->method;
     /* Gradients in an iteration, roughly. */
-    const double trajectory = own == SAMPLER_HMC    ? options->leapfrog_steps
-                              : own == SAMPLER_NUTS ? (plan->network.layer_count > 1 ? 300 : 10)
-                                                    : 1;
+    const double trajectory = own == BNND_METHOD_HMC    ? options->leapfrog_steps
+                              : own == BNND_METHOD_NUTS ? (plan->network.layer_count > 1 ? 300 : 10)
+                                                        : 1;
 
     const warm_start start = recipe_warm_start(plan);
     for (int i = 0; i < WARM_PULLS; i++)
@@ -154,11 +141,11 @@ static void add_stages(bnnd_plan *plan) {
                            .learning_rate = start.posterior_rate,
                            .reviewed = plan->automatic || plan->network.dynamics.states},
               1);
-    add_stage(
-        plan,
-        (bnnd_stage){"warm_start", .sampler = SAMPLER_NUTS, .iterations = start.nuts_iterations},
-        10);
-    if (own == SAMPLER_SVI) {
+    add_stage(plan,
+              (bnnd_stage){"warm_start", .sampler = BNND_METHOD_NUTS,
+                           .iterations = start.nuts_iterations},
+              10);
+    if (own == BNND_METHOD_SVI) {
         const bool stops_itself = options->steps == 0;
         add_stage(plan,
                   (bnnd_stage){"optimizing", BNND_YIELDS_TRACE, .sampler = own,
@@ -198,7 +185,7 @@ bnnd_status bnnd_plan_fit(bnnd_model *model, const bnnd_data_shape *shape, int64
     TRY(check_method_suits(model, out, err));
     add_stages(out);
 
-    if (samplers[sampler_of[out->request.method]].has_metric && out->request.warmup < 50)
+    if (samplers[out->request.method].has_metric && out->request.warmup < 50)
         bnnd_notes_add(warnings, "short_warmup",
                        "A warm-up of %d iterations cannot tune the step size well. Raise "
                        "\"warmup\", or leave it out.",

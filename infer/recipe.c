@@ -176,7 +176,10 @@ void recipe_complete(bnnd_plan *plan) {
     case BNND_METHOD_MCLMC: complete_mclmc(plan, linear); break;
     case BNND_METHOD_SGHMC: complete_sghmc(plan); break;
     case BNND_METHOD_PRIOR: choose_lengths(&plan->request, 4, 0, 1000, 1); break;
-    default: complete_hamiltonian(plan, linear); break;
+    case BNND_METHOD_NUTS:
+    case BNND_METHOD_HMC: complete_hamiltonian(plan, linear); break;
+    case BNND_METHOD_AUTO:
+    case BNND_METHODS: break; /* and no default, so that the compiler asks for a new method's */
     }
     if (options->batch_size >= plan->rows) options->batch_size = 0;
 }

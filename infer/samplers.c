@@ -14,15 +14,34 @@ static long nuts_vectors(const sampler_settings *s) {
     return NUTS_VECTORS(s->max_tree_depth);
 }
 
-const sampler samplers[SAMPLERS] = {
-    [SAMPLER_ADAM] = {&bnnd_kernel_adam, ADAM_VECTORS},
-    [SAMPLER_SVI] = {&bnnd_kernel_svi, .more_vectors = svi_vectors},
-    [SAMPLER_NUTS] = {&bnnd_kernel_nuts, .more_vectors = nuts_vectors, .has_metric = true},
-    [SAMPLER_HMC] = {&bnnd_kernel_hmc, HMC_VECTORS, .has_metric = true},
-    [SAMPLER_MCLMC] = {&bnnd_kernel_mclmc, MCLMC_VECTORS, .has_metric = true},
-    [SAMPLER_SGHMC] = {&bnnd_kernel_sghmc, SGHMC_VECTORS},
-    [SAMPLER_PRIOR] = {&bnnd_kernel_keep, .draws_prior = true},
+const char *const bnnd_method_names[BNND_METHODS] = {
+    [BNND_METHOD_AUTO] = "auto",  [BNND_METHOD_SVI] = "svi",     [BNND_METHOD_NUTS] = "nuts",
+    [BNND_METHOD_HMC] = "hmc",    [BNND_METHOD_MCLMC] = "mclmc", [BNND_METHOD_SGHMC] = "sghmc",
+    [BNND_METHOD_PRIOR] = "prior"};
+
+enum {
+    MARKOV = TAKES_WARMUP | TAKES_CHAINS | TAKES_THIN,
+    METRIC = TAKES_METRIC | TAKES_RANK,
+    OPTIMIZER = TAKES_STEPS | TAKES_LEARNING_RATE | TAKES_BATCH_SIZE,
 };
+
+// clang-format off
+const sampler samplers[BNND_METHODS] = {
+    [SAMPLER_ADAM] = {&bnnd_kernel_adam, .vectors = ADAM_VECTORS},
+    [BNND_METHOD_SVI] = {&bnnd_kernel_svi, OPTIMIZER | TAKES_PARTICLES | TAKES_GUIDE | TAKES_RANK,
+        .more_vectors = svi_vectors},
+    [BNND_METHOD_NUTS] = {&bnnd_kernel_nuts,
+        MARKOV | METRIC | TAKES_TARGET_ACCEPT | TAKES_MAX_TREE_DEPTH,
+        .more_vectors = nuts_vectors, .has_metric = true, .is_exact = true},
+    [BNND_METHOD_HMC] = {&bnnd_kernel_hmc,
+        MARKOV | METRIC | TAKES_TARGET_ACCEPT | TAKES_LEAPFROG_STEPS,
+        HMC_VECTORS, .has_metric = true, .is_exact = true},
+    [BNND_METHOD_MCLMC] = {&bnnd_kernel_mclmc, MARKOV | METRIC | TAKES_ENERGY_VARIANCE,
+        MCLMC_VECTORS, .has_metric = true},
+    [BNND_METHOD_SGHMC] = {&bnnd_kernel_sghmc, MARKOV | TAKES_BATCH_SIZE, SGHMC_VECTORS},
+    [BNND_METHOD_PRIOR] = {&bnnd_kernel_keep, TAKES_CHAINS, .draws_prior = true},
+};
+// clang-format on
 
 sampler_settings stage_settings(const bnnd_plan *plan, int stage) {
     const bnnd_stage *own = &plan->stages[stage];

@@ -5,6 +5,7 @@
 #include "bnnd/density.h"
 #include "bnnd/notes.h"
 
+/* Checkpoints depend on the order, so a new one goes last. */
 typedef enum {
     BNND_METHOD_AUTO,
     BNND_METHOD_SVI,
@@ -51,7 +52,7 @@ typedef struct {
     char phase[16]; /* "warm_start", "warmup", "optimizing" or "sampling" */
     bnnd_yield yields;
     double share; /* of the fit's expected time; the stages' shares sum to 1 */
-    int sampler;  /* a row of the table of samplers */
+    int sampler;  /* a bnnd_method, or SAMPLER_ADAM of infer/samplers.h */
     int iterations;
     bool stops_itself;   /* and `iterations` is only the most that it may take */
     float learning_rate; /* of an optimiser */

@@ -5,6 +5,7 @@
 #include "infer/assess/findings.h"
 
 #include "bnnd/util.h"
+#include "infer/samplers.h"
 
 #include <math.h>
 
@@ -43,8 +44,7 @@ typedef struct {
 enum { SMALL_MODEL = 100, ENOUGH_DRAWS = 100, ENOUGH_MEDIAN_DRAWS = 20, HARDLY_ANY_DRAWS = 10 };
 
 static bool is_exact(const hearing *h) {
-    return h->plan->request.method == BNND_METHOD_NUTS ||
-           h->plan->request.method == BNND_METHOD_HMC;
+    return samplers[h->plan->request.method].is_exact;
 }
 
 /* Whether every chain can be expected to explore the whole posterior. */

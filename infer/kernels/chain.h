@@ -17,6 +17,12 @@
 #define THIS_CHAIN \
     open_chain(SLOT, TEAM, settings, points, heads, positions, gradients, work, records)
 
+/* Each fails to compile if a sampler uses more work than layout.h gives it. OpenCL C 1.2 has no
+ * _Static_assert. */
+#define CHECK_SCALARS(type) \
+    typedef char type##_must_fit[sizeof(type) <= sizeof(float) * SCALAR_FLOATS ? 1 : -1]
+#define CHECK_VECTORS(used, given) typedef char vectors_must_fit[(used) <= (given) ? 1 : -1]
+
 enum { MOST_FALSE_STARTS = 40 };
 
 typedef struct {

@@ -7,6 +7,9 @@ typedef struct {
     int length;
 } hmc_state;
 
+CHECK_SCALARS(hmc_state);
+CHECK_VECTORS(HAMILTONIAN_VECTORS, HMC_VECTORS);
+
 /* Returns whether the trajectory has ended. */
 DEVICE int take_step(chain *c, const metric *m, hmc_state *s, float chance) {
     const visit here = land(c, m, &s->h, c->head.step_size);

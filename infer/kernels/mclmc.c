@@ -6,7 +6,7 @@
  * divergence. */
 #include "infer/kernels/metric.h"
 
-enum { VELOCITY, FORCE, NOISE, LAST_POSITION, LAST_GRADIENT };
+enum { VELOCITY, FORCE, NOISE, LAST_POSITION, LAST_GRADIENT, OWN_VECTORS };
 
 #define MEMORY_STEPS 75.0       /* of the step-size estimate */
 #define LONGEST_COHERENCE 200.0 /* steps over which the velocity decorrelates */
@@ -21,6 +21,9 @@ typedef struct {
     int settled_steps, steps, diverged;
     metric_window window;
 } mclmc_state;
+
+CHECK_SCALARS(mclmc_state);
+CHECK_VECTORS(OWN_VECTORS, MCLMC_VECTORS);
 
 /* The new velocity as velocity + force + noise, each with a factor. Every update is of that form,
  * so a step needs one pass for these products and one to apply the factors. */

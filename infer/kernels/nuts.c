@@ -26,6 +26,9 @@ typedef struct {
     int depth, leaves, direction;
 } nuts_state;
 
+CHECK_SCALARS(nuts_state);
+CHECK_VECTORS(STACK, NUTS_VECTORS(0));
+
 /* Consecutive leaves, in the order that they were made. */
 typedef struct {
     GLOBAL float *sum, *first, *last;

@@ -6,7 +6,8 @@
  * posterior. There is no accept step. */
 #include "infer/kernels/adam.h"
 
-enum { VELOCITY, NOISE, MEAN_SQUARE };
+enum { VELOCITY, NOISE, MEAN_SQUARE, OWN_VECTORS };
+CHECK_VECTORS(OWN_VECTORS, SGHMC_VECTORS);
 
 #define FRICTION 0.03f
 #define BATCH_NOISE_SHARE 0.25f

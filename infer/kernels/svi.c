@@ -26,6 +26,8 @@ typedef struct {
     int particle, stalls, halvings, trace_count;
 } svi_state;
 
+CHECK_SCALARS(svi_state);
+
 /* Each part is the mean, the log scale and then V's columns, one vector each. */
 typedef struct {
     GLOBAL float *values, *slopes, *moments;
