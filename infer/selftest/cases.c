@@ -5,7 +5,10 @@
 #include "bnnd/selftest.h"
 
 #include "bnnd/util.h"
+#include "infer/samplers.h"
 #include "infer/selftest/trial.h"
+
+static check_function check_coverage;
 
 // clang-format off
 /* A posterior that is smooth and nearly round, with more parameters than two warps have threads. */
@@ -16,6 +19,7 @@
 
 static const kernel_case cases[] = {
     /* name, check, inputs, hidden layers, rows of each slot, activation, likelihood */
+    {"this table is complete", check_coverage, 1, {0}, {1}, .targets = 1},
     {"random stream", check_random_stream, 1, {0}, {1}, .quick = true},
     {"gradient: the usual plan", check_gradient, 3, {9, 7}, {70, 5}, BNND_TANH, BNND_STUDENT_T,
      .noise = BNND_NOISE_INPUT_DEPENDENT, .quick = true, .best_plan_only = true},
@@ -110,6 +114,40 @@ static const kernel_case cases[] = {
      .likelihood = BNND_NEGATIVE_BINOMIAL, .offsets = true},
 };
 // clang-format on
+
+/* What the cases of each check cover, as bits by enum value. */
+typedef struct {
+    unsigned gradients, predictions; /* likelihoods */
+    unsigned methods;
+} coverage;
+
+static bnnd_status lacks_case(const char *check, const char *name, bnnd_error *err) {
+    return FAIL(err, BNND_INTERNAL, "internal",
+                "Nothing checks the %s \"%s\". Add a case to infer/selftest/cases.c.", check, name);
+}
+
+/* A likelihood or a method that has no case would never be compared across backends. */
+static bnnd_status check_coverage(trial *t, bnnd_error *err) {
+    (void)t;
+    coverage seen = {0};
+    for (const kernel_case *c = cases; c < cases + COUNT_OF(cases); c++) {
+        if (c->check == check_gradient) seen.gradients |= 1U << c->likelihood;
+        if (c->check == check_prediction) seen.predictions |= 1U << c->likelihood;
+        if (c->check == check_sampler) seen.methods |= 1U << c->request.method;
+    }
+    for (int i = 0; i < BNND_LIKELIHOODS; i++) {
+        const char *name = bnnd_likelihoods[i].name;
+        if (!(seen.gradients >> i & 1)) return lacks_case("gradient of", name, err);
+        if (!(seen.predictions >> i & 1)) return lacks_case("predictions of", name, err);
+    }
+    for (int i = BNND_METHOD_AUTO + 1; i < BNND_METHODS; i++) {
+        if (!bnnd_method_names[i] || !samplers[i].kernel)
+            return FAIL(err, BNND_INTERNAL, "internal",
+                        "Method %d lacks its name or its row in infer/samplers.c.", i);
+        if (!(seen.methods >> i & 1)) return lacks_case("method", bnnd_method_names[i], err);
+    }
+    return BNND_OK;
+}
 
 const char *bnnd_selftest_name(int index) {
     return index >= 0 && index < COUNT_OF(cases) ? cases[index].name : NULL;
