@@ -1,5 +1,4 @@
-/* The kernels that a GPU has loaded. Each is loaded when a program first needs it, and then kept.
- */
+/* The kernels that a GPU has loaded, each when a program first needed it. */
 #ifndef BNND_DEVICE_MODULES_H
 #define BNND_DEVICE_MODULES_H
 

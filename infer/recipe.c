@@ -95,8 +95,7 @@ static void choose_lengths(bnnd_request *request, int chains, int warmup, int dr
     choose(&request->options.thin, thin);
 }
 
-/* The low-rank metric learns from fewer draws than the dense one, but has only so many directions.
- */
+/* The low-rank metric learns from fewer draws than the dense one, but has few directions. */
 static void choose_metric(bnnd_plan *plan, bool linear) {
     bnnd_options *options = &plan->request.options;
     const int dimension = plan->network.dimension;

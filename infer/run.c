@@ -221,8 +221,8 @@ bnnd_status bnnd_run_save(bnnd_run *run, void *states, bnnd_error *err) {
 
 void bnnd_run_close(bnnd_run *run) {
     if (!run) return;
-    bnnd_error ignored; /* a device that fails here has failed the slice before, or will fail the
-                           next user */
+    /* A device that fails here has failed the slice before, or will fail its next user. */
+    bnnd_error ignored;
     bnnd_stream_wait(run->stream, &ignored);
     bnnd_program_free(run->step);
     bnnd_program_free(run->wake);

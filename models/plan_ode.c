@@ -1,6 +1,6 @@
-/* The plans of a neural ODE: one for every device, and a faster one for small ones on the CPU.
- * Time is serial, so the CPU runs a gang of slots in
- * its SIMD lanes, and a GPU gives each slot's part a block whose threads share out the units. */
+/* The plans of a neural ODE: one for every device, and a faster one for small ones on the CPU. Time
+ * is serial, so the CPU runs a gang of slots in its SIMD lanes, and a GPU gives each slot's part a
+ * block whose threads share out the units. */
 #include "models/plans.h"
 
 #include "bnnd/util.h"

@@ -27,13 +27,13 @@ static size_t room_bytes(const bnnd_network *network) {
            sizeof(float);
 }
 
-static size_t gradient_bytes(const bnnd_network *network) {
+static size_t gradient_shared_bytes(const bnnd_network *network) {
     const size_t vectors = network->targets + bnnd_density_stride(network) + unit_count(network);
     return vectors * VECTOR_BYTES + room_bytes(network);
 }
 
 static bool can_run(const bnnd_device_info *device, const bnnd_network *network) {
-    return device->simd[0] && gradient_bytes(network) <= device->shared_bytes;
+    return device->simd[0] && gradient_shared_bytes(network) <= device->shared_bytes;
 }
 
 static bool is_best(const bnnd_device_info *device, const bnnd_network *network) {
@@ -53,7 +53,7 @@ static int tiles_per_part(const plan_context *context, int tiles) {
 
 static void add_gradient(const plan_context *context, launch_list *list) {
     launch_list_add(list, plan_gradient_launch(context, &bnnd_kernel_gradient_simd, 32,
-                                               gradient_bytes(&context->problem.network)));
+                                               gradient_shared_bytes(&context->problem.network)));
 }
 
 static void add_forward(const plan_context *context, launch_list *list) {

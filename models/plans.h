@@ -8,8 +8,8 @@
 #include "models/kernels/problem.h"
 
 /* The buffers of a density, in the order that a gradient kernel takes them. A forward pass has
- * PROBLEM, DATA, POSITIONS (its draws), PARTIALS (its outputs), WORK, and SLOTS (the places
- * of its rows in a timeline). */
+ * PROBLEM, DATA, POSITIONS (its draws), PARTIALS (its outputs), WORK, and SLOTS (the places of its
+ * rows in a timeline). */
 enum {
     PLAN_PROBLEM,
     PLAN_SLOTS,

@@ -1,5 +1,4 @@
-/* Comparing and spelling the words that people type. Nothing here depends on the locale's tables.
- */
+/* Comparing and spelling the words that people type. Nothing here depends on the locale. */
 #include "bnnd/words.h"
 
 #include "bnnd/util.h"

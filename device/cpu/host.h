@@ -1,5 +1,4 @@
-/* What this process may use of the machine: its control group's limits count, not the hardware's.
- */
+/* What this process may use of the machine: its control group's limits, not the hardware's. */
 #ifndef BNND_DEVICE_CPU_HOST_H
 #define BNND_DEVICE_CPU_HOST_H
 

@@ -1,10 +1,10 @@
 /* Runs work on the compute threads, with no barrier anywhere.
  *
  * Work is cut into lanes of gangs, a gang being one slot unless a kernel serves several at once.
- * A thread takes a lane from the queue, runs some of its steps and
- * puts it back, so any number of slots keeps every thread busy to the end. When the queue is empty,
- * a thread that reaches a long launch offers its parts to the idle ones. It takes parts too, and
- * waits only for those already begun, so a helper that is asleep or descheduled delays nothing. */
+ * A thread takes a lane from the queue, runs some of its steps and puts it back, so any number of
+ * slots keeps every thread busy to the end. When the queue is empty, a thread that reaches a long
+ * launch offers its parts to the idle ones. It takes parts too, and waits only for those already
+ * begun, so a helper that is asleep or descheduled delays nothing. */
 #include "device/cpu/pool.h"
 
 #include "bnnd/util.h"

@@ -1,5 +1,4 @@
-/* What the files of the OpenCL backend share: the loader's functions, an open device, and errors.
- */
+/* What the files of the OpenCL backend share: the loader's functions, an open device, errors. */
 #ifndef BNND_DEVICE_OPENCL_CARD_H
 #define BNND_DEVICE_OPENCL_CARD_H
 

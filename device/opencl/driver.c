@@ -82,8 +82,8 @@ bnnd_status bnnd_opencl_load(const bnnd_device_settings *settings, void **driver
 }
 
 /* The loader loads every installed driver for good, and PoCL's brings 60 MB of LLVM. But a GPU's
- * driver works through a device file: DRM's, AMD's, NVIDIA's, WSL's, Mali's, Adreno's or Vivante's.
- */
+ * driver works through a device file: DRM's, AMD's, NVIDIA's, WSL's, Mali's, Adreno's or
+ * Vivante's. */
 bnnd_status bnnd_opencl_may_find_gpu(bnnd_error *err) {
     glob_t found;
     const int result = glob("/dev/{dri/renderD*,kfd,nvidiactl,dxg,mali*,kgsl-3d*,galcore}",

@@ -24,8 +24,7 @@ typedef struct {
     int chains; /* that the fit asked for, whichever of them run here; 0 for one */
     bnnd_objective objective;
     /* For a neural ODE's warm start: how fast observed states are drawn towards their targets, in
-     * each unit of time. That keeps a poor network's trajectory near the data, where it can learn.
-     */
+     * each unit of time. That keeps a poor network's trajectory near the data. */
     float pull;
     int batch_rows;   /* 0 for all of them */
     const char *plan; /* NULL for the best on this device; tests name another */
@@ -38,8 +37,8 @@ typedef struct {
     int stride;                       /* floats from one slot's vector to the next */
     bnnd_buffer *position, *gradient; /* [slot][stride] */
     bnnd_buffer *points;              /* [slot] */
-    const bnnd_launch
-        *launches; /* position -> gradient and point; all but the last write only scratch */
+    /* From a position to its gradient and point. All but the last write only scratch. */
+    const bnnd_launch *launches;
     int launch_count;
     bnnd_launch start;      /* sets each position to a random starting point */
     bnnd_launch draw_prior; /* sets each position to a fresh draw from the prior */

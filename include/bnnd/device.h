@@ -1,8 +1,8 @@
 /* Devices, their memory, and the launches that run there.
  *
  * A device and its buffers may be used by many threads. A stream, and the programs made on it,
- * belong to one thread at a time. Work on a stream runs in order. Freeing or closing NULL is fine.
- */
+ * belong to one thread at a time. Work on a stream runs in order. Freeing or closing NULL is
+ * fine. */
 #ifndef BNND_DEVICE_H
 #define BNND_DEVICE_H
 
@@ -86,8 +86,7 @@ bnnd_status bnnd_stream_wait(bnnd_stream *stream, bnnd_error *err);
 
 /* ---- Memory ---- */
 
-/* Makes `count` zeroed buffers, aligned to 64 bytes at least: all of them or none. A size may be 0.
- */
+/* Makes `count` zeroed buffers, aligned to 64 bytes at least: all or none. A size may be 0. */
 bnnd_status bnnd_buffers_alloc(bnnd_stream *stream, const size_t *bytes, int count,
                                bnnd_buffer **out, bnnd_error *err);
 /* Frees them and sets each to NULL. No unfinished work may use them. */

@@ -82,8 +82,8 @@ bnnd_status bnnd_encoding_learn(const bnnd_table *table, const bnnd_roles *roles
                                 const bnnd_model *model, bnnd_encoding *out, bnnd_notes *warnings,
                                 bnnd_error *err);
 /* Learns the centres, scales and fills again from `rows` alone, which are some of those that were
- * encoded from `table`. The inputs and classes stay, as does the scale of what is constant there.
- */
+ * encoded from `table`. The inputs and classes stay, as does the scale of what is constant
+ * there. */
 bnnd_status bnnd_encoding_rescale(bnnd_encoding *encoding, const bnnd_table *table,
                                   const bnnd_rows *rows, bool standardize, bnnd_error *err);
 bnnd_status bnnd_encoding_copy(const bnnd_encoding *encoding, bnnd_encoding *out, bnnd_error *err);

@@ -1,4 +1,5 @@
-/* The kinds of prior, objective and metric. Kernels include this file, so it holds only enums. */
+/* The kinds of prior, noise, objective and metric. Kernels include this file, so it holds only
+ * enums. */
 #ifndef BNND_KINDS_H
 #define BNND_KINDS_H
 
@@ -25,8 +26,7 @@ typedef enum {
 typedef enum {
     BNND_POSTERIOR, /* over unconstrained parameters, with the Jacobian */
     BNND_LOG_JOINT, /* over the parameters as users see them */
-    BNND_ROUGH_FIT, /* for a warm start: fits the locations, and sets the noise from the residuals
-                     */
+    BNND_ROUGH_FIT, /* for a warm start: fits the locations; the residuals set the noise */
 } bnnd_objective;
 
 typedef enum {

@@ -1,5 +1,5 @@
-/* Every limit of bnnd, each set above real use. Kernels include this file, so it holds only macros.
- */
+/* Every limit of bnnd, each set above real use. Kernels include this file, so it holds only
+ * macros. */
 #ifndef BNND_LIMITS_H
 #define BNND_LIMITS_H
 

@@ -74,8 +74,7 @@ typedef struct {
     bnnd_stage stages[BNND_MAX_STAGES];
 } bnnd_plan;
 
-/* Replaces the model's "auto" fields, other than its prior, with what suits this table and method.
- */
+/* Replaces the model's "auto" fields, but its prior, with what suits this table and method. */
 void bnnd_resolve_model(bnnd_model *model, const bnnd_data_shape *shape, int64_t rows,
                         bnnd_method method);
 

@@ -66,8 +66,8 @@ typedef struct {
     double *log_density;
     double *nonconformity; /* what conformal intervals are calibrated on */
     double *samples;       /* [row][sample] */
-    double
-        *mean_samples; /* [row][sample], or for classes their probabilities [row][sample][class] */
+    /* [row][sample], or for classes their probabilities [row][sample][class] */
+    double *mean_samples;
 
     double *mean, *sd, *sd_epistemic, *sd_aleatoric;
     double *lower, *upper; /* [row][level] */

@@ -21,7 +21,7 @@ typedef struct {
     int *place; /* [row]: its index in the timeline */
 } bnnd_rows;
 
-/* Allocates the arrays of `rows`, whose sizes are set, and leaves their contents to the caller. */
+/* Allocates the arrays of `rows`, whose sizes are set, as zeros. */
 bnnd_status bnnd_rows_alloc(bnnd_rows *rows, bool weighted, bool has_offset, bnnd_error *err);
 
 /* Copies the rows at `indices`. */

@@ -58,7 +58,7 @@ typedef struct bnnd_run bnnd_run;
 size_t bnnd_run_bytes(bnnd_device *device, const bnnd_run_spec *spec);
 bnnd_status bnnd_run_open(bnnd_stream *stream, const bnnd_run_spec *spec, const void *states,
                           bnnd_run **out, bnnd_error *err);
-/* Runs 20 to 50 ms of steps, and unless it is stopped at least one. */
+/* Runs about 30 ms of steps, and unless it is stopped at least one. */
 bnnd_status bnnd_run_slice(bnnd_run *run, const bnnd_sink *sink, bnnd_error *err);
 bnnd_progress bnnd_run_progress(const bnnd_run *run);
 /* The states that follow from exactly the records given to the sink so far. */

@@ -1,5 +1,6 @@
 /* One table of cases that checks every kernel on a device against the plain kernels on the CPU.
- * A mismatch, or a number that is not finite, is BNND_DEVICE_FAILED. */
+ * A mismatch, or a number that is not finite, is BNND_DEVICE_FAILED. A likelihood or a method that
+ * has no case is BNND_INTERNAL. */
 #ifndef BNND_SELFTEST_H
 #define BNND_SELFTEST_H
 

@@ -1,6 +1,6 @@
 /* The autocovariance of several series, averaged over them, a lag at a time. */
-#ifndef INFER_ASSESS_AUTOCOVARIANCE_H
-#define INFER_ASSESS_AUTOCOVARIANCE_H
+#ifndef BNND_INFER_ASSESS_AUTOCOVARIANCE_H
+#define BNND_INFER_ASSESS_AUTOCOVARIANCE_H
 
 #include <complex.h>
 #include <stdbool.h>

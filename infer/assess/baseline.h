@@ -1,6 +1,6 @@
 /* What a network has to beat: a constant, and a (generalised) linear model. */
-#ifndef INFER_ASSESS_BASELINE_H
-#define INFER_ASSESS_BASELINE_H
+#ifndef BNND_INFER_ASSESS_BASELINE_H
+#define BNND_INFER_ASSESS_BASELINE_H
 
 #include "bnnd/assess.h"
 

@@ -155,8 +155,7 @@ static double autocorrelation(bnnd_summarizer *s, variances v, int lag) {
     return 1 - (v.within - bnnd_autocovariance_at(&s->autocovariance, lag)) / v.pooled;
 }
 
-/* Sums pairs of autocorrelations while they are positive, and keeps them from rising (Geyer 1992).
- */
+/* Sums pairs of autocorrelations while they are positive, never letting them rise (Geyer 1992). */
 static double effective_size(bnnd_summarizer *s, variances v) {
     const double size = (double)s->kept;
     if (v.pooled == 0) return size;

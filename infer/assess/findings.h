@@ -1,6 +1,6 @@
 /* What is measured of a fit, by the files of this folder, before the verdict's rules read it. */
-#ifndef INFER_ASSESS_FINDINGS_H
-#define INFER_ASSESS_FINDINGS_H
+#ifndef BNND_INFER_ASSESS_FINDINGS_H
+#define BNND_INFER_ASSESS_FINDINGS_H
 
 #include "bnnd/assess.h"
 
@@ -11,8 +11,8 @@ typedef struct {
     int64_t draws; /* that these stand for: fewer than all, if chains were thinned */
 } bnnd_mixing;
 
-/* How the chains compare on training rows. Log-likelihoods are means over draws, rows and targets.
- */
+/* How the chains compare on training rows. Log-likelihoods are means over draws, rows and
+ * targets. */
 typedef struct {
     int64_t rows;
     int worst_chain;

@@ -1,6 +1,6 @@
 /* Finds the minimum of a smooth convex function on the host. */
-#ifndef INFER_ASSESS_MINIMIZE_H
-#define INFER_ASSESS_MINIMIZE_H
+#ifndef BNND_INFER_ASSESS_MINIMIZE_H
+#define BNND_INFER_ASSESS_MINIMIZE_H
 
 #include "bnnd/error.h"
 

@@ -1,6 +1,6 @@
 /* Sorting, shuffling and sampling that give the same order on every machine. */
-#ifndef INFER_ASSESS_ORDER_H
-#define INFER_ASSESS_ORDER_H
+#ifndef BNND_INFER_ASSESS_ORDER_H
+#define BNND_INFER_ASSESS_ORDER_H
 
 #include "bnnd/rows.h"
 

@@ -1,6 +1,6 @@
 /* A feature's relevance is the log density that held-out rows lose when it is shuffled among them
- * (Breiman 2001). All of a feature's inputs move together, so that every row stays a possible one.
- */
+ * (Breiman 2001). All of a feature's inputs move together, so that every row stays a possible
+ * one. */
 #include "infer/assess/findings.h"
 
 #include "bnnd/timeline.h"

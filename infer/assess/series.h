@@ -1,6 +1,6 @@
 /* What validation must know of a neural ODE's rows, which come in series. */
-#ifndef INFER_ASSESS_SERIES_H
-#define INFER_ASSESS_SERIES_H
+#ifndef BNND_INFER_ASSESS_SERIES_H
+#define BNND_INFER_ASSESS_SERIES_H
 
 #include "bnnd/folds.h"
 #include "bnnd/predict.h"
@@ -10,8 +10,7 @@
 bnnd_status bnnd_series_split(const bnnd_fold_source *source, int parts, const bnnd_column **order,
                               const bnnd_column **group, bnnd_column *made, bnnd_error *err);
 
-/* For a fold that never saw its test series: their first rows set their starts, and are not scored.
- */
+/* For a fold that never saw its test series: their first rows set their starts, unscored. */
 bnnd_status bnnd_series_start_unseen(bnnd_fold *fold, bnnd_error *err);
 
 /* Sums over each row's error and the one before it in its series. */

@@ -7,6 +7,7 @@
 #define BNND_INFER_KERNELS_LAYOUT_H
 
 #include "bnnd/kinds.h"
+#include "bnnd/limits.h"
 
 #define SCALAR_FLOATS 64
 
@@ -58,6 +59,6 @@ typedef struct {
 #define SGHMC_VECTORS 3
 /* The guide with its gradient and two moments, the noise, and room for the low-rank algebra. */
 #define SVI_VECTORS(rank, stride) \
-    (4 * (2 + (rank)) + 1 + ((rank) ? (32 + 2 * (rank) * (rank)) / (stride) + 1 : 0))
+    (4 * (2 + (rank)) + 1 + ((rank) ? (BNND_MAX_RANK + 2 * (rank) * (rank)) / (stride) + 1 : 0))
 
 #endif

@@ -77,8 +77,7 @@ DEVICE double ideal_log_step(const chain *c, mclmc_state *s, double excess) {
     return log(s->evidence / s->roughness) / 6.0;
 }
 
-/* Sampling keeps the tuned size, unless the chain has come to a place where that is far too long.
- */
+/* Sampling keeps the tuned size, unless the chain has come to where that is far too long. */
 DEVICE void tune_step_size(chain *c, mclmc_state *s, double excess, int diverged) {
     double log_step = log((diverged ? 0.5 : 1.5) * c->head.step_size);
     if (diverged)

@@ -8,14 +8,18 @@
 #include "infer/kernels/hamiltonian.h"
 
 enum {
+    /* The end that is not growing. */
     FAR_POSITION = HAMILTONIAN_VECTORS,
     FAR_MOMENTUM,
-    FAR_FORCE,     /* the end that is not growing */
-    NEAR_MOMENTUM, /* the end that the subtree grew from */
+    FAR_FORCE,
+    /* The end that the subtree grew from. */
+    NEAR_MOMENTUM,
+    /* Sums of momenta. */
     TREE_SUM,
-    JOINED_SUM, /* of momenta */
+    JOINED_SUM,
+    /* The subtree's draw. */
     CANDIDATE,
-    CANDIDATE_GRADIENT, /* the subtree's draw */
+    CANDIDATE_GRADIENT,
     STACK,
 };
 

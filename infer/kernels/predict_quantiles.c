@@ -25,8 +25,8 @@ DEVICE float halfway(float low, float high) {
     return rank < 0 ? -float_from_bits((int)-rank) : float_from_bits((int)rank);
 }
 
-/* For the first guess: Tukey's lambda form of the normal quantile, and Fisher's
- * first term for a Student-t. */
+/* For the first guess: Tukey's lambda form of the normal quantile, and Fisher's first term for a
+ * Student-t. */
 DEVICE double rough_quantile(GLOBAL const bnnd_network *network, double p) {
     const double z = 4.91 * (exp(0.14 * log(p)) - exp(0.14 * log(1.0 - p)));
     return network->likelihood == BNND_STUDENT_T ? z + z * (z * z + 1.0) / (4.0 * network->df) : z;

@@ -64,7 +64,7 @@ typedef struct {
     float scale; /* of the encoding */
     int known;
     int classes;
-    int unused;
+    int padding;
 } cell_info;
 
 #endif

@@ -48,7 +48,7 @@ DEVICE guide guide_of(const chain *c) {
     g.moments = vector_of(c, 2 * vectors);
     g.noise = vector_of(c, 4 * vectors);
     g.factors = vector_of(c, 4 * vectors + 1);
-    g.gram = g.factors + (g.rank ? 32 : 0);
+    g.gram = g.factors + (g.rank ? BNND_MAX_RANK : 0);
     g.inverse = g.gram + g.rank * g.rank;
     return g;
 }

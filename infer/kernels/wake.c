@@ -1,5 +1,4 @@
-/* Empties a chain's records once the host has taken them, and wakes it if it was waiting for room.
- */
+/* Empties a chain's records once the host has taken them, and wakes it if it waited for room. */
 #include "bnnd/point.h"
 #include "device/dialect.h"
 #include "infer/kernels/layout.h"

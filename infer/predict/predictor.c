@@ -183,8 +183,7 @@ bnnd_status predictor_prepare_chunks(bnnd_predictor *predictor, int64_t rows, si
                                      int *chunk_rows, bnnd_error *err) {
     const size_t room = predictor->chunk_bytes / (row_bytes + output_bytes(predictor, 1));
     const size_t whole_tiles = room < BNND_TILE_ROWS ? room : room - room % BNND_TILE_ROWS;
-    /* The forward pass works in tiles, so smaller chunks than a vector's rows would only repeat it.
-     */
+    /* The forward pass works in tiles, so a smaller chunk would only repeat its work. */
     *chunk_rows = (int)MIN((int64_t)CLAMP(whole_tiles, DRAWS_PER_VECTOR, MOST_CHUNK_ROWS), rows);
     const int tiles = CEIL_DIV(*chunk_rows, BNND_TILE_ROWS);
     if (tiles <= predictor->tiles) return BNND_OK;

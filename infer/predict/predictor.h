@@ -54,8 +54,8 @@ typedef struct {
 } answered_cell;
 
 typedef struct {
-    query_info
-        info; /* the held `blank` and what is asked; question_ask sets `width` and the places */
+    /* The held `blank` and what is asked. question_ask sets `width` and the places. */
+    query_info info;
     const double *probabilities; /* [info.quantiles] */
     bool wants_noise, wants_crps;
     const bnnd_predict_request *request; /* for its `piece` and `abandoned` */

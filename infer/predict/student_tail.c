@@ -26,8 +26,7 @@ student_tail student_tail_fit(double df) {
         const double u = (nodes[i] + 1) / 2;
         c[i] = tail_ratio(df, tail.reach * (1 / u - 1)) / u;
     }
-    /* Newton's divided differences, and then their expansion in powers (Bjorck and Pereyra 1970).
-     */
+    /* Newton's divided differences, then expanded in powers (Bjorck and Pereyra 1970). */
     for (int k = 1; k < TERMS; k++)
         for (int i = TERMS - 1; i >= k; i--) c[i] = (c[i] - c[i - 1]) / (nodes[i] - nodes[i - k]);
     for (int k = TERMS - 2; k >= 0; k--)

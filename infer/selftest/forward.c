@@ -1,5 +1,4 @@
-/* The checks of the forward pass. Each slot's parameters are a draw, and all see the first's rows.
- */
+/* The checks of the forward pass. Each slot is a draw, and all see the first one's rows. */
 #include "infer/selftest/trial.h"
 
 #include "bnnd/forward.h"

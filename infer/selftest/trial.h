@@ -22,7 +22,7 @@ typedef struct {
     bnnd_objective objective;
     int batch_rows;
     bnnd_request request;
-    int series; /* of a neural ODE, which the next three describe */
+    int series; /* of a neural ODE, which the next five describe */
     int latent_states, solver;
     int condition; /* rows; 0 for the fitted starts */
     bool known_start, interpolated;

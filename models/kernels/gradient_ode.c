@@ -64,7 +64,7 @@ DEVICE int fetch_row(const ode *o, const track *tracks, int row) {
     LOCAL real *to = o->row;
     int any = 0;
     BARRIER();
-    for (int lane = 0; lane<LANES; lane = LANES> 1 ? tracks[lane].next : 1) {
+    for (int lane = 0; lane < LANES; lane = (LANES > 1) ? tracks[lane].next : 1) {
         const track *t = &tracks[lane];
         const real_int here = t->twins > 0.0f;
         GLOBAL const float *own = row_of(o, t, row);

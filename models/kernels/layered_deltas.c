@@ -1,6 +1,6 @@
 /* Takes the backward product through a hidden layer's activation, leaves the deltas in place of the
- * units' values, and adds their sums to the biases' gradient. A launch has a block for each band.
- */
+ * units' values, and adds their sums to the biases' gradient. A launch has a block for each
+ * band. */
 #include "bnnd/point.h"
 #include "models/kernels/activation.h"
 #include "models/kernels/layered.h"

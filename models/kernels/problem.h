@@ -61,8 +61,8 @@ typedef struct {
     int source_tile, source_rows; /* all of the slot's rows; the same tiles, without minibatches */
     int batch_rows;               /* 0 for all */
     float total_weight;           /* of all its rows */
-    float sigma_low,
-        sigma_high; /* the support of a constant sigma; `sigma_high` is 0 if it has no top */
+    /* The support of a constant sigma; `sigma_high` is 0 if it has no top. */
+    float sigma_low, sigma_high;
 } slot_info;
 
 #endif

@@ -113,8 +113,7 @@ DEVICE void activate_units(int activation, const real *z, real *a, int units, in
             a[unit * PASS + v] = activate(activation, z[unit * PASS + v]);
 }
 
-/* Units in a pass's room for one hidden layer: its values, after its inputs where slopes need them.
- */
+/* A hidden layer's vectors in a pass's room: its values, after any inputs that slopes need. */
 DEVICE ptrdiff_t layer_room(const bnnd_network *network, int units) {
     return (ptrdiff_t)units * PASS * (SLOPE_NEEDS_INPUT(network->activation) ? 2 : 1);
 }

@@ -1,5 +1,4 @@
-/* The run loop: a chain depends on no other, and an automatic fit mends a chain that has gone bad.
- */
+/* The run loop: a chain depends on no other, and an automatic fit mends one that has gone bad. */
 #include "bnnd/util.h"
 #include "infer/state.h"
 #include "tests/support/cpu.h"

@@ -1,5 +1,4 @@
-/* The numeric likelihoods by their textbook formulas, in long double and with no regard for speed.
- */
+/* The numeric likelihoods by their textbook formulas, in long double and however slowly. */
 #ifndef BNND_TESTS_EXACT_H
 #define BNND_TESTS_EXACT_H
 

@@ -1,6 +1,4 @@
-/* Each part writes a hash of its slot's state, after ARGUMENT rounds of it. See
- * tests/device/relay.h.
- */
+/* Each part writes a hash of its slot's state, after ARGUMENT rounds of it. See relay.h. */
 #include "tests/device/relay.h"
 
 KERNEL(scatter_state, GLOBAL const unsigned int *states, GLOBAL unsigned int *cells) {
