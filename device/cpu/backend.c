@@ -67,7 +67,6 @@ static void cpu_describe(void *driver, int ordinal, bnnd_device_info *info) {
     *info = (bnnd_device_info){.available = true,
                                .serial_blocks = true,
                                .units = cpu->threads,
-                               .block_threads = BNND_BLOCK_THREADS,
                                .shared_bytes = BNND_CPU_SHARED_BYTES,
                                .memory_bytes = bnnd_host_memory()};
     bnnd_host_name(info->name, sizeof info->name);

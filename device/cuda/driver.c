@@ -158,7 +158,6 @@ static bnnd_status read_card(bnnd_card *card, bnnd_device_info *info, bnnd_error
 void bnnd_cuda_describe(void *driver, int ordinal, bnnd_device_info *info) {
     bnnd_card card = {.api = driver, .ordinal = ordinal};
     bnnd_error err;
-    *info =
-        (bnnd_device_info){.available = true, .is_gpu = true, .block_threads = BNND_BLOCK_THREADS};
+    *info = (bnnd_device_info){.available = true, .is_gpu = true};
     if (read_card(&card, info, &err) != BNND_OK) bnnd_set_reason(info, err.message);
 }

@@ -137,6 +137,6 @@ void bnnd_opencl_describe(void *driver, int ordinal, bnnd_device_info *info) {
     const bnnd_opencl_card card = {
         .api = &found->api, .ordinal = ordinal, .id = found->ids[ordinal]};
     bnnd_error err;
-    *info = (bnnd_device_info){.available = true, .block_threads = BNND_BLOCK_THREADS};
+    *info = (bnnd_device_info){.available = true};
     if (read_device(&card, info, &err) != BNND_OK) bnnd_set_reason(info, err.message);
 }

@@ -30,7 +30,6 @@ typedef struct {
     char simd[16];       /* the CPU's path: "avx512", "avx2" or "baseline" */
     char blas[96];       /* the library behind GEMM, or empty where none is installed */
     int units;           /* compute threads, or multiprocessors */
-    int block_threads;   /* the most that a block may have */
     size_t shared_bytes; /* the most that a block may ask for */
     size_t memory_bytes, allocated_bytes;
 } bnnd_device_info;
