@@ -1,5 +1,4 @@
-/* The table of samplers, by bnnd_method. Each is one kernel in kernels/ and one row in samplers.c.
- */
+/* The table of samplers, by bnnd_method: each is a kernel in kernels/ and a row in samplers.c. */
 #ifndef BNND_INFER_SAMPLERS_H
 #define BNND_INFER_SAMPLERS_H
 

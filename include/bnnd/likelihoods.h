@@ -1,8 +1,8 @@
 /* The table of likelihoods. Each one's mathematics is a file in models/kernels/likelihoods/.
  *
- * Checkpoints depend on the order, so a new row goes last. A switch over bnnd_likelihood has no
- * default, so that the compiler names each one that lacks the new case. Kernels include this file.
- */
+ * Kernels include this file. Checkpoints depend on the order, so a new row goes last. A switch that
+ * must know every likelihood is over bnnd_likelihood and has no default, so that the compiler names
+ * each one that lacks the new case. */
 #ifndef BNND_LIKELIHOODS_H
 #define BNND_LIKELIHOODS_H
 
