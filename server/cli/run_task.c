@@ -158,7 +158,7 @@ static bnnd_status run(cli_call *call, bnnd_error *err) {
     pthread_t waiter;
     if (pthread_create(&waiter, NULL, await_signal, &state) != 0) return FAIL_MEMORY(err);
     const bnnd_status status = run_task(&state, err);
-    pthread_kill(waiter, SIGTERM);
+    pthread_kill(waiter, SIGINT);
     pthread_join(waiter, NULL);
     if (state.lock >= 0) close(state.lock);
     bnnd_devices_close(state.services.devices);

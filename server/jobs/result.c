@@ -88,9 +88,10 @@ static size_t piece_bytes(const result_header *header, int64_t rows) {
 
 /* For the table's last row and one, the end of the file. */
 static off_t offset_of(const result_header *header, int64_t first) {
+    // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): an open file's pieces have rows
+    const int64_t pieces = CEIL_DIV(first, header->piece_rows);
     return (off_t)(sizeof *header + header->json_bytes +
-                   sizeof(double) * first * header->row_values +
-                   sizeof(piece_trailer) * CEIL_DIV(first, header->piece_rows));
+                   sizeof(double) * first * header->row_values + sizeof(piece_trailer) * pieces);
 }
 
 static piece_trailer *trailer_of(const result_file *result, int64_t rows) {

@@ -199,7 +199,7 @@ static void move_class_row(row_move move, int samples) {
 static void join_classes(table_answer *answer, const table_answer *own, const int64_t *rows) {
     for (int t = 0; t < answer->prediction.target_count; t++) {
         const bnnd_levels *known = &own->encoding->targets[t].classes;
-        int classes[BNND_MAX_LEVELS];
+        int classes[BNND_MAX_LEVELS] = {0};
         for (int c = 0; c < known->count; c++)
             classes[c] = keys_find(&answer->encoding->targets[t].classes, known->names[c]);
         for (int64_t i = 0; i < own->prediction.rows; i++)

@@ -32,6 +32,7 @@ def table(rows, seed):
         "sown": [day.item().strftime("%d.%m.%Y") for day in days],
         "rain": np.exp(2 * generator.normal(size=rows)),
         "fenced": generator.choice(["true", "false"], rows),
+        "day": 3 * np.arange(rows) + generator.integers(0, 2, rows),
         "weight": generator.uniform(0.5, 2, rows),
         "area": generator.normal(0, 0.3, rows),
         "yield": 10 + mean + 0.3 * noise,
@@ -52,7 +53,8 @@ def network(activation, likelihood, **fields):
     return {"hidden": [3], "activation": activation, "likelihood": likelihood} | fields
 
 
-# Between them: every likelihood, activation, kind of noise, kind of input, and four methods.
+# Between them: every likelihood, activation, kind of noise, kind of input and kind of fit, and
+# four methods.
 FITS = {
     "default": {
         "target": "yield",
@@ -66,6 +68,16 @@ FITS = {
     "poisson": {"target": "weeds", "model": network("silu", "poisson"), "offset": "area"},
     "weeds": {"target": "weeds", "model": network("gelu", "negative_binomial", bias=False)},
     "ripe": {"target": "ripe", "model": network("relu", "bernoulli", standardize=False)},
+    "ode": {
+        "target": "yield",
+        "features": ["area"],
+        "time": "day",
+        "series": "fenced",
+        "model": {"hidden": [3], "dynamics": {"latent_states": 1, "solver": "tsit5"}},
+        "method": "mclmc",
+    },
+    "soils": {"kind": "sweep", "by": "soil", "target": "yield", "features": ["dose"]}
+    | {"model": {"hidden": []}, "validate": {"holdout": 0.25}},
     "grade": {
         "target": "grade",
         "model": network("tanh", "categorical"),
@@ -100,6 +112,7 @@ def record(daemon, rows):
     requests += ["POST /v1/fits/default/predict?conformal=true&level=0.8"]
     requests += ["GET /v1/fits/default/validation", "GET /v1/fits/grade/validation"]
     requests += ["GET /v1/fits/grade/trace", "GET /v1/jobs/scores/result?limit=5"]
+    requests += ["GET /v1/jobs/soils/result", "POST /v1/fits/ode/predict?condition=2"]
     return {request: replay(daemon, request, rows) for request in requests}
 
 

@@ -34,7 +34,7 @@ SVI = {"method": "svi", "draws": 8, "options": {"steps": 20}, "target": "kind", 
 
 def table():
     x, noise = np.random.default_rng(0).normal(size=(2, 24)).round(3)
-    return csv_of({"x": ["NA", *x[1:]], "kind": ["a", "b"] * 12, "y": x + noise})
+    return csv_of({"x": ["NA", *x[1:]], "kind": ["a", "b"] * 12, "y": x + noise, "step": range(24)})
 
 
 TABLE = table()
@@ -233,6 +233,26 @@ def optimize(attempt):
     return attempt.fit(SVI)
 
 
+def solve(attempt):
+    model = {"hidden": [], "dynamics": {}}
+    return attempt.fit(NUTS | {"model": model, "time": "step", "series": "kind", "features": []})
+
+
+def sweep_groups(attempt):
+    rig = attempt.rig
+
+    def content(job):
+        whole = OWN_TO_EACH.sub(
+            b"", rig.daemon.request("POST", "/v1/fits/new/predict", TABLE).content
+        )
+        made = rig.new("fits")
+        for fit in made:
+            rig.daemon.delete(f"/v1/fits/{fit['id']}")
+        return whole, len(made), job["warnings"]
+
+    return attempt.run_job(JOB | NUTS | {"kind": "sweep", "by": "kind"}, content)
+
+
 def predict(attempt):
     return attempt.ask("POST", "/predict?quantiles=0.5&samples=2&seed=1", data=TABLE)
 
@@ -270,6 +290,8 @@ STEPS = [
     define,
     sample,
     optimize,
+    solve,
+    sweep_groups,
     predict,
     score,
     evaluate,

@@ -131,7 +131,7 @@ def test_a_sweep_takes_no_more_launches_a_step_than_one_fit(gpu):
         return np.array([job["stats"]["launches"] for job in (whole, single)])
 
     of_sweep, of_one = (launches(251) - launches(1)) / 1000
-    assert 1 <= of_one and round(of_sweep) <= round(of_one)
+    assert of_one >= 1 and round(of_sweep) <= round(of_one)
 
 
 @pytest.mark.parametrize("gpu", SOON_ON_CUDA, indirect=True)
