@@ -93,6 +93,7 @@ static bnnd_status find_order(time_order *order, bnnd_column_type type, bnnd_err
     if (!order->times || !order->before || !order->moments) return FAIL_MEMORY(err);
     TRY(refuse_gaps(order->table, order->time, "time", err));
     TRY(refuse_gaps(order->table, order->series, "series", err));
+    TRY(bnnd_check_labels(order->table, order->series, err));
     TRY(column_as(order->table, order->time, type, NULL, order->times, err));
     TRY(link_rows(order, err));
     return check_increasing(order, err);

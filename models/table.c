@@ -3,6 +3,8 @@
 
 #include "bnnd/words.h"
 
+#include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -47,9 +49,31 @@ void bnnd_table_free(bnnd_table *table) {
     *table = (bnnd_table){0};
 }
 
+/* From here on, neighbouring whole numbers are one double. */
+static const double INEXACT = 0x1p53;
+
+bnnd_status bnnd_check_labels(const bnnd_table *table, const bnnd_column *column, bnnd_error *err) {
+    if (!column || (column->levels.count && column->levels.type != BNND_LEVEL_NUMBER))
+        return BNND_OK;
+    for (int64_t row = 0; row < table->rows; row++) {
+        double value = column->values[row];
+        if (column->levels.count && !isnan(value))
+            value = strtod(column->levels.names[(int)value], NULL);
+        if (fabs(value) >= INEXACT)
+            return FAIL_CELL(err, BNND_INVALID, "label_too_long", column->name, table->lines[row],
+                             "Column \"%.200s\" tells rows apart, but in %s %" PRId64
+                             " it has more "
+                             "digits than a number keeps. Send the table with categorical=%.200s, "
+                             "and in JSON write its values as strings.",
+                             column->name, bnnd_line_word(table), table->lines[row], column->name);
+    }
+    return BNND_OK;
+}
+
 static bool same_number(const char *a, const char *b) {
     char *a_end, *b_end;
-    const bool equal = strtod(a, &a_end) == strtod(b, &b_end);
+    const double value = strtod(a, &a_end);
+    const bool equal = value == strtod(b, &b_end) && fabs(value) < INEXACT;
     return equal && a_end != a && b_end != b && !*a_end && !*b_end;
 }
 

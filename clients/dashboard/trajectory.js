@@ -40,8 +40,11 @@ function seriesPlot(description, rows, xAxis, target) {
   return [names.length > 1 && el("div", { class: "row" }, field("Series", chosen)), place];
 }
 
-const rowsOf = ({ time, series, observed }, target) =>
-  time.map((x, i) => ({ x, series: String(series?.[i] ?? ""), observed: observed[target]?.[i] }));
+const rowsOf = ({ time, group, series, observed }, target) => {
+  const labels = [group, series].filter(Boolean);
+  const nameAt = (i) => labels.map((column) => column[i]).join(", ");
+  return time.map((x, i) => ({ x, series: nameAt(i), observed: observed[target]?.[i] }));
+};
 
 const predictionAt = ({ mean, lower, upper }, i) => ({ mean: mean[i], lower: lower[i], upper: upper[i] });
 

@@ -121,8 +121,8 @@ typedef struct {
     int threads;         /* in a block: a multiple of 32, at most 256 */
     size_t shared_bytes; /* behind SHARED */
     bnnd_buffer *buffers[BNND_KERNEL_BUFFERS];
-    int argument; /* behind ARGUMENT */
     bnnd_product product;
+    int argument; /* behind ARGUMENT */
     /* On the CPU, the neighbouring slots that one block serves at once, in its SIMD lanes: SLOT is
      * the first of them. 0 for one. A program's launches that give it must give the same. */
     int gang;

@@ -70,6 +70,10 @@ bnnd_status bnnd_table_column(const bnnd_table *table, const char *name, const c
                               const bnnd_column **out, bnnd_error *err);
 void bnnd_table_free(bnnd_table *table);
 
+/* For a column that tells groups or series apart. Refuses numbers so long that different ones may
+ * have been read as the same. NULL is fine. */
+bnnd_status bnnd_check_labels(const bnnd_table *table, const bnnd_column *column, bnnd_error *err);
+
 /* What a message calls an entry of `lines`. */
 static inline const char *bnnd_line_word(const bnnd_table *table) {
     return table->lineless ? "row" : "line";

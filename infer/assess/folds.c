@@ -46,6 +46,7 @@ static bnnd_status find_columns(splitter *s, const bnnd_validate *validate, cons
         TRY(bnnd_table_column(table, validate->order_by, "validate.order_by", &s->order, err));
     if (validate->group_by)
         TRY(bnnd_table_column(table, validate->group_by, "validate.group_by", &s->group, err));
+    TRY(bnnd_check_labels(table, s->group, err));
     if (s->order && s->order->levels.count && s->order->levels.type == BNND_LEVEL_STRING)
         bnnd_notes_add(warnings, "ordered_as_text",
                        "Column '%s' holds neither numbers nor dates, so validation held out the "

@@ -344,6 +344,24 @@ static bnnd_verdict noise_at_bound(const hearing *h) {
         upper ? "high" : "low");
 }
 
+/* Such numbers show nothing of their own scale. Counts, and two known classes, need none. */
+static bnnd_verdict constant_target(const hearing *h) {
+    const bnnd_rows *rows = h->evidence->rows;
+    const int classes = h->evidence->encoding->targets[h->target].classes.count;
+    if (h->evidence->encoding->shape.target_kind == BNND_TARGET_COUNT || classes > 1)
+        return BNND_SOUND;
+    float low = INFINITY, high = -INFINITY;
+    for (int64_t row = 0; row < rows->count; row++) {
+        const float y = rows->y[row * rows->targets + h->target];
+        low = fminf(low, y), high = fmaxf(high, y);
+    }
+    if (low != high) return BNND_SOUND;
+    return OBJECT(h, !classes,
+                  "'%s' has one value in %s, so the fit cannot tell %s. Give it rows that differ.",
+                  h->name, rows->count == 1 ? "the only row" : "all the rows",
+                  classes ? "how likely another is" : "how wide its intervals should be");
+}
+
 static bnnd_verdict target_leak(const hearing *h) {
     const bnnd_encoding *encoding = h->evidence->encoding;
     const bnnd_column *target = bnnd_table_find(h->evidence->table, h->name);
@@ -370,6 +388,7 @@ static const struct {
     bool each_target;
 } rules[] = {
     {"partial", partial, false},
+    {"constant_target", constant_target, true},
     {"target_leak", target_leak, true},
     {"not_finite", not_finite, true},
     {"noise_at_bound", noise_at_bound, true},

@@ -9,15 +9,14 @@
 #include "models/kernels/ode.h"
 
 typedef struct {
-    GLOBAL const float *rows, *position;
-    int count; /* of rows */
-    int slot;
-    long index; /* of its partial, or -1 for a lane with no part */
-    double log_likelihood;
     /* Neighbouring lanes that read the same rows are filled together. In the first of them, this is
      * 1 in each, and `next` is the first lane with other rows, or LANES. */
     real twins;
-    int next;
+    GLOBAL const float *rows, *position;
+    long index; /* of its partial, or -1 for a lane with no part */
+    double log_likelihood;
+    int count; /* of rows */
+    int slot, next;
 } track;
 
 typedef struct {
@@ -83,7 +82,7 @@ DEVICE int fetch_row(const ode *o, const track *tracks, int row) {
 DEVICE real pull_on(const ode *o, int target) {
     const real y = o->row[TIMELINE_TARGETS + target];
     const real share = at_most(o->problem->pull * o->row[TIMELINE_STEP], splat(1.0f));
-    return pick((y == y) & (o->row[TIMELINE_WEIGHT] > 0.0f), share, splat(0.0f));
+    return pick(is_number(y) & (o->row[TIMELINE_WEIGHT] > 0.0f), share, splat(0.0f));
 }
 
 /* ---- Forwards ---- */
@@ -169,7 +168,7 @@ DEVICE void observe(const ode *o, const ledger *l) {
     LOCAL real *noise = varies ? run_noise(o, o->state) : 0;
     SHARE_OUT (t, targets) {
         const real y = o->row[TIMELINE_TARGETS + t];
-        const real weight = pick(y == y, o->row[TIMELINE_WEIGHT], splat(0.0f));
+        const real weight = pick(is_number(y), o->row[TIMELINE_WEIGHT], splat(0.0f));
         const real above_floor = varies ? real_exp(noise[t]) : splat(0.0f);
         spread s = {l->sigmas[t], l->sigmas[targets + t], l->sigmas[2 * targets + t]};
         if (varies) s = spread_of(BNND_SIGMA_FLOOR + above_floor);
@@ -270,7 +269,7 @@ KERNEL(gradient_ode, GLOBAL const problem_info *problem, GLOBAL const slot_info 
     int rows = -1;
     EACH_LANE (lane) {
         const int dealt = PART * LANES + lane, own = SLOT + dealt % members, part = dealt / members;
-        const track none = {data, 0, 0, own, -1, 0.0, splat(0.0f), LANES};
+        const track none = {splat(0.0f), data, 0, -1, 0.0, 0, own, LANES};
         tracks[lane] = none;
         if (points[own].idle || part >= slots[own].parts) continue;
         GLOBAL const float *all =

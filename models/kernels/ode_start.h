@@ -134,7 +134,7 @@ DEVICE void close_round(const search *s, int n, int first) {
     factor_curvature(s, n);
     solve_lower(s->curvature, n, s->slope);
     solve_upper(s->curvature, n, s->slope);
-    const real_int better = first ? s->mean[0] == s->mean[0] : *s->cost < *s->least_cost;
+    const real_int better = first ? is_number(s->mean[0]) : *s->cost < *s->least_cost;
     *s->least_cost = pick(better, *s->cost, *s->least_cost);
     *s->reach = pick(better, splat(1.0f), BACKTRACK * *s->reach);
     for (int i = 0; i < n; i++) {

@@ -56,6 +56,10 @@ DEVICE real real_abs(real x) {
     return real_from_bits(real_bits(x) & 0x7fffffff);
 }
 
+DEVICE real_int is_number(real x) {
+    return x == x; // NOLINT(misc-redundant-expression): a NaN differs from itself
+}
+
 DEVICE real real_clamp(real x, float low, float high) {
     return at_most(at_least(x, splat(low)), splat(high));
 }

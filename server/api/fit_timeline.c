@@ -2,6 +2,7 @@
  * the predictions of the same rows, that is a plot of trajectories. */
 #include "server/api/fits.h"
 #include "server/api/routes.h"
+#include "server/fits/groups.h"
 #include "server/formats/table_read.h"
 #include "server/store/datasets.h"
 
@@ -47,8 +48,10 @@ static void write_column(const bnnd_table *table, const char *name, text_buffer 
     if (column) text_add(out, "]");
 }
 
-static void write_timeline(const bnnd_encoding *encoding, const bnnd_table *table,
-                           text_buffer *out) {
+static void write_timeline(const open_fit *fit, const bnnd_table *table, text_buffer *out) {
+    const bnnd_encoding *encoding = &fit->encoding;
+    text_add(out, ",\"group\":");
+    write_column(table, fit->groups ? fit->groups->by : NULL, out);
     text_add(out, ",\"time\":");
     write_column(table, encoding->time.name, out);
     text_add(out, ",\"series\":");
@@ -64,7 +67,7 @@ static void write_timeline(const bnnd_encoding *encoding, const bnnd_table *tabl
 }
 
 static bnnd_status check_size(const open_fit *fit, const bnnd_table *table, bnnd_error *err) {
-    if (table->rows * (2 + fit->network.targets) <= BNND_MAX_REPLY_VALUES) return BNND_OK;
+    if (table->rows * (3 + fit->network.targets) <= BNND_MAX_REPLY_VALUES) return BNND_OK;
     return FAIL(err, BNND_TOO_LARGE, "reply_too_large",
                 "The table's timeline would hold over %d numbers. POST a part of the table.",
                 BNND_MAX_REPLY_VALUES);
@@ -85,7 +88,7 @@ static bnnd_status get_timeline(api_server *server, http_request *request, bnnd_
     if (status == BNND_OK) {
         text_buffer out = {0};
         text_printf(&out, "{\"fit\":\"%s\"", id.text);
-        write_timeline(&fit->encoding, &table, &out);
+        write_timeline(fit, &table, &out);
         status = reply_text(request, 200, MEDIA_JSON, &out, err);
     }
     bnnd_table_free(&table);

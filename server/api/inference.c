@@ -133,21 +133,26 @@ static json_t *tensor_metadata(const output_tensor *tensor) {
                      tensor_type_names[tensor->type], "shape", shape);
 }
 
+static json_t *with_input(json_t *inputs, bnnd_feature column) {
+    const output_tensor input = {column.name, type_of_feature(&column), 1, .shape = {-1}};
+    return json_with(inputs, tensor_metadata(&input));
+}
+
 static bnnd_status describe_fit(http_request *request, consultation *c, bnnd_error *err) {
     output_list list;
     TRY(list_outputs(c, request_pool(request), &list, err));
     json_t *inputs = json_array(), *outputs = json_array();
-    for (int i = 0; i < c->fit->encoding.feature_count; i++) {
-        const bnnd_feature *feature = &c->fit->encoding.features[i];
-        const output_tensor input = {feature->name, type_of_feature(feature), 1, .shape = {-1}};
-        inputs = json_with(inputs, tensor_metadata(&input));
+    const bnnd_encoding *encoding = &c->fit->encoding;
+    bool has_offset = encoding->offset;
+    for (int i = 0; i < encoding->feature_count; i++) {
+        inputs = with_input(inputs, encoding->features[i]);
+        has_offset = has_offset && strcmp(encoding->features[i].name, encoding->offset) != 0;
     }
-    const bnnd_time *time = &c->fit->encoding.time;
-    if (time->name) {
-        const output_tensor input = {
-            time->name, type_of_feature(&(bnnd_feature){.type = time->type}), 1, .shape = {-1}};
-        inputs = json_with(inputs, tensor_metadata(&input));
-    }
+    if (has_offset)
+        inputs = with_input(inputs, (bnnd_feature){encoding->offset, .type = BNND_COLUMN_NUMBER});
+    if (encoding->time.name)
+        inputs =
+            with_input(inputs, (bnnd_feature){encoding->time.name, .type = encoding->time.type});
     for (int i = 0; i < list.count; i++)
         outputs = json_with(outputs, tensor_metadata(&list.items[i]));
     return reply_json(request, 200,
@@ -178,7 +183,7 @@ static const field_spec inference_rows[] = {
     {"outputs", FIELD_JSON, offsetof(inference, outputs), .shape = "RequestedOutput[]",
      .help = "Those to give; by default all."},
     {"parameters", FIELD_JSON, offsetof(inference, parameters), .shape = "object",
-     .help = "level, conformal and device as for predict, and binary_data_output."},
+     .help = "level, conformal, condition and device as for predict, and binary_data_output."},
 };
 static const field_table inference_fields = {inference_rows, COUNT_OF(inference_rows)};
 

@@ -92,8 +92,8 @@ static bnnd_status reply_scores(http_request *request, consultation *c, bnnd_err
             return FAIL_CELL(
                 err, BNND_INVALID, "nothing_to_score", name, 0,
                 "No row has a value of \"%.200s\" that can be scored: each is missing, "
-                "of weight 0, or one that the fit cannot give.",
-                name);
+                "of weight 0, %sor one that the fit cannot give.",
+                name, c->fit->groups ? "in a group with no member, " : "");
         if (scores.rows < c->answer.rows.count)
             bnnd_notes_add(&c->warnings, "rows_not_scored",
                            "%" PRId64 " of %" PRId64 " rows have no usable value of \"%.200s\", or "

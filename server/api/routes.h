@@ -1,5 +1,4 @@
-/* Every route of the daemon. Each file under server/api/ declares its own, beside their handlers.
- */
+/* Every route of the daemon. Each file here declares its own, beside their handlers. */
 #ifndef BNND_SERVER_ROUTES_H
 #define BNND_SERVER_ROUTES_H
 

@@ -1,5 +1,4 @@
-/* `bnnd bench`: times whole steps of a sampler, as a job runs them, for several counts of chains.
- */
+/* `bnnd bench`: times a sampler's whole steps, as a job runs them, at several counts of chains. */
 #include "bnnd/run.h"
 #include "server/cli/commands.h"
 

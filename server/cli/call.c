@@ -1,5 +1,4 @@
-/* Gathers a command's flags into an object of strings, which its table reads as it would a query.
- */
+/* Gathers a command's flags into an object of strings, which its table reads as a query. */
 #include "server/cli/call.h"
 
 #include "server/formats/json.h"

@@ -98,8 +98,7 @@ static bool input_has_ended(void) {
 
 /* Once it has freed a large block, glibc serves blocks of that size from its heaps, and keeps twice
  * as much free at the top of each thread's, where malloc_trim does not reach. Setting the threshold
- * stops that: a large block is then mapped, takes only the pages that it uses, and gives them back.
- */
+ * stops that: a large block is then mapped, takes only the pages it uses, and gives them back. */
 static void map_large_blocks(void) {
 #ifdef __GLIBC__
     mallopt(M_MMAP_THRESHOLD, 1 << 20);

@@ -13,6 +13,7 @@ const char *const archive_group_names[GROUP_COUNT] = {"posterior", "sample_stats
 enum { PIECE_BYTES = 1 << 20 };
 
 #define BY(method) (1U << BNND_METHOD_##method)
+#define MARKOV (~(BY(SVI) | BY(PRIOR)))
 #define HAMILTONIAN (BY(NUTS) | BY(HMC))
 
 /* Each is copied from the records of the methods that have it. */
@@ -21,11 +22,11 @@ static const struct {
     size_t offset, bytes;
     unsigned methods;
 } statistics[] = {
-    {"lp", "<f8", offsetof(bnnd_record, lp), 8, HAMILTONIAN | BY(MCLMC) | BY(SGHMC)},
+    {"lp", "<f8", offsetof(bnnd_record, lp), 8, MARKOV},
     {"energy", "<f8", offsetof(bnnd_record, energy), 8, HAMILTONIAN},
     {"diverging", "|b1", offsetof(bnnd_record, diverging), 1, HAMILTONIAN | BY(MCLMC)},
-    {"step_size", "<f4", offsetof(bnnd_record, step_size), 4, HAMILTONIAN | BY(MCLMC) | BY(SGHMC)},
-    {"n_steps", "<i4", offsetof(bnnd_record, n_steps), 4, HAMILTONIAN | BY(MCLMC) | BY(SGHMC)},
+    {"step_size", "<f4", offsetof(bnnd_record, step_size), 4, MARKOV},
+    {"n_steps", "<i4", offsetof(bnnd_record, n_steps), 4, HAMILTONIAN | BY(MCLMC)},
     {"acceptance_rate", "<f4", offsetof(bnnd_record, acceptance_rate), 4, HAMILTONIAN},
     {"tree_depth", "<i4", offsetof(bnnd_record, tree_depth), 4, BY(NUTS)},
 };

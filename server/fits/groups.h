@@ -31,8 +31,7 @@ typedef struct {
 bnnd_status groups_write(const groups_source *source, const char *path, json_t **description,
                          bnnd_error *err);
 
-/* For fit.c: whether a file is of this kind, and how a fit whose `file` is set is read and closed.
- */
+/* For fit.c. A fit is read from its `file`. */
 bool is_groups_file(const mapped_file *file);
 bnnd_status groups_read(open_fit *fit, bnnd_error *err);
 void groups_close(open_fit *fit);

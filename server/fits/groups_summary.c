@@ -96,7 +96,7 @@ static bnnd_status unite_encodings(open_fit *fit, bnnd_error *err) {
 /* ---- The verdict ---- */
 
 /* One bad group among many should not keep a name from moving, so it takes most of the rows. */
-static json_t *diagnostics_of(const open_fit *fit) {
+static json_t *diagnostics_of(const open_fit *fit, const bnnd_notes *warnings) {
     const fit_groups *groups = fit->groups;
     int64_t rows[BNND_VERDICTS] = {0}, divergences = 0;
     int counts[BNND_VERDICTS] = {0}, example[BNND_VERDICTS] = {0};
@@ -120,6 +120,11 @@ static json_t *diagnostics_of(const open_fit *fit) {
                            "Each one's own fit gives its reasons and their remedies.",
                            counts[verdict], groups->count, bnnd_verdict_names[verdict],
                            groups->keys->names[example[verdict]]);
+    for (const bnnd_note *note = warnings->items; note < warnings->items + warnings->count; note++)
+        if (strcmp(note->code, "members_failed") == 0)
+            bnnd_notes_add(&reasons, "members_missing",
+                           "Some groups could not be fitted, so their rows get no predictions. The "
+                           "fit's warnings say why.");
     const bnnd_verdict verdict = 2 * rows[BNND_UNRELIABLE] > fit->rows ? BNND_UNRELIABLE
                                  : reasons.count > 0                   ? BNND_DOUBTFUL
                                                                        : BNND_SOUND;
@@ -225,7 +230,7 @@ static bnnd_status describe(open_fit *fit, const json_t *stored, bnnd_error *err
     fit->description = json_deep_copy(largest->description);
     /* clang-format off */
     json_t *own = json_pack("{so sb so sI so sI so so ss so}",
-        "diagnostics", diagnostics_of(fit),
+        "diagnostics", diagnostics_of(fit, &warnings),
         "partial", !json_is_false(json_object_get(stored, "partial")),
         "warnings", json_of_notes(&warnings),
         "rows", (json_int_t)fit->rows,

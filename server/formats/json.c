@@ -8,8 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-/* Jansson recurses once per level and spends up to 200 bytes on a value, so both are counted first.
- */
+/* Jansson recurses for each level and spends up to 200 bytes a value, so both are counted first. */
 bnnd_status json_check_extent(const char *bytes, size_t size, bnnd_error *err) {
     if (size > BNND_MAX_JSON_BYTES)
         return FAIL(err, BNND_TOO_LARGE, "too_large",

@@ -3,6 +3,8 @@
 
 #include "bnnd/util.h"
 #include "bnnd/words.h"
+#include "server/formats/table/dates.h"
+#include "server/formats/timestamp.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -28,9 +30,17 @@ static int64_t sort_distinct(const bnnd_table *table, const bnnd_column *column,
     return distinct;
 }
 
-static const char *name_of(const bnnd_column *column, double value, char *number) {
-    return column->levels.count ? column->levels.names[(int)value]
-                                : bnnd_number_word(value, number);
+enum { NAME_CHARS = MAX((int)BNND_NUMBER_CHARS, (int)TIME_TEXT_SIZE) };
+
+static const char *date_word(double seconds, char text[NAME_CHARS]) {
+    time_format(seconds, text);
+    if (fmod(seconds, 86400) == 0) text[strcspn(text, "T")] = '\0';
+    return text;
+}
+
+static const char *name_of(const bnnd_column *column, double value, char text[NAME_CHARS]) {
+    if (column->type == BNND_COLUMN_DATETIME) return date_word(value, text);
+    return column->levels.count ? column->levels.names[(int)value] : bnnd_number_word(value, text);
 }
 
 static bnnd_status name_keys(const bnnd_column *column, const double *values, int count,
@@ -38,8 +48,8 @@ static bnnd_status name_keys(const bnnd_column *column, const double *values, in
     out->names = calloc(MAX(count, 1), sizeof *out->names);
     if (!out->names) return FAIL_MEMORY(err);
     for (; out->count < count; out->count++) {
-        char number[BNND_NUMBER_CHARS];
-        out->names[out->count] = strdup(name_of(column, values[out->count], number));
+        char text[NAME_CHARS];
+        out->names[out->count] = strdup(name_of(column, values[out->count], text));
         if (!out->names[out->count]) return FAIL_MEMORY(err);
     }
     return BNND_OK;
@@ -47,7 +57,9 @@ static bnnd_status name_keys(const bnnd_column *column, const double *values, in
 
 bnnd_status column_keys(const bnnd_table *table, const bnnd_column *column, int most,
                         bnnd_levels *out, bnnd_error *err) {
-    *out = (bnnd_levels){.type = column->levels.count ? column->levels.type : BNND_LEVEL_NUMBER};
+    const bool of_numbers = column->type == BNND_COLUMN_NUMBER;
+    *out = (bnnd_levels){.type = of_numbers ? BNND_LEVEL_NUMBER : column->levels.type};
+    TRY(bnnd_check_labels(table, column, err));
     double *values = malloc(sizeof *values * MAX(table->rows, 1));
     if (!values) return FAIL_MEMORY(err);
     const int64_t count = sort_distinct(table, column, values);
@@ -90,29 +102,52 @@ int keys_find(const bnnd_levels *keys, const char *name) {
 
 enum { REMEMBERED_BITS = 12 };
 
-/* The group of a value that was met before. Looking one up by its name takes microseconds. */
+/* The key of a value that was met before. Looking one up by its name takes microseconds. */
 typedef struct {
     double value;
-    int group_after; /* 0 while it is empty */
+    int key;
+    bool is_set;
 } remembered;
 
-static int group_of(const bnnd_column *column, double value, const bnnd_levels *keys,
-                    remembered *memory) {
-    if (isnan(value)) return keys->count;
+/* A table sent to a fit has its keys as words, however it spells a date. */
+static int find_date(const bnnd_levels *keys, const char *word, bnnd_date_order order) {
+    written_date date;
+    if (!date_parse(span_of(word), &date) || !(date.order || order)) return -1;
+    const double seconds = date_seconds(&date, order);
+    return isnan(seconds) ? -1 : level_index(keys, date_word(seconds, (char[NAME_CHARS]){0}));
+}
+
+static int key_of(const bnnd_table *table, const bnnd_column *column, double value,
+                  const bnnd_levels *keys, remembered *memory) {
+    if (isnan(value)) return -1;
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);
     remembered *known =
         &memory[(bits >> 32 ^ bits) * 0x9E3779B97F4A7C15U >> (64 - REMEMBERED_BITS)];
-    if (known->group_after == 0 || known->value != value) {
-        char number[BNND_NUMBER_CHARS];
-        const int key = keys_find(keys, name_of(column, value, number));
-        *known = (remembered){value, 1 + (key < 0 ? keys->count : key)};
+    if (!known->is_set || known->value != value) {
+        char text[NAME_CHARS];
+        const char *name = name_of(column, value, text);
+        int key = find_date(keys, name, table->spelling.date_order);
+        if (key < 0 || level_index(keys, name) >= 0) key = keys_find(keys, name);
+        *known = (remembered){value, key, true};
     }
-    return known->group_after - 1;
+    return known->key;
+}
+
+bnnd_status column_find_keys(const bnnd_table *table, const bnnd_column *column,
+                             const bnnd_levels *keys, int *out, bnnd_error *err) {
+    remembered *memory = calloc(1 << REMEMBERED_BITS, sizeof *memory);
+    if (!memory) return FAIL_MEMORY(err);
+    for (int64_t row = 0; row < table->rows; row++)
+        out[row] = key_of(table, column, column->values[row], keys, memory);
+    free(memory);
+    return BNND_OK;
 }
 
 /* While the rows are placed, starts[g + 1] is where group g's next one goes. */
-static void sort_rows(const bnnd_table *table, const int *groups, row_groups *out) {
+static void sort_rows(const bnnd_table *table, int *groups, row_groups *out) {
+    for (int64_t row = 0; row < table->rows; row++)
+        if (groups[row] < 0) groups[row] = out->count;
     for (int64_t row = 0; row < table->rows; row++) out->starts[groups[row] + 2]++;
     for (int g = 0; g <= out->count; g++) out->starts[g + 2] += out->starts[g + 1];
     for (int64_t row = 0; row < table->rows; row++) out->rows[out->starts[groups[row] + 1]++] = row;
@@ -124,14 +159,12 @@ bnnd_status row_groups_make(const bnnd_table *table, const bnnd_column *column,
                         .starts = calloc((size_t)keys->count + 3, sizeof *out->starts),
                         .rows = malloc(sizeof *out->rows * MAX(table->rows, 1))};
     int *groups = malloc(sizeof *groups * MAX(table->rows, 1));
-    remembered *memory = calloc(1 << REMEMBERED_BITS, sizeof *memory);
-    const bool has_room = out->starts && out->rows && groups && memory;
-    for (int64_t row = 0; has_room && row < table->rows; row++)
-        groups[row] = group_of(column, column->values[row], keys, memory);
-    if (has_room) sort_rows(table, groups, out);
+    const bnnd_status status = out->starts && out->rows && groups
+                                   ? column_find_keys(table, column, keys, groups, err)
+                                   : FAIL_MEMORY(err);
+    if (status == BNND_OK) sort_rows(table, groups, out);
     free(groups);
-    free(memory);
-    return has_room ? BNND_OK : FAIL_MEMORY(err);
+    return status;
 }
 
 void row_groups_free(row_groups *groups) {

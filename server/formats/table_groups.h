@@ -12,7 +12,7 @@ typedef struct {
     int64_t *starts, *rows;
 } row_groups;
 
-/* The distinct values of a column of numbers, categories or text, if there are at most `most`.
+/* The distinct values of a column, if there are at most `most`. Dates become ISO 8601 strings.
  * `out` is freed whether or not this succeeds. */
 bnnd_status column_keys(const bnnd_table *table, const bnnd_column *column, int most,
                         bnnd_levels *out, bnnd_error *err);
@@ -23,6 +23,10 @@ int level_order(bnnd_level_type type, const char *a, const char *b);
 int level_index(const bnnd_levels *levels, const char *name);
 /* The same as bnnd_levels_find, but fast among thousands. */
 int keys_find(const bnnd_levels *keys, const char *name);
+
+/* Fills `out` with each row's key, or -1. */
+bnnd_status column_find_keys(const bnnd_table *table, const bnnd_column *column,
+                             const bnnd_levels *keys, int *out, bnnd_error *err);
 
 /* A group for each key. `out` is freed whether or not this succeeds. */
 bnnd_status row_groups_make(const bnnd_table *table, const bnnd_column *column,

@@ -134,8 +134,7 @@ static bnnd_status read_cells(table_scan *scan, span file, table_draft *draft, b
     return finish(draft, spelling, out, err);
 }
 
-/* A table pasted from Markdown or a chat. The line breaks stay, so that lines keep their numbers.
- */
+/* A table pasted from Markdown or a chat. The line breaks stay, so lines keep their numbers. */
 static span without_code_fence(span text) {
     span inside = span_trim(text);
     if (!span_take(&inside, "```") || !span_take_last(&inside, "```")) return text;

@@ -20,8 +20,15 @@ static bool is_sampled(sampled_fit fit) {
 
 bool fit_has_draws(sampled_fit fit) {
     for (int chain = 0; chain < fit.parts->plan.request.chains; chain++)
-        if (draws_of_slot(fit, chain) == 0) return false;
-    return true;
+        if (draws_of_slot(fit, chain) > 0) return true;
+    return false;
+}
+
+/* That of the first part that has run. */
+static const bnnd_device_info *device_of(sampled_fit fit) {
+    int part = 0;
+    while (part + 1 < part_count(fit) && !task_device(fit.parts[part].task)->id[0]) part++;
+    return task_device(fit.parts[part].task);
 }
 
 /* ---- Warnings ---- */
@@ -33,7 +40,7 @@ void fit_warnings(sampled_fit fit, bnnd_notes *out) {
 }
 
 static void warn_of_unlike_devices(sampled_fit fit, bnnd_notes *warnings) {
-    const bnnd_device_info *first = task_device(fit.parts->task);
+    const bnnd_device_info *first = device_of(fit);
     for (int part = 1; part < part_count(fit); part++) {
         const bnnd_device_info *other = task_device(fit.parts[part].task);
         if (!other->id[0] ||
@@ -58,12 +65,22 @@ void warn_if_over_budget(double seconds, double max_seconds, bnnd_notes *warning
 /* ---- The fit ---- */
 
 /* A partial fit is not validated: whoever cancels is waiting. */
+static void choose_partial_chains(sampled_fit fit, bool *keep, bnnd_notes *warnings) {
+    const int chains = fit.parts->plan.request.chains;
+    int kept = 0;
+    for (int chain = 0; chain < chains; chain++)
+        kept += keep[chain] = draws_of_slot(fit, chain) > 0;
+    if (kept < chains)
+        bnnd_notes_add(warnings, "chain_left_out",
+                       "%d of the %d chains had no draw yet, and are left out. Resume the job for "
+                       "a whole fit.",
+                       chains - kept, chains);
+}
+
 static bnnd_status choose_chains(sampled_fit fit, bool *keep, bnnd_notes *warnings,
                                  bnnd_error *err) {
     const bnnd_plan *plan = &problem_of(fit)->plan;
     const int chains = plan->request.chains;
-    memset(keep, true, (size_t)chains);
-    if (!is_sampled(fit)) return BNND_OK;
     const size_t bytes = bnnd_state_bytes(plan);
     char *states = malloc(bytes * chains);
     if (!states) return FAIL_MEMORY(err);
@@ -82,7 +99,11 @@ static bnnd_status gather_draws(sampled_fit fit, const char *path, gathered_draw
                                 bnnd_notes *warnings, bnnd_error *err) {
     bool *keep = calloc((size_t)problem_slots(problem_of(fit)), sizeof *keep);
     if (!keep) return FAIL_MEMORY(err);
-    bnnd_status status = choose_chains(fit, keep, warnings, err);
+    bnnd_status status = BNND_OK;
+    if (is_sampled(fit))
+        status = choose_chains(fit, keep, warnings, err);
+    else
+        choose_partial_chains(fit, keep, warnings);
     if (status == BNND_OK) status = gather(fit, keep, path, out, err);
     free(keep);
     if (status != BNND_OK || out->writers[0]) return status;
@@ -107,7 +128,7 @@ static bnnd_status write_fit(sampled_fit fit, bnnd_stream *stream, const gathere
     const fit_facts facts = {.evidence = &evidence,
                              .assessment = assessment,
                              .model = &problem->model,
-                             .device = task_device(fit.parts->task),
+                             .device = device_of(fit),
                              .dataset = dataset,
                              .warnings = &out->warnings,
                              .trace = gathered->trace,

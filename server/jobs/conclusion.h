@@ -11,7 +11,7 @@ typedef struct {
     compute_cost cost;
 } fit_conclusion;
 
-/* Whether every chain of the fit has a draw, so that it can be concluded. */
+/* Whether any chain of the fit has a draw, so that it can be concluded. */
 bool fit_has_draws(sampled_fit fit);
 /* The problem's warnings, and those that have arisen since. */
 void fit_warnings(sampled_fit fit, bnnd_notes *out);

@@ -85,8 +85,7 @@ bnnd_status fitting_memory(const fitting_spec *spec, size_t *out, bnnd_error *er
     return BNND_OK;
 }
 
-/* What shapes the draws and is not in the plan or the rows: the priors, and the fits to start from.
- */
+/* What shapes the draws beside the plan and the rows: the priors, and the fits to start from. */
 static bnnd_status checksum_context(const fitting_spec *spec, uint32_t *out, bnnd_error *err) {
     uint64_t likeness;
     TRY(fitting_likeness(spec->problems[0], &likeness, err));

@@ -1,5 +1,4 @@
-/* Brings one fit's draws, and each of its folds', out of the records of the tasks that made them.
- */
+/* Brings a fit's draws, and its folds', out of the records of the tasks that made them. */
 #ifndef BNND_SERVER_JOBS_GATHER_H
 #define BNND_SERVER_JOBS_GATHER_H
 

@@ -50,8 +50,7 @@ typedef struct {
 /* The progress of nothing, to which parts are joined. */
 #define NO_PARTS ((job_progress){.phase = "assessing", .computed = true, .waiting = true})
 
-/* Joins a part that is `share` of the whole. Parts run side by side, so the time is the longest's.
- */
+/* Joins a part that is `share` of the whole. Parts run side by side, so the longest time counts. */
 void progress_join(job_progress *whole, job_progress part, double share);
 
 /* A document's `stats`, and back. */

@@ -1,6 +1,7 @@
 /* Finds a sweep's groups or checks its variants, and writes each member's request. */
 #include "server/jobs/roster.h"
 
+#include "bnnd/words.h"
 #include "server/fits/groups.h"
 #include "server/formats/encoding_json.h"
 #include "server/formats/json.h"
@@ -55,6 +56,29 @@ static bool is_among(const char *name, const char *const *names, int count) {
     return false;
 }
 
+/* From a fit of groups each starts at its namesake, and a new group afresh. */
+static const open_fit *start_of(const sweep_roster *roster, int index) {
+    const fit_groups *earlier = roster->start ? roster->start->groups : NULL;
+    if (!earlier) return roster->start;
+    const int namesake = keys_find(earlier->keys, roster->keys.names[index]);
+    return namesake < 0 ? NULL : earlier->members[namesake];
+}
+
+/* A new group is fitted as the earlier ones were, or it could not answer beside them. */
+static bnnd_status follow_earlier(const json_t *earlier, json_t *request, bnnd_error *err) {
+    static const char *const fields[] = {"weights", "offset", "time", "series", "method"};
+    for (int i = 0; i < COUNT_OF(fields); i++)
+        if (!json_is_string(json_object_get(request, fields[i])))
+            TRY(json_put(request, fields[i],
+                         json_of_string(json_string_value(json_object_get(earlier, fields[i]))),
+                         err));
+    json_t *features = json_deep_copy(json_object_get(earlier, "features"));
+    json_array_remove(features, 0); /* the column of `by` */
+    TRY(json_put(request, "features", features, err));
+    TRY(json_put(request, "target", json_deep_copy(json_object_get(earlier, "targets")), err));
+    return json_put(request, "model", json_deep_copy(json_object_get(earlier, "model")), err);
+}
+
 static bnnd_status parse_member(const sweep_roster *roster, int index, sweep_member *out,
                                 bnnd_error *err) {
     static const char *const not_inherited[] = {"kind", "by", "vary", "name", "device", "executor"};
@@ -64,6 +88,8 @@ static bnnd_status parse_member(const sweep_roster *roster, int index, sweep_mem
         if (!is_among(key, not_inherited, COUNT_OF(not_inherited)))
             TRY(json_put(request, key, json_deep_copy(value), err));
     TRY(merge(request, roster_overrides(roster, index), err));
+    if (roster->start && !start_of(roster, index))
+        TRY(follow_earlier(roster->start->description, request, err));
     TRY(job_spec_parse(request, &out->pool, &out->spec, err));
     out->spec.request.seed = roster_seed(roster, index);
     out->spec.validate.ranked = !roster->by;
@@ -91,7 +117,11 @@ static bnnd_status check_variant(const sweep_roster *roster, int index, bnnd_err
     return status;
 }
 
-static bnnd_status check_variants(sweep_roster *roster, bnnd_error *err) {
+static bnnd_status check_variants(sweep_roster *roster, bnnd_notes *warnings, bnnd_error *err) {
+    if (roster->spec->name)
+        bnnd_notes_add(warnings, "name_not_given",
+                       "A sweep of variants has no fit of its own, so only the job has the name. "
+                       "Give `name` in an entry of `vary`, or PATCH the fit that you choose.");
     roster->count = (int)json_array_size(roster->spec->vary);
     for (int i = 0; i < roster->count; i++)
         TRY(variant_blame(i, check_variant(roster, i, err), err));
@@ -118,11 +148,6 @@ static bnnd_status check_column(const sweep_roster *roster, bnnd_error *err) {
                           "\"%.200s\" is the same in all of a group's rows, so it can be nothing "
                           "but `by`. Take it out of the other field.",
                           roster->by->name);
-    if (roster->by->type == BNND_COLUMN_DATETIME)
-        return FAIL_FIELD(err, "by",
-                          "\"%.200s\" holds dates. For a fit to each, upload the table with "
-                          "categorical=%.200s.",
-                          roster->by->name, roster->by->name);
     return BNND_OK;
 }
 
@@ -164,28 +189,18 @@ static bnnd_status find_groups(sweep_roster *roster, bnnd_notes *warnings, bnnd_
 
 bnnd_status roster_open(sweep_roster *roster, bnnd_notes *warnings, bnnd_error *err) {
     const job_spec *spec = roster->spec;
-    TRY(spec->by ? find_groups(roster, warnings, err) : check_variants(roster, err));
     const fit_groups *earlier = roster->start ? roster->start->groups : NULL;
-    if (!earlier || (spec->by && bnnd_table_find(roster->table, earlier->by) == roster->by))
-        return BNND_OK;
-    return FAIL_FIELD(
-        err, "from_fit",
-        "That fit has a member for each \"%.200s\", so only a sweep with that as `by` "
-        "can start from it. Or name one of its `members`.",
-        earlier->by);
+    if (earlier && !(spec->by && bnnd_words_compare(spec->by, earlier->by) == 0))
+        return FAIL_FIELD(err, "from_fit",
+                          "That fit has a member for each \"%.200s\", so only a sweep with that as "
+                          "`by` can start from it. Or name one of its `members`.",
+                          earlier->by);
+    return spec->by ? find_groups(roster, warnings, err) : check_variants(roster, warnings, err);
 }
 
 void roster_close(sweep_roster *roster) {
     bnnd_levels_free(&roster->keys);
     row_groups_free(&roster->groups);
-}
-
-/* From a fit of groups each starts at its namesake, and a new group afresh. */
-static const open_fit *start_of(const sweep_roster *roster, int index) {
-    const fit_groups *earlier = roster->start ? roster->start->groups : NULL;
-    if (!earlier) return roster->start;
-    const int namesake = keys_find(earlier->keys, roster->keys.names[index]);
-    return namesake < 0 ? NULL : earlier->members[namesake];
 }
 
 /* A group that happens to hold only 0 and 1 would be classified, and the others not. */
@@ -209,10 +224,6 @@ bnnd_status member_make(const sweep_roster *roster, int index, sweep_member *out
     if (roster->by)
         TRY(group_table_make(roster->table, &roster->groups, index, roster->by, &out->rows, err));
     const open_fit *start = start_of(roster, index);
-    if (roster->start && !start && out->spec.data.roles.targets.count == 0)
-        return FAIL_FIELD(err, "target",
-                          "The fit of `from_fit` has no member for this group. Give `target` too, "
-                          "so that new groups are fitted afresh.");
     TRY(problem_make(&out->spec, roster->by ? &out->rows : roster->table,
                      &out->spec.model.definition.model, start, &out->problem, err));
     return roster->has_numbers && !start ? keep_to_numbers(out, err) : BNND_OK;

@@ -1,6 +1,5 @@
 /* Runs the daemon's unfinished jobs. Each that is admitted to its device gets a thread, and takes
- * turns there with the others, so a short job passes a long one. Any thread may call any of this.
- */
+ * turns there with the others, so a short job passes a long one. Any thread may call this. */
 #ifndef BNND_SERVER_JOBS_SCHEDULER_H
 #define BNND_SERVER_JOBS_SCHEDULER_H
 

@@ -175,8 +175,7 @@ static const field_spec job_rows[] = {
 };
 const field_table job_fields = {job_rows, COUNT_OF(job_rows)};
 
-/* The simplest kind that has the field, or JOB_KINDS if all have. A sweep has those of a fit too.
- */
+/* The simplest kind that has the field, or JOB_KINDS if all have. A sweep has a fit's too. */
 static int kind_with(const char *field) {
     static const char *const of_all[] = {"kind",     "dataset", "name", "device",
                                          "executor", "options", "seed"};

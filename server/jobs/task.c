@@ -67,6 +67,8 @@ static uint32_t add_rows(uint32_t sum, const bnnd_rows *rows) {
     return checksum_add(sum, rows->offset, rows->offset ? column * (size_t)rows->targets : 0);
 }
 
+_Static_assert(sizeof(bnnd_options) == 64, "A new option belongs in the hash below.");
+
 /* Field by field, since a struct's padding holds anything. The network has none. */
 uint64_t task_plan_hash(const bnnd_plan *plan) {
     const bnnd_request *request = &plan->request;
@@ -240,8 +242,7 @@ void task_discard(job_task *task) {
     unlink(task->records.path.text);
 }
 
-/* A handover is a checkpoint that is named for its stage, and that any task of the plan can read.
- */
+/* A handover is a checkpoint named for its stage, which any task of the plan can read. */
 static file_path handover_path(const job_task *task, const char *folder) {
     char name[24];
     snprintf(name, sizeof name, "stage%d", task->now.progress.stage);

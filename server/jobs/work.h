@@ -88,8 +88,7 @@ struct job_work {
     struct cluster_job *cluster;
     memory_pool pool;
     job_spec spec;
-    /* The request with ids for names, and its seed and device filled in: it means the same later.
-     */
+    /* The request with ids for names, and a seed and a device: it means the same later. */
     json_t *request;
 
     /* Set by loading. */

@@ -1,5 +1,4 @@
-/* Describes each route. A NULL from any step fails every later one, so only the whole is checked.
- */
+/* Describes each route. A NULL from any step fails the rest, so only the whole is checked. */
 #include "server/openapi/document.h"
 
 #include "bnnd/version.h"

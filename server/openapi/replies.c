@@ -332,6 +332,7 @@ const named_shape named_shapes[] = {
         HAS("fit", "string", NULL),
         HAS("time", "Level?[]?", "Dates are in seconds since 1970."),
         HAS("series", "Level?[]?", "Null where there is no such column."),
+        HAS("group", "Level?[]?", "The column of `by`, for a fit of groups."),
         HAS("observed", "Level?[]?{}", "By target."))},
 
     /* ---- Predictions ---- */

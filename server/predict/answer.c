@@ -93,8 +93,8 @@ static bnnd_status start_series(table_answer *answer, int condition, bnnd_error 
     TRY(bnnd_rows_condition(&answer->rows, count, NULL, &blind, err));
     if (blind > 0 && (count > 0 || !known))
         bnnd_notes_add(answer->warnings, "start_guessed",
-                       "%d series had no target in the first %d rows, so each starts %s. Give "
-                       "its first targets, and say how many rows hold them with `condition`.",
+                       "%d series had no target to start from (`condition` is %d), so each starts "
+                       "%s. Give its first targets, and in `condition` how many rows hold them.",
                        blind, count,
                        known ? "at initial_state" : "about where the fitted series did");
     return BNND_OK;

@@ -12,6 +12,8 @@
 struct answer_routes {
     row_groups groups;
     table_answer **members; /* NULL for one with no rows */
+    /* [target][row]: the observed class among the whole's, or -1. NULL for numbers. */
+    int *observed;
 };
 
 /* ---- Parting ---- */
@@ -91,6 +93,21 @@ static bnnd_status open_members(table_answer *answer, const bnnd_table *table,
     return BNND_OK;
 }
 
+/* A row may be of a class that only other members know, and must then count as a miss. */
+static bnnd_status find_observed(table_answer *answer, const bnnd_table *table, bnnd_error *err) {
+    const bnnd_encoding *encoding = answer->encoding;
+    const size_t cells = (size_t)encoding->shape.targets * (size_t)table->rows;
+    int *observed = answer->routes->observed = malloc(sizeof *observed * MAX(cells, 1));
+    if (!observed) return FAIL_MEMORY(err);
+    for (int t = 0; t < encoding->shape.targets; t++, observed += table->rows) {
+        const bnnd_column *column = bnnd_table_find(table, encoding->targets[t].name);
+        memset(observed, -1, sizeof *observed * table->rows);
+        if (column && column->values)
+            TRY(column_find_keys(table, column, &encoding->targets[t].classes, observed, err));
+    }
+    return BNND_OK;
+}
+
 static bnnd_status route(table_answer *answer, const bnnd_table *table, stray_tally *strays,
                          bnnd_notes *warnings, bnnd_error *err) {
     const fit_groups *groups = answer->fit->groups;
@@ -107,6 +124,7 @@ static bnnd_status route(table_answer *answer, const bnnd_table *table, stray_ta
     if (!routes->members) return FAIL_MEMORY(err);
     memset(answer->out_of_range, true, table->rows);
     TRY(row_groups_make(table, by, groups->keys, &routes->groups, err));
+    if (answer->encoding->shape.classes) TRY(find_observed(answer, table, err));
 
     const int64_t count = group_size(&routes->groups, groups->count);
     if (count > 0 && strays->count == 0)
@@ -144,6 +162,7 @@ void routes_close(table_answer *answer) {
     }
     row_groups_free(&routes->groups);
     free(routes->members);
+    free(routes->observed);
     free(routes);
     answer->routes = NULL;
 }
@@ -180,14 +199,16 @@ static void move_by_class(row_move move, const double *from, double *to, int cou
     }
 }
 
-static void move_class_row(row_move move, int samples) {
+static void move_class_row(row_move move, int observed, int samples) {
     const bnnd_target_prediction *from = move.from;
     bnnd_target_prediction *to = move.to;
     move_values(move, from->log_density, to->log_density, 1);
     move_values(move, from->nonconformity, to->nonconformity, 1);
     move_values(move, from->entropy, to->entropy, 1);
     move_values(move, from->mutual_information, to->mutual_information, 1);
-    move_classes(move, from->observed, to->observed, 1);
+    to->observed[move.to_row] = observed < 0 ? NAN : (double)observed;
+    if (observed >= 0 && isnan(from->observed[move.from_row]))
+        to->log_density[move.to_row] = -INFINITY;
     move_classes(move, from->label, to->label, 1);
     move_classes(move, from->samples, to->samples, samples);
     move_by_class(move, from->probability, to->probability, 1);
@@ -205,6 +226,7 @@ static void join_classes(table_answer *answer, const table_answer *own, const in
         for (int64_t i = 0; i < own->prediction.rows; i++)
             move_class_row((row_move){&own->prediction.targets[t], &answer->prediction.targets[t],
                                       i, rows[i] - answer->first, classes},
+                           answer->routes->observed[t * answer->rows.count + rows[i]],
                            answer->request.samples);
     }
 }

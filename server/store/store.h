@@ -124,8 +124,7 @@ bnnd_status store_update(resource_store *store, const char *id, const store_chan
 bnnd_status store_rename(resource_store *store, resource_kind kind, const char *id,
                          const char *name, bnnd_error *err);
 
-/* Removes the row and the folder. BNND_CONFLICT if it is unfinished, or an unfinished job uses it.
- */
+/* Removes the row and the folder. BNND_CONFLICT for an unfinished job, or what one uses. */
 bnnd_status store_delete(resource_store *store, resource_kind kind, const char *id,
                          bnnd_error *err);
 

@@ -117,9 +117,10 @@ def test_a_column_of_too_many_levels_is_text(capped, limits):
     most = limits["max_levels"]
     assert len(capped.upload(table(most))["columns"][0]["levels"]) == most
     assert capped.upload(table(most + 1))["columns"][0]["type"] == "text"
-    body = csv_of(table(most + 1))
-    reply = capped.request("POST", "/v1/datasets?categorical=word", data=body)
-    assert reply.status_code in (413, 422) and str(most) in reply.json()["error"]["message"]
+    declared = capped.upload(table(most + 1), categorical="word")
+    assert (
+        declared["columns"][0]["type"] == "text" and str(most) in declared["warnings"][0]["message"]
+    )
 
 
 @pytest.mark.skipif(SANITIZED, reason="a sanitized daemon cannot run under a cap")

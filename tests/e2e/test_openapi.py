@@ -6,7 +6,7 @@ import re
 import jsonschema_rs
 import pytest
 import requests
-from daemon import contract
+from daemon import ROOT, contract
 from fitting import SINE_MODEL
 
 
@@ -29,6 +29,16 @@ def test_it_is_whole():
         assert all(each["description"] for each in operation["parameters"]), path
         for status, response in operation["responses"].items():
             assert response["content"] or status == "204", f"{path} does not say what it gives"
+
+
+def test_every_route_in_the_source_is_served():
+    source = "".join(path.read_text() for path in (ROOT / "server/api").glob("*.c"))
+    written = set(re.findall(r'\{"(GET|POST|PATCH|DELETE)", "(/v1[^"]*)",', source))
+    paths = contract().document["paths"]
+    assert len(written) > 15
+    assert not [
+        (method, path) for method, path in written if method.lower() not in paths.get(path, ())
+    ]
 
 
 def test_it_names_the_token_where_one_is_needed(start_daemon, tmp_path):

@@ -128,6 +128,39 @@ def test_members_with_other_classes_and_features_answer_side_by_side(daemon):
     assert scores["accuracy"] == pytest.approx(np.mean(whole["label"] == table["y"]))
 
 
+def test_a_class_that_only_another_member_knows_counts_as_a_miss(daemon):
+    table = shops({"a": 40, "b": 40})
+    table["y"] = np.where(table["x"] > 0, "mid", np.where(table["shop"] == "a", "low", "top"))
+    fit = run(daemon, sweep_job(daemon, table, **LINEAR))["fit"]
+    asked = {"shop": ["a", "b", "b"], "x": [-2, -2, -2], "y": ["top", "top", "other"]}
+    scores = daemon.post(f"/v1/fits/{fit}/evaluate", {"columns": asked})["targets"]["y"]
+    assert (scores["rows"], scores["accuracy"], scores["mean_log_density"]) == (2, 0.5, None)
+
+
+def test_labels_too_long_for_a_number_are_refused_or_kept_exactly(daemon):
+    ids = [str(1234567890123456789 + step) for step in range(3)]
+    table = shops(dict.fromkeys(ids[:2], 20)) | {"t": np.arange(40)}
+    plain = sweep_job(daemon, table, **LINEAR)
+    alone = plain | {"kind": "fit", "by": None}
+    ode = {"model": {"dynamics": {}}, "time": "t", "series": "shop"}
+    for request in (plain, alone | ode, alone | {"validate": {"group_by": "shop"}}):
+        error = daemon.refused(422, "POST", "/v1/jobs", json=request)
+        assert error["code"] == "label_too_long" and "categorical=shop" in error["message"]
+
+    job = run(daemon, plain | {"dataset": daemon.upload(table, categorical="shop")["id"]})
+    means = predict(daemon, job["fit"], {"shop": ids, "x": [0] * 3, "t": [20] * 3})
+    near = pytest.approx
+    assert means["targets"]["y"]["mean"] == [near(0, abs=0.2), near(10, abs=0.2), None]
+
+
+def test_dates_are_keys_however_they_are_spelled(daemon):
+    job = run(daemon, sweep_job(daemon, shops({"13/01/2024": 20, "01/02/2024": 20}), **LINEAR))
+    assert [item["key"] for item in members_of(daemon, job)] == ["2024-01-13", "2024-02-01"]
+    days = ["2024-01-13T00:00:00", "01/02/2024", "1 Feb 2024", "2024-01-02"]
+    means = predict(daemon, job["fit"], {"shop": days, "x": [0] * 4})["targets"]["y"]["mean"]
+    assert [mean and round(mean) for mean in means] == [0, 10, 10, None]
+
+
 def test_an_export_stands_alone_and_its_damage_is_found(daemon, job, start_daemon, tmp_path):
     expected, file = as_csv(daemon, "shops", with_strays()), tmp_path / "shops.bnnd"
     file.write_bytes(daemon.request("GET", "/v1/fits/shops/export").content)

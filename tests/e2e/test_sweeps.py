@@ -1,7 +1,9 @@
 """Sweeps: each member is the fit that it would be alone, whatever happens to the whole."""
 
 import numpy as np
+import pandas as pd
 import pytest
+import systems
 from fitting import (
     cancel,
     codes,
@@ -80,6 +82,7 @@ def test_a_bad_group_fails_alone_with_its_reason(daemon):
     assert empty["state"] == "failed" and "nothing to learn" in empty["error"]["message"]
     assert (negative["fit"], negative["error"]["row"]) == (None, bad + 2)
     assert [member["key"] for member in fit_of(daemon, job)["members"]] == ["good"]
+    assert "members_missing" in codes(fit_of(daemon, job)["diagnostics"]["reasons"])
 
     page = daemon.get(f"/v1/jobs/{job['id']}/result?offset=1&limit=1")
     assert (page["items"], page["next"]) == ([good], 2)
@@ -172,10 +175,54 @@ def test_each_group_starts_from_its_own_member_and_a_new_one_afresh(daemon):
     more = {"from_fit": first["fit"], "warmup": 50, "draws": 20}
     items = members_of(daemon, run(daemon, sweep_job(daemon, table, **LINEAR | more)))
     assert [item["state"] for item in items] == ["succeeded"] * 3
+    assert "not_validated" not in codes(fit_of(daemon, items[2])["warnings"])
     start = members_of(daemon, first)[1]["fit"]
     single = alone(daemon, table, items[1], **LINEAR | more | {"from_fit": start})
     assert same_bits(draws_of(daemon, items[1]), draws_of(daemon, single))
     assert daemon.refused(409, "POST", "/v1/jobs", json=more)["code"] == "fit_of_groups"
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"model": {"hidden": [], "likelihood": "poisson"}, "offset": "x", "features": ["t"]},
+        {"model": {"hidden": [2], "dynamics": {}}, "time": "t", "method": "mclmc"},
+    ],
+    ids=["counts", "ode"],
+)
+def test_a_new_group_is_fitted_as_the_earlier_ones_were(daemon, fields):
+    table = shops({"a": 20, "b": 20})
+    table |= {"y": np.abs(table["y"]).round(), "t": np.arange(40)}
+    first = run(daemon, sweep_job(daemon, rows_of(table, "a"), **LINEAR | fields))
+    more = {"from_fit": first["fit"], "target": None, "warmup": 50, "draws": 20}
+    old, new = (
+        fit_of(daemon, item)
+        for item in members_of(daemon, run(daemon, sweep_job(daemon, table, **more)))
+    )
+    assert all(old[key] == new[key] for key in ("model", "method", "features", "offset", "time"))
+
+
+def test_odes_that_spend_different_rows_on_their_start_are_ranked_on_the_rest(daemon):
+    table = systems.reactor(1, runs=4, rows=16)
+    request = {"kind": "sweep", "dataset": daemon.upload(table)["id"], "target": ["a", "b"]}
+    request |= {"time": "t", "series": "run", "method": "mclmc", "warmup": 100, "draws": 20}
+    vary = [{"model": {"hidden": [3], "dynamics": {"latent_states": n}}} for n in (0, 1)]
+    items = members_of(daemon, run(daemon, request | {"vary": vary, "options": {"thin": 2}}))
+    densities = []
+    for item in sorted(items, key=lambda item: item["rank"]):
+        held = daemon.get(f"/v1/fits/{item['fit']}/validation")
+        cells = np.array([own["log_density"] for own in held["targets"].values()], float)
+        densities.append(pd.Series(np.nansum(cells, axis=0), held["index"]))
+    assert len(densities[0]) != len(densities[1])
+    expected = (densities[1] - densities[0]).mean()
+    assert min(item["difference"] for item in items) == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_group_too_small_to_show_a_spread_is_unreliable(daemon):
+    items = members_of(daemon, run(daemon, sweep_job(daemon, shops({"a": 30, "b": 1}), **LINEAR)))
+    reasons = [codes(fit_of(daemon, item)["diagnostics"]["reasons"]) for item in items]
+    assert ["constant_target" in own for own in reasons] == [False, True]
+    assert items[1]["verdict"] == "unreliable"
 
 
 # ---- Stopping and going on ----

@@ -34,8 +34,12 @@ def convert(fit: Fit, groups: Sequence[str] | None, seed: int | None) -> Any:
 
     attrs = {"inference_library": "bnnd", "fit": fit.id, "method": fit.method}
     datasets = {group: xr.Dataset(members, attrs=attrs) for group, members in variables.items()}
+    dynamics, states = fit.model.get("dynamics"), []
+    if dynamics:
+        states = [*fit.targets, *(f"latent{i}" for i in range(dynamics["latent_states"]))]
     labels = {
-        "input": [column["name"] for column in fit.encoding["inputs"]],
+        "input": states + [column["name"] for column in fit.encoding["inputs"]],
+        "state": states,
         "target": fit.targets,
     }
     posterior = datasets["posterior"]
@@ -73,7 +77,8 @@ def _parameter_dims(name: str, rank: int) -> list[str]:
     if part == "weight":
         before = int(layer.removeprefix("layer")) - 1
         return [f"{layer}_unit", "input" if before < 0 else f"layer{before}_unit"]
-    return ["target"] if name == "sigma" else [f"{name}_dim_{i}" for i in range(rank - 2)]
+    known = {"sigma": ["target"], "initial_state": ["series", "state"]}
+    return known.get(name, [f"{name}_dim_{i}" for i in range(rank - 2)])
 
 
 def _of_rows(fit: Fit, group: str, values: npt.NDArray[Any]) -> xr.DataArray:

@@ -134,6 +134,11 @@ class Client:
         for key in ("weights", "offset"):
             if isinstance(names := named[key], list) and len(names) == 1:
                 named[key] = names[0]
+        if isinstance(data, pd.DataFrame):
+            validate = fields.get("validate")
+            grouped = validate.get("group_by") if isinstance(validate, Mapping) else None
+            labels = [named["by"], named["series"], grouped, *fields.get("categorical", ())]
+            data = _tables.as_labels(data, labels)
         reading, rest = split_reading({**fields, **named})
         if (variants := fields.get("vary")) is not None:
             rest["vary"] = [{key: id_of(value) for key, value in own.items()} for own in variants]

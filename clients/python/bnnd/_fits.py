@@ -118,7 +118,9 @@ class Fit(Resource):
             return table
         roles = [self.document.get(role) for role in ("weights", "offset", "time", "series")]
         read = [*self.features, *self.targets, *roles]
-        return table.loc[:, table.columns.isin(read)]
+        labels = [own["name"] for own in self.encoding["features"] if own["type"] == "category"]
+        table = table.loc[:, table.columns.isin(read)]
+        return _tables.as_labels(table, [*labels, self.document.get("series")])
 
     def _consult(self, route: str, table: Loaded, options: Mapping[str, Any]) -> Document:
         upload = _tables.pack(table, with_types=False)

@@ -85,7 +85,7 @@ def _band(ax: Axes, rows: pd.DataFrame, label: str) -> None:
 def trajectories(
     fit: Fit, data: Table, target: str | None, condition: int | None, level: float, ax: Axes | None
 ) -> Axes:
-    time, series = fit.document.get("time"), fit.document.get("series")
+    time = fit.document.get("time")
     if not time:
         raise ValueError("Only a neural ODE has trajectories. Plot this fit's intervals.")
     target, _ = _choose_target(fit, target)
@@ -99,14 +99,16 @@ def trajectories(
 
     ax = ax or plt.subplots(figsize=(9, 4), layout="constrained")[1]
     label = f"{100 * level:g}% interval"
-    runs = [*rows.groupby(frame[series], sort=False, observed=True)] if series in frame else []
+    labels = [frame[name] for name in map(fit.document.get, ("by", "series")) if name in frame]
+    runs = [*rows.groupby(labels, sort=False, observed=True)] if labels else []
     if len(runs) < 2:
         _band(ax, rows, label)
     else:
-        for index, (name, run) in enumerate(runs[:_MOST_SERIES]):
+        for index, (keys, run) in enumerate(runs[:_MOST_SERIES]):
+            name = ", ".join(f"{own.name} {key}" for own, key in zip(labels, keys, strict=True))
             x, colour = run["x"], f"C{index}"
             ax.fill_between(x, run["lower"], run["upper"], color=colour, alpha=0.25, linewidth=0)
-            ax.plot(x, run["mean"], color=colour, label=f"{series} {name}")
+            ax.plot(x, run["mean"], color=colour, label=name)
             ax.plot(x, run["observed"], ".", color=colour, markersize=3)
         shown = f" ({_MOST_SERIES} of {len(runs):,} series)" if len(runs) > _MOST_SERIES else ""
         ax.set_title(f"Means, {label}s and observations{shown}")

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import date
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from bnnd._display import Card
@@ -45,6 +47,8 @@ class Sweep(Fit):
 
     def __getitem__(self, key: Any) -> Fit:
         if key not in self._items:
+            key = _as_word(key)
+        if key not in self._items:
             raise KeyError(f"No member has the key {key!r}. The index of `members` lists them.")
         item = self._items[key]
         if item["error"]:
@@ -68,6 +72,15 @@ class Sweep(Fit):
         shown = table.filter([*_FACTS, "mean_log_density"]).head(_MEMBERS_SHOWN)
         title = "Members" + f" ({len(shown)} of {len(table):,})" * (len(shown) < len(table))
         return replace(card, tables={**card.tables, title: shown})
+
+
+def _as_word(key: Any) -> str:
+    """The daemon gives dates, and whole numbers too long for a double, as strings."""
+    if not isinstance(key, date | np.datetime64):
+        return str(key)
+    moment = pd.Timestamp(key)
+    moment = moment.tz_convert(None) if moment.tz else moment
+    return f"{moment.isoformat(timespec='milliseconds')}Z".removesuffix("T00:00:00.000Z")
 
 
 def members_table(job: Job, items: Sequence[Document]) -> pd.DataFrame:

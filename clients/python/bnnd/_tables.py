@@ -12,7 +12,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, Protocol, TypeAlias
@@ -87,6 +87,23 @@ def pack(table: Loaded, *, with_types: bool) -> Upload:
     if with_types and categories:
         options["categorical"] = categories
     return Upload(b"".join([*parts, b"}}"]), options)
+
+
+def as_labels(frame: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
+    """Makes categories of those columns where reading them as numbers could merge two labels."""
+    columns = (frame[name] for name in names if [*frame.columns].count(name) == 1)
+    exact = [c.name for c in columns if _has_long_integers(c) or _is_of_strings(c)]
+    return frame.astype(dict.fromkeys(exact, "category")) if exact else frame
+
+
+def _has_long_integers(values: pd.Series[Any] | pd.Index[Any]) -> bool:
+    values = values.dropna()
+    is_whole = pd.api.types.infer_dtype(values) == "integer" and len(values) > 0
+    return is_whole and max(int(values.max()), -int(values.min())) >= 2**53
+
+
+def _is_of_strings(column: pd.Series[Any]) -> bool:
+    return pd.api.types.infer_dtype(column) == "string"
 
 
 def with_columns(frame: pd.DataFrame, values: Any, stem: str) -> tuple[pd.DataFrame, list[str]]:
@@ -197,6 +214,8 @@ def _column_json(column: pd.Series[Any]) -> bytes:
     if column.dtype.kind in "fiu":
         return _numbers_json(column)
     cells = np.where(column.isna(), np.array(None), column.astype(object)).tolist()
+    if isinstance(column.dtype, pd.CategoricalDtype) and _has_long_integers(column.cat.categories):
+        cells = [None if cell is None else str(cell) for cell in cells]
     return orjson.dumps(cells, default=str, option=orjson.OPT_SERIALIZE_NUMPY)
 
 

@@ -7,8 +7,7 @@
 #include "server/formats/table/span.h"
 
 /* `text` is valid UTF-8 with no byte-order mark and no NUL. It lies in `bytes`, or else in `*copy`,
- * which the caller frees. A file that is not text is refused, by the name of its format if known.
- */
+ * which the caller frees. A file that is not text is refused, by its format's name if known. */
 bnnd_status charset_decode(span bytes, span *text, char **copy, bnnd_notes *warnings,
                            bnnd_error *err);
 

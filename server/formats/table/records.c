@@ -14,8 +14,7 @@
 /* Past the limit on columns, so that the error can come from the one place that checks it. */
 enum { MOST_CELLS = 2 * BNND_MAX_COLUMNS, SEARCH_WINDOW = 512, LIBCSV_GROWTH = 1 << 16 };
 
-/* Lines end in LF, CRLF or CR. The search is in windows, or a file with no LF would be quadratic.
- */
+/* Lines end in LF, CRLF or CR. The search is in windows, or a file with no LF is quadratic. */
 static span take_line(record_reader *reader) {
     span *rest = &reader->rest;
     span line = {rest->at, rest->at};

@@ -1,5 +1,4 @@
-/* The formats of a table. Each scan puts every cell of a file into a draft, and can be run again.
- */
+/* The formats of a table. Each scan puts a file's cells into a draft, and can be run again. */
 #ifndef BNND_TABLE_SCAN_H
 #define BNND_TABLE_SCAN_H
 

@@ -174,8 +174,11 @@ bnnd_status settle_levels(const table_draft *draft, column_draft *column,
 
     if (column->detected && is_text(column)) column->type = BNND_COLUMN_TEXT;
     if (column->detected || column->known || levels->count <= BNND_MAX_LEVELS) return BNND_OK;
-    return FAIL_CELL(err, BNND_TOO_LARGE, "too_many_levels", column->name, 0,
-                     "Column \"%.200s\" has %d different values, and a category may have %d. Group "
-                     "its values, or take it out of categorical=.",
-                     column->name, levels->count, BNND_MAX_LEVELS);
+    column->type = BNND_COLUMN_TEXT;
+    bnnd_notes_add(draft->warnings, "too_many_levels",
+                   "Column \"%.200s\" has %d different values, and a category may have %d. So it "
+                   "is text, which can tell groups or series apart. For a feature, group its "
+                   "values.",
+                   column->name, levels->count, BNND_MAX_LEVELS);
+    return BNND_OK;
 }

@@ -200,6 +200,13 @@ def test_cancel_cancels_the_array_and_keeps_the_draws(head):
     assert not any(head.spool.iterdir())
 
 
+def test_a_cancel_keeps_the_chains_that_have_had_their_turn(head):
+    job = submit(head, endless(head) | {"chains": 5})
+    eventually(lambda: all(evaluations_of(head, job, task) > 2000 for task in range(4)))
+    fit = fit_of(head, cancel(head, job))
+    assert (fit["chains"], codes(fit["warnings"])) == (4, ["chain_left_out"])
+
+
 def test_a_task_may_be_run_by_hand_again_and_twice_at_once(head):
     request = sixty_four_fits(head, steps=100)
     with held_back():

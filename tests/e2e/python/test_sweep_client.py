@@ -67,3 +67,36 @@ def test_variants_are_ranked_and_it_is_the_best_of_them(client, sales):
 def test_it_needs_something_to_sweep_over(client, sales):
     with pytest.raises(TypeError, match="by="):
         client.sweep(sales, "y")
+
+
+@pytest.mark.filterwarnings("ignore::bnnd.BnndWarning")
+@pytest.mark.parametrize(
+    "keys",
+    [
+        [1234567890123456789, 1234567890123456788, 1234567890123456790],
+        ["007", "7.0", "8"],
+        list(pd.date_range("2024-01-01", periods=3)),
+    ],
+    ids=["long", "digits", "dates"],
+)
+def test_keys_that_differ_stay_apart(client, keys):
+    frame = pd.DataFrame(shops({0: 20, 1: 20}))
+    frame["shop"] = [keys[place] for place in frame["shop"]]
+    sweep = client.sweep(frame, "y", by="shop", **LINEAR)
+    means = sweep.predict(pd.DataFrame({"shop": keys, "x": 0.0}))["y_mean"]
+    np.testing.assert_allclose(means, [0, 10, np.nan], atol=0.2)
+    assert sweep[keys[1]].encoding["targets"][0]["center"] > 5
+
+
+@pytest.mark.filterwarnings("ignore::bnnd.BnndWarning")
+def test_each_group_of_odes_has_its_own_trajectory(client):
+    frame = pd.DataFrame(shops({"a": 10, "b": 10})).assign(t=range(20))
+    model = {"hidden": [], "dynamics": {}}
+    sweep = client.sweep(frame, "y", by="shop", time="t", **LINEAR | {"model": model})
+    assert sorted(sweep.plot_trajectories(frame).get_legend_handles_labels()[1]) == [
+        "shop a",
+        "shop b",
+    ]
+    timeline = client.request("GET", f"/v1/fits/{sweep.id}/timeline")
+    assert timeline["group"] == frame["shop"].tolist()
+    assert sweep["a"].to_arviz().posterior["initial_state"].dims[2:] == ("series", "state")
