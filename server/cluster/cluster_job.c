@@ -18,7 +18,6 @@ enum { NAP_NANOSECONDS = 50000000 };
 
 struct cluster_job {
     task_dispatch dispatch;
-    bool *collected; /* [task] */
     double listen_due, round_at;
     bnnd_error silence; /* why Slurm does not answer */
     bool is_live;       /* its tasks may be in the queue */
@@ -96,8 +95,6 @@ static bnnd_status open_job(job_work *work, bnnd_error *err) {
     const cluster_settings *settings = work->services->cluster;
     struct cluster_job *cluster = work->cluster = calloc(1, sizeof *cluster);
     if (!cluster) return FAIL_MEMORY(err);
-    cluster->collected = calloc((size_t)work->task_count, sizeof *cluster->collected);
-    if (!cluster->collected) return FAIL_MEMORY(err);
     TRY(folder_make(work->place.home.text, err));
     TRY(spool_write_job(work, err));
     const slurm_job job = {.settings = settings,
@@ -123,12 +120,10 @@ static bnnd_status act_on_reports(job_work *work, bnnd_error *err) {
                            NULL, 0, "The node that got task %d refused it. %s", task, why->message);
             return BNND_CONFLICT;
         }
-        if (report->state != TASK_DONE || cluster->collected[task] || !work->kind->collect)
-            continue;
+        if (report->state != TASK_DONE || !work->kind->collect) continue;
         const bnnd_status status = work->kind->collect(work, task, err);
         if (status == BNND_DAMAGED) report_discard(work->tasks.text, task);
         TRY(status);
-        cluster->collected[task] = true;
     }
     return tell_news(work, err);
 }
@@ -197,7 +192,6 @@ void cluster_job_close(job_work *work) {
     if (cluster->is_live && *work->place.stop != STOP_SHUTDOWN)
         dispatch_halt(&cluster->dispatch, false, &cluster->silence);
     dispatch_free(&cluster->dispatch);
-    free(cluster->collected);
     free(cluster);
 }
 

@@ -39,6 +39,7 @@ void standings_free(sweep_standings *standings) {
 
 static bnnd_status amend(sweep_standings *standings, int member, json_t *changes, bnnd_error *err) {
     json_t *item = json_array_get(standings->items, (size_t)member);
+    standings->is_stale = true;
     return json_object_update_new(item, changes) == 0 ? BNND_OK : FAIL_MEMORY(err);
 }
 
@@ -76,13 +77,19 @@ bnnd_status standings_open(sweep_standings *standings, resource_store *store, re
     return choose_ids(standings, err);
 }
 
-bnnd_status standings_write(sweep_standings *standings, bool at_once, bnnd_error *err) {
+bnnd_status standings_write(sweep_standings *standings, bnnd_error *err) {
     const double start = bnnd_seconds();
-    if (!at_once && start < standings->write_due) return BNND_OK;
     TRY(json_file_write(path_join(standings->home.text, "members").text,
                         json_incref(standings->items), err));
     standings->write_due = start + fmax(WRITE_SECONDS, (bnnd_seconds() - start) / WRITE_SHARE);
+    standings->is_stale = false;
     return BNND_OK;
+}
+
+bnnd_status standings_refresh(sweep_standings *standings, bool at_once, bnnd_error *err) {
+    if (!standings->is_stale || standings->write_due == 0) return BNND_OK;
+    return at_once || bnnd_seconds() >= standings->write_due ? standings_write(standings, err)
+                                                             : BNND_OK;
 }
 
 bnnd_status standings_read(const char *home, json_t **out, bnnd_error *err) {

@@ -13,7 +13,8 @@ typedef struct {
     resource_store *store;
     file_path home;
     resource_id job, *ids; /* [member] */
-    double write_due;
+    bool is_stale;         /* the items have changed since they were written */
+    double write_due;      /* 0 until they have been */
 } sweep_standings;
 
 /* `out` is freed whether or not this succeeds. */
@@ -38,8 +39,10 @@ typedef struct {
 bnnd_status standings_add(sweep_standings *standings, const member_file *files, int count,
                           int threads, bnnd_error *err);
 
-/* Writes the result: at once, or only if that was not done lately. */
-bnnd_status standings_write(sweep_standings *standings, bool at_once, bnnd_error *err);
+bnnd_status standings_write(sweep_standings *standings, bnnd_error *err);
+/* Writes what has changed since: at once, or only if that was not done lately. Before the first
+ * write it does nothing, as the file of an earlier run may list more. */
+bnnd_status standings_refresh(sweep_standings *standings, bool at_once, bnnd_error *err);
 /* The items, as last written in a job's folder. */
 bnnd_status standings_read(const char *home, json_t **out, bnnd_error *err);
 

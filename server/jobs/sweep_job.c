@@ -249,10 +249,10 @@ static bnnd_status add_outcome(job_work *work, int task, const json_t *errors, b
 static bnnd_status collect(job_work *work, int task, bnnd_error *err) {
     sweep_state *state = work->state;
     sweep_task *own = &state->tasks[task];
+    if (own->collected) return standings_refresh(&state->standings, false, err);
     const file_path folder = folder_of(work, task);
     batch_outcome outcome = {0};
-    bnnd_status status =
-        own->collected ? BNND_NOT_FOUND : batch_outcome_read(folder.text, &outcome, err);
+    bnnd_status status = batch_outcome_read(folder.text, &outcome, err);
     if (status == BNND_NOT_FOUND) return BNND_OK;
     if (status == BNND_OK && !work->services->task)
         status = add_outcome(work, task, outcome.errors, err);
@@ -262,7 +262,7 @@ static bnnd_status collect(job_work *work, int task, bnnd_error *err) {
     outcome.progress.saved = own->batch;
     batch_close(own->batch);
     *own = (sweep_task){.progress = outcome.progress, .collected = true};
-    return work->services->task ? BNND_OK : standings_write(&state->standings, false, err);
+    return standings_refresh(&state->standings, false, err);
 }
 
 /* ---- Running ---- */
@@ -280,7 +280,7 @@ static bnnd_status open_sweep(job_work *work, bnnd_error *err) {
     for (int runner = 0; runner < state->runners && !work_is_remote(work); runner++)
         if (current_task(state, runner) < state->count)
             TRY(open_task(work, current_task(state, runner), err));
-    return keeps_standings ? standings_write(&state->standings, true, err) : BNND_OK;
+    return keeps_standings ? standings_write(&state->standings, err) : BNND_OK;
 }
 
 static bnnd_status step_runner(void *context, int runner, bnnd_error *err) {
@@ -412,7 +412,7 @@ static bnnd_status conclude(job_work *work, made_fit *out, bnnd_error *err) {
     if (!state->roster.by)
         TRY(rank_variants(&state->standings, state->files, state->file_count, &state->warnings,
                           err));
-    TRY(standings_write(&state->standings, true, err));
+    TRY(standings_write(&state->standings, err));
     TRY(report_failures(state, err));
     warn_if_over_budget(see(work, NULL).cost.seconds, work->spec.request.max_seconds,
                         &state->warnings);
@@ -423,6 +423,7 @@ static void release(job_work *work) {
     sweep_state *state = work->state;
     for (int task = 0; task < state->count; task++) batch_close(state->tasks[task].batch);
     free(state->files);
+    standings_refresh(&state->standings, true, &(bnnd_error){0}); /* if it did not conclude */
     standings_free(&state->standings);
     roster_close(&state->roster);
     bnnd_table_free(&state->table);

@@ -65,7 +65,8 @@ typedef struct {
     /* Fetches and checks what the spec names, and fills in the work's members for that. */
     bnnd_status (*load)(job_work *work, bnnd_error *err);
     job_course course;
-    /* Takes in, ahead of the conclusion, what a task on the cluster has left. May be NULL. */
+    /* Takes in, ahead of the conclusion, what a task on the cluster has left. It is called again at
+     * each step, for each task that is done. May be NULL. */
     bnnd_status (*collect)(job_work *work, int task, bnnd_error *err);
     void (*release)(job_work *work); /* however far it came */
 } job_kind;

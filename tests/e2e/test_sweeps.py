@@ -1,5 +1,9 @@
 """Sweeps: each member is the fit that it would be alone, whatever happens to the whole."""
 
+import fcntl
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +14,7 @@ from fitting import (
     crash,
     curve,
     draws_of,
+    eventually,
     finish,
     is_computing,
     run,
@@ -280,3 +285,38 @@ def test_crashes_change_no_bit_and_add_no_member_twice(daemon, undisturbed):
     items = members_of(daemon, finish(daemon, job))
     assert all(map(same_bits, (draws_of(daemon, item) for item in items), expected))
     assert len(fits_of_job(daemon, job)) == 2
+
+
+# The variants are tasks of their own. Two end at once, and the last has work for hours.
+UNEVEN = LINEAR | {"kind": "sweep", "target": "y", "validate": False}
+UNEVEN |= {"vary": [{}, {"draws": 61}, {"warmup": 10**8}]}
+
+
+def two_of_three(daemon, **fields):
+    job = submit(daemon, UNEVEN | {"dataset": daemon.upload(curve(30))["id"]} | fields)
+    return watch(daemon, job, lambda now: now["succeeded_count"] == 2)
+
+
+def listed_fits(daemon, job):
+    return [item["fit"] for item in members_of(daemon, job) if item["state"] == "succeeded"]
+
+
+def go_on(daemon, job):
+    """Resumes it, until it has taken in what it had made before."""
+    daemon.post(f"/v1/jobs/{job['id']}/resume")
+    made = job["stats"]["gradient_evaluations"]
+    watch(daemon, job, lambda now: now["stats"]["gradient_evaluations"] > made)
+
+
+def test_a_member_is_listed_without_waiting_for_the_next(daemon):
+    job = two_of_three(daemon)
+    eventually(lambda: len(listed_fits(daemon, job)) == 2)
+    cancel(daemon, job)
+
+
+def test_a_sweep_that_fails_lists_the_members_that_it_made(start_daemon):
+    daemon = start_daemon("--quota", "5MB")
+    job = two_of_three(daemon)
+    (daemon.data_dir / "jobs/ballast").write_bytes(bytes(5_000_000))
+    assert finish(daemon, job, "failed")["error"]["code"] == "over_quota"
+    assert len(listed_fits(daemon, job)) == 2
