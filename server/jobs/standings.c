@@ -121,9 +121,10 @@ static bnnd_status receive(void *context, int index, bnnd_error *err) {
     own->description = json_deep_copy(fit->description);
     fit_close(fit);
     own->id = file->partial ? store_new_id(KIND_FIT) : all->standings->ids[file->member];
-    const bnnd_status found = store_resolve(store, KIND_FIT, own->id.text, &(resource_id){0}, err);
-    own->is_new = found == BNND_NOT_FOUND;
-    if (!own->is_new) return found;
+    bool was_added;
+    TRY(store_had_member(store, all->standings->job.text, own->id.text, &was_added, err));
+    if (was_added) return BNND_OK;
+    own->is_new = true;
     TRY(folder_make(store_folder(store, KIND_FIT, own->id.text).text, err));
     return file_share(file->path.text, fit_stored_path(store, own->id.text).text, err);
 }
@@ -141,7 +142,8 @@ static bnnd_status store_arrivals(const delivery *all, int count, bnnd_error *er
                                    .id = own->id,
                                    .document = own->description,
                                    .name = json_string_value(name),
-                                   .weak = !fit_may_displace(own->description)};
+                                   .weak = !fit_may_displace(own->description),
+                                   .sweep = all->files[i].partial ? NULL : standings->job.text};
         TRY(store_add(standings->store, &entry, NULL, err));
     }
     return BNND_OK;

@@ -1,5 +1,6 @@
 /* How a sweep's members stand: the items of its result. It adds each member's fit to the store as
- * soon as there is one, under an id chosen at the start, so that no restart adds one twice. */
+ * soon as there is one, under an id chosen at the start, so that no restart adds one twice, or
+ * brings back one that was deleted. */
 #ifndef BNND_SERVER_JOBS_STANDINGS_H
 #define BNND_SERVER_JOBS_STANDINGS_H
 

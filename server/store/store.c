@@ -157,6 +157,15 @@ bnnd_status store_count(resource_store *store, resource_kind kind, const char *s
                      SQL_WITH(SQL_INT(kind), SQL_TEXT(state)), sql_read_integer, out, err);
 }
 
+bnnd_status store_had_member(resource_store *store, const char *job, const char *fit, bool *out,
+                             bnnd_error *err) {
+    int64_t count = 0;
+    TRY(sql_query(&store->reader, "SELECT count(*) FROM uses WHERE used = ?1 AND job = ?2",
+                  SQL_WITH(SQL_TEXT(fit), SQL_TEXT(job)), sql_read_integer, &count, err));
+    *out = count > 0;
+    return BNND_OK;
+}
+
 static bnnd_status find_key(sql_connection *connection, resource_kind kind, request_key key,
                             resource_id *out, bnnd_error *err) {
     found_row found = {0};
@@ -288,6 +297,12 @@ static bnnd_status claim_name(resource_store *store, const store_entry *entry,
     return BNND_OK;
 }
 
+static bnnd_status record_use(resource_store *store, const char *job, const char *used,
+                              bnnd_error *err) {
+    return sql_run(&store->writer, "INSERT OR IGNORE INTO uses (used, job) VALUES (?1, ?2)",
+                   SQL_WITH(SQL_TEXT(used), SQL_TEXT(job)), err);
+}
+
 static bnnd_status record_uses(resource_store *store, const store_entry *entry, bnnd_error *err) {
     for (int i = 0; i < COUNT_OF(entry->uses); i++) {
         const char *used = entry->uses[i];
@@ -297,10 +312,9 @@ static bnnd_status record_uses(resource_store *store, const store_entry *entry, 
         if (!found.id.text[0])
             return FAIL(err, BNND_CONFLICT, "deleted",
                         "%s was deleted while the job was being checked. Make it again.", used);
-        TRY(sql_run(&store->writer, "INSERT OR IGNORE INTO uses (used, job) VALUES (?1, ?2)",
-                    SQL_WITH(SQL_TEXT(used), SQL_TEXT(entry->id.text)), err));
+        TRY(record_use(store, entry->id.text, used, err));
     }
-    return BNND_OK;
+    return entry->sweep ? record_use(store, entry->sweep, entry->id.text, err) : BNND_OK;
 }
 
 static bnnd_status insert(resource_store *store, const store_entry *entry, store_outcome *outcome,
@@ -377,17 +391,20 @@ bnnd_status store_delete(resource_store *store, resource_kind kind, const char *
 
 /* ---- Upkeep ---- */
 
-/* The writer's lock is held throughout, so that what has just been named is never deleted. */
+/* The writer's lock is held throughout, so that what has just been named is never deleted.
+ * Of all that a job uses, only its members came after it. The newest go first, so that those which
+ * are spared are seldom looked at again for each deletion. */
 bnnd_status store_expire(resource_store *store, double seconds, resource_kind *kind,
                          resource_id *id, bnnd_error *err) {
     found_row found;
     pthread_mutex_lock(&store->writer.lock);
-    bnnd_status status =
-        find(&store->writer,
-             "SELECT id, kind FROM resources AS old WHERE name IS NULL AND changed < ?1"
-             " AND NOT unfinished AND NOT EXISTS (SELECT 1 FROM uses JOIN resources AS user"
-             " ON user.id = job WHERE used = old.id AND user.unfinished) LIMIT 1",
-             SQL_WITH(SQL_INT(milliseconds_ago(seconds))), &found, err);
+    bnnd_status status = find(
+        &store->writer,
+        "SELECT id, kind FROM resources AS old WHERE name IS NULL AND changed < ?1"
+        " AND NOT unfinished AND NOT EXISTS (SELECT 1 FROM uses JOIN resources AS user"
+        " ON user.id = job WHERE used = old.id"
+        " AND (user.unfinished OR user.position < old.position)) ORDER BY changed DESC LIMIT 1",
+        SQL_WITH(SQL_INT(milliseconds_ago(seconds))), &found, err);
     *kind = (resource_kind)found.number;
     *id = found.id;
     if (status == BNND_OK && id->text[0]) status = store_delete(store, *kind, id->text, err);

@@ -73,6 +73,10 @@ bnnd_status store_each(resource_store *store, resource_kind kind, const store_ra
 bnnd_status store_count(resource_store *store, resource_kind kind, const char *state, int64_t *out,
                         bnnd_error *err);
 
+/* Whether the fit was ever added with the job as its `sweep`. It may have been deleted since. */
+bnnd_status store_had_member(resource_store *store, const char *job, const char *fit, bool *out,
+                             bnnd_error *err);
+
 /* An Idempotency-Key, with a hash of the request that bore it. */
 typedef struct {
     const char *text; /* NULL for none */
@@ -90,12 +94,13 @@ typedef struct {
     resource_id id;
     json_t *document, *details;
     const char *name; /* or NULL */
-    int64_t
-        submitted;   /* a name stays with the later of two; a fit gives its job's order, others 0 */
+    /* A name stays with the later of two. A fit gives its job's order, and others 0. */
+    int64_t submitted;
     bool weak;       /* a partial or unreliable fit: takes a name only if nothing has it */
     bool unfinished; /* a job that has yet to end */
-    const char
-        *uses[4]; /* ids that cannot be deleted while it is unfinished; NULL or "" for none */
+    /* Ids that cannot be deleted while it is unfinished; NULL or "" for none. */
+    const char *uses[4];
+    const char *sweep; /* the job that it is a member of, and that uses it from now on; or NULL */
     request_key key;
 } store_entry;
 
@@ -145,8 +150,8 @@ bnnd_status store_usage(resource_store *store, int64_t *out, bnnd_error *err);
 /* For a job to call as its files grow. BNND_NO_DISK if the store is over its quota. */
 bnnd_status store_check_quota(resource_store *store, bnnd_error *err);
 
-/* Deletes one resource that has no name, is not in use, and has not changed for `seconds`.
- * Leaves `id` empty if there is none. */
+/* Deletes one resource that has no name, is not in use, and has not changed for `seconds`. A
+ * sweep's member stays as long as its job. Leaves `id` empty if there is none. */
 bnnd_status store_expire(resource_store *store, double seconds, resource_kind *kind,
                          resource_id *id, bnnd_error *err);
 /* A stalled job for which there is now clearly more room than when it failed, or was last found

@@ -21,6 +21,7 @@ from fitting import (
     same_bits,
     submit,
 )
+from shops import LINEAR, members_of, shops, sweep_job
 
 MEGABYTE = 1_000_000
 SMALL = b"x,y\n1,2\n3,4\n"
@@ -218,6 +219,20 @@ def test_retention_spares_what_is_named_in_use_or_recent(start_daemon):
     eventually(lambda: len(daemon.events("expired")) >= 6)
     assert ids() == spared | {recent}
     assert {path.name for path in (daemon.data_dir / "fits").iterdir()} == {named, displaced}
+
+
+def test_retention_spares_a_sweeps_members_as_long_as_their_job(start_daemon):
+    daemon = start_daemon()
+    request = sweep_job(daemon, shops({"a": 20, "b": 20}), **LINEAR)
+    named, _ = run(daemon, request | {"name": "shops"}), run(daemon, request)
+    spared = {named["fit"], *(item["fit"] for item in members_of(daemon, named))}
+    daemon.stop()
+    with closing(sqlite3.connect(daemon.data_dir / "bnnd.sqlite")) as database, database:
+        database.execute("UPDATE resources SET changed = changed - 3 * 86400000")
+    daemon.restart("--retention-days", 2.5)
+    eventually(lambda: len(daemon.events("expired")) >= 5)
+    assert {fit["id"] for fit in daemon.get("/v1/fits")["items"]} == spared
+    assert not daemon.get("/v1/datasets")["items"]
 
 
 @pytest.mark.parametrize("size", [0, 1, 5000])

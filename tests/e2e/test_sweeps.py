@@ -320,3 +320,13 @@ def test_a_sweep_that_fails_lists_the_members_that_it_made(start_daemon):
     (daemon.data_dir / "jobs/ballast").write_bytes(bytes(5_000_000))
     assert finish(daemon, job, "failed")["error"]["code"] == "over_quota"
     assert len(listed_fits(daemon, job)) == 2
+
+
+def test_a_deleted_member_does_not_come_back(daemon):
+    job = cancel(daemon, two_of_three(daemon))
+    deleted, kept = listed_fits(daemon, job)
+    daemon.delete(f"/v1/fits/{deleted}")
+    go_on(daemon, job)
+    assert [fit["id"] for fit in fits_of_job(daemon, job)] == [kept]
+    assert daemon.refused(409, "DELETE", f"/v1/fits/{kept}")["code"] == "in_use"
+    assert cancel(daemon, job)["succeeded_count"] == 2
