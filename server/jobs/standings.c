@@ -143,6 +143,7 @@ static bnnd_status store_arrivals(const delivery *all, int count, bnnd_error *er
                                    .document = own->description,
                                    .name = json_string_value(name),
                                    .weak = !fit_may_displace(own->description),
+                                   .has_room = true,
                                    .sweep = all->files[i].partial ? NULL : standings->job.text};
         TRY(store_add(standings->store, &entry, NULL, err));
     }
@@ -163,6 +164,10 @@ static bnnd_status list_arrival(sweep_standings *standings, const member_file *f
 static bnnd_status deliver(delivery *all, int count, int threads, bnnd_error *err) {
     resource_store *store = all->standings->store;
     TRY(crew_run(&(crew_order){receive, all, .end = count, .threads = threads}, err));
+    int64_t bytes = 0;
+    for (int i = 0; i < count; i++)
+        if (all->arrivals[i].is_new) bytes += path_bytes(all->files[i].path.text);
+    if (bytes > 0) TRY(store_check_quota(store, bytes, err));
     TRY(store_begin(store, err));
     return store_end(store, store_arrivals(all, count, err), err);
 }

@@ -90,7 +90,7 @@ static bnnd_status check_quota(job_worker *worker, bnnd_error *err) {
     const bool is_due = bnnd_seconds() >= worker->quota_due || progress_of(worker).computed;
     if (!is_due) return BNND_OK;
     worker->quota_due = bnnd_seconds() + QUOTA_SECONDS;
-    const bnnd_status status = store_check_quota(worker->job->services->store, err);
+    const bnnd_status status = store_check_quota(worker->job->services->store, 0, err);
     if (status == BNND_NO_DISK) worker->work->course->save(worker->work, &(bnnd_error){0});
     return status;
 }

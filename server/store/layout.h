@@ -35,8 +35,6 @@ void reserve_release(const resource_store *store);
 void reserve_restore(const resource_store *store);
 /* What may still be written, by the disk and by the quota. It can be negative. */
 bnnd_status space_left(resource_store *store, int64_t *out, bnnd_error *err);
-/* BNND_NO_DISK if the store would be over its quota with `more` bytes. */
-bnnd_status space_check(resource_store *store, int64_t more, bnnd_error *err);
 /* Removes a folder that has no row: at once, or in store_tidy if a backup may still want it. */
 void space_free(resource_store *store, resource_kind kind, const char *id);
 void space_close(resource_store *store);

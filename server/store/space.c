@@ -53,7 +53,7 @@ bnnd_status store_usage(resource_store *store, int64_t *out, bnnd_error *err) {
     return BNND_OK;
 }
 
-bnnd_status space_check(resource_store *store, int64_t more, bnnd_error *err) {
+bnnd_status store_check_quota(resource_store *store, int64_t more, bnnd_error *err) {
     int64_t used = 0;
     if (store->quota == 0) return BNND_OK;
     TRY(store_usage(store, &used, err));
@@ -62,10 +62,6 @@ bnnd_status space_check(resource_store *store, int64_t more, bnnd_error *err) {
                 "That would make the data folder hold %lld bytes, and its quota is %lld. Delete "
                 "datasets, fits or jobs, or raise --quota.",
                 (long long)(used + more), (long long)store->quota);
-}
-
-bnnd_status store_check_quota(resource_store *store, bnnd_error *err) {
-    return space_check(store, 0, err);
 }
 
 bnnd_status space_left(resource_store *store, int64_t *out, bnnd_error *err) {

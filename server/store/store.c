@@ -325,7 +325,7 @@ static bnnd_status insert(resource_store *store, const store_entry *entry, store
     if (!entry->document) return FAIL_MEMORY(err);
     const file_path folder = store_folder(store, entry->kind, entry->id.text);
     const int64_t bytes = entry->kind == KIND_JOB ? 0 : path_bytes(folder.text);
-    TRY(space_check(store, bytes, err));
+    if (!entry->has_room) TRY(store_check_quota(store, bytes, err));
 
     char created[TIME_TEXT_SIZE];
     time_format(unix_time_now(), created);

@@ -98,6 +98,7 @@ typedef struct {
     int64_t submitted;
     bool weak;       /* a partial or unreliable fit: takes a name only if nothing has it */
     bool unfinished; /* a job that has yet to end */
+    bool has_room;   /* the caller has checked the quota, for many at once */
     /* Ids that cannot be deleted while it is unfinished; NULL or "" for none. */
     const char *uses[4];
     const char *sweep; /* the job that it is a member of, and that uses it from now on; or NULL */
@@ -147,8 +148,9 @@ bnnd_status store_end(resource_store *store, bnnd_status status, bnnd_error *err
 void store_set_quota(resource_store *store, int64_t bytes);
 /* What counts towards it: the database, and the resources' files. */
 bnnd_status store_usage(resource_store *store, int64_t *out, bnnd_error *err);
-/* For a job to call as its files grow. BNND_NO_DISK if the store is over its quota. */
-bnnd_status store_check_quota(resource_store *store, bnnd_error *err);
+/* BNND_NO_DISK if the store, with `more` bytes, is over its quota. It measures every job's files.
+ */
+bnnd_status store_check_quota(resource_store *store, int64_t more, bnnd_error *err);
 
 /* Deletes one resource that has no name, is not in use, and has not changed for `seconds`. A
  * sweep's member stays as long as its job. Leaves `id` empty if there is none. */
