@@ -223,29 +223,40 @@ static bnnd_status add_files(job_work *work, int count, bnnd_error *err) {
     TRY(standings_add(&state->standings, state->files + state->file_count, count,
                       work_host_threads(work), err));
     state->file_count += count;
-    if (json_object_update_new(work->news, counts_of(&state->standings)) != 0)
-        return FAIL_MEMORY(err);
     return BNND_OK;
 }
 
+static bnnd_status tell_counts(job_work *work, bnnd_error *err) {
+    const sweep_state *state = work->state;
+    return json_object_update_new(work->news, counts_of(&state->standings)) == 0 ? BNND_OK
+                                                                                 : FAIL_MEMORY(err);
+}
+
+/* The files come first, so that a task which must run again has had nothing counted. */
 static bnnd_status add_outcome(job_work *work, int task, const json_t *errors, bnnd_error *err) {
     sweep_state *state = work->state;
     const file_path folder = folder_of(work, task);
+    const packed_fit *fits = state->fits + state->packed[task].first;
     int count = 0;
+    for (int i = 0; i < state->packed[task].load.fits; i++)
+        if (!json_is_object(json_array_get(errors, (size_t)i)))
+            state->files[state->file_count + count++] = (member_file){
+                fits[i].member, batch_fit_path(folder.text, fits[i].member, false), false};
+    TRY(add_files(work, count, err));
     for (int i = 0; i < state->packed[task].load.fits; i++) {
-        const int member = state->fits[state->packed[task].first + i].member;
         json_t *error = json_array_get(errors, (size_t)i);
         if (json_is_object(error))
-            TRY(standings_fail(&state->standings, member, error, err));
-        else
-            state->files[state->file_count + count++] =
-                (member_file){member, batch_fit_path(folder.text, member, false), false};
+            TRY(standings_fail(&state->standings, fits[i].member, error, err));
     }
-    return add_files(work, count, err);
+    return tell_counts(work, err);
 }
 
-/* Does nothing for a task that has not ended. One whose files are of no use fails the job, and is
- * run again if that is resumed. */
+static bool is_useless(bnnd_status reading) {
+    return reading == BNND_DAMAGED || reading == BNND_NOT_FOUND;
+}
+
+/* Does nothing for a task that has not ended. One whose files are of no use fails, and from then
+ * on has not ended. */
 static bnnd_status collect(job_work *work, int task, bnnd_error *err) {
     sweep_state *state = work->state;
     sweep_task *own = &state->tasks[task];
@@ -257,7 +268,7 @@ static bnnd_status collect(job_work *work, int task, bnnd_error *err) {
     if (status == BNND_OK && !work->services->task)
         status = add_outcome(work, task, outcome.errors, err);
     json_decref(outcome.errors);
-    if (status == BNND_DAMAGED || status == BNND_NOT_FOUND) batch_outcome_discard(folder.text);
+    if (is_useless(status)) batch_outcome_discard(folder.text);
     TRY(status);
     outcome.progress.saved = own->batch;
     batch_close(own->batch);
@@ -275,7 +286,8 @@ static bnnd_status open_sweep(job_work *work, bnnd_error *err) {
                            work->place.home, err));
     for (int task = 0; task < state->count; task++) {
         state->tasks[task].progress.phase = "queued";
-        TRY(collect(work, task, err));
+        const bnnd_status status = collect(work, task, err);
+        if (!is_useless(status) || work_is_remote(work)) TRY(status); /* else it runs again */
     }
     for (int runner = 0; runner < state->runners && !work_is_remote(work); runner++)
         if (current_task(state, runner) < state->count)

@@ -330,3 +330,16 @@ def test_a_deleted_member_does_not_come_back(daemon):
     assert [fit["id"] for fit in fits_of_job(daemon, job)] == [kept]
     assert daemon.refused(409, "DELETE", f"/v1/fits/{kept}")["code"] == "in_use"
     assert cancel(daemon, job)["succeeded_count"] == 2
+
+
+def test_a_task_whose_files_are_gone_is_run_again(daemon):
+    """A backup is like that if the job succeeded, and cleared up, while it was being copied."""
+    job = cancel(daemon, two_of_three(daemon))
+    before = listed_fits(daemon, job)
+    for path in daemon.data_dir.glob(f"jobs/{job['id']}/tasks/*/member*"):
+        path.unlink()
+    go_on(daemon, job)
+    watch(daemon, job, lambda now: now["succeeded_count"] == 2)
+    eventually(lambda: len(list(daemon.data_dir.glob(f"jobs/{job['id']}/tasks/*/outcome"))) == 2)
+    assert listed_fits(daemon, cancel(daemon, job)) == before
+    assert len(fits_of_job(daemon, job)) == 2
