@@ -116,7 +116,10 @@ void store_tidy(resource_store *store) {
     while (list) {
         doomed_folder *first = list;
         list = first->next;
-        space_free(store, first->kind, first->id.text);
+        /* A sweep adds a member under the id of the folder that a crash left without its row. */
+        if (store_resolve(store, first->kind, first->id.text, &(resource_id){0},
+                          &(bnnd_error){0}) == BNND_NOT_FOUND)
+            space_free(store, first->kind, first->id.text);
         free(first);
     }
 }

@@ -343,3 +343,22 @@ def test_a_task_whose_files_are_gone_is_run_again(daemon):
     eventually(lambda: len(list(daemon.data_dir.glob(f"jobs/{job['id']}/tasks/*/outcome"))) == 2)
     assert listed_fits(daemon, cancel(daemon, job)) == before
     assert len(fits_of_job(daemon, job)) == 2
+
+
+def test_a_member_that_a_restart_adds_during_a_backup_keeps_its_file(start_daemon):
+    daemon = start_daemon()
+    job = two_of_three(daemon)
+    made = [fit["id"] for fit in fits_of_job(daemon, job)]
+    daemon.kill()
+    # As if it had died between the members' files and their rows.
+    with closing(sqlite3.connect(daemon.data_dir / "bnnd.sqlite")) as rows, rows:
+        rows.execute("DELETE FROM resources WHERE id IN (?, ?)", made)
+        rows.execute("DELETE FROM uses WHERE used IN (?, ?)", made)
+    (stray := daemon.data_dir / "fits/f_000000000000").mkdir()
+    with (daemon.data_dir / "bnnd.backup-lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        daemon.start()
+        eventually(lambda: len(fits_of_job(daemon, job)) == 2)
+    eventually(lambda: not stray.exists())
+    daemon.stop()
+    assert {path.parent.name for path in daemon.data_dir.glob("fits/*/fit.bnnd")} == set(made)
