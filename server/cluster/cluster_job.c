@@ -195,4 +195,11 @@ void cluster_job_close(job_work *work) {
     free(cluster);
 }
 
+void cluster_job_abandon(const job_services *services, const char *id, const json_t *request) {
+    if (!request_is_for_cluster(request)) return;
+    bnnd_error unheard;
+    spool_set_stopped(spool_of_job(services->cluster, id).text, true, &unheard);
+    slurm_cancel(&(slurm_job){.id = id, .context.lock = -1}, &unheard);
+}
+
 const job_course cluster_course = {open_job, step, see, save, conclude};

@@ -14,5 +14,8 @@ bnnd_status cluster_choose_device(const job_services *services, bnnd_names named
 /* Ends the tasks of a job that has failed, but not those of a daemon that is only stopping. It does
  * nothing for any other work. */
 void cluster_job_close(job_work *work);
+/* The same for a job that failed before it could be opened, and whose tasks an earlier daemon may
+ * have left in the queue. It needs no spool, and does nothing for a local job. */
+void cluster_job_abandon(const job_services *services, const char *id, const json_t *request);
 
 #endif

@@ -45,11 +45,15 @@ bnnd_status work_find_devices(job_work *work, const char *usual, bnnd_error *err
     return BNND_OK;
 }
 
-device_list request_devices(const job_services *services, const json_t *request) {
+bool request_is_for_cluster(const json_t *request) {
     const char *executor = json_string_value(json_object_get(request, "executor"));
+    return executor && strcmp(executor, executor_names[EXECUTOR_SLURM]) == 0;
+}
+
+device_list request_devices(const job_services *services, const json_t *request) {
     const json_t *named = json_object_get(request, "device");
     device_list list = {0};
-    if (executor && strcmp(executor, executor_names[EXECUTOR_SLURM]) == 0) return list;
+    if (request_is_for_cluster(request)) return list;
     for (size_t i = 0; i < CLAMP(json_array_size(named), 1, BNND_MAX_JOB_DEVICES); i++) {
         const char *name =
             json_string_value(json_is_array(named) ? json_array_get(named, i) : named);

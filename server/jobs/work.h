@@ -119,6 +119,7 @@ static inline bool work_is_remote(const job_work *work) {
     return work->node_device && !work->services->task;
 }
 
+bool request_is_for_cluster(const json_t *request);
 /* The devices that a pinned request computes on here: none if one is missing, or on a cluster. */
 device_list request_devices(const job_services *services, const json_t *request);
 

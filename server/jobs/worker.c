@@ -1,6 +1,7 @@
 /* Takes one job through its work, turn by turn, and keeps its document up to date. */
 #include "server/jobs/worker.h"
 
+#include "server/cluster/cluster_job.h"
 #include "server/formats/json.h"
 #include "server/jobs/ending.h"
 
@@ -134,6 +135,7 @@ void worker_finish(job_worker *worker) {
         if (ending.failure.status == BNND_OK)
             ending.failure.status = show_progress(worker, &ending.failure);
     }
+    if (!work && job->recovered) cluster_job_abandon(job->services, job->id.text, job->request);
     const file_path tasks = work ? work->tasks : (file_path){""};
 
     /* Whoever sees the job end finds its memory free. */

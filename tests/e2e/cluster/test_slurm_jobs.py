@@ -181,6 +181,17 @@ def test_a_restarted_daemon_submits_nothing_twice(head):
     assert len(queue(job, "all")) == 8
 
 
+def test_a_job_that_fails_at_a_restart_leaves_no_task_in_the_queue(head):
+    with held_back():
+        job = submit(head, eight_chains(head, steps=50) | {"method": "mclmc"} | ON_SLURM)
+        watch(head, job, lambda now: now.get("slurm", {}).get("array"))
+        head.restart("--threads", 1)  # and no spool
+        assert "--slurm-spool" in finish(head, job, "failed")["error"]["message"]
+        assert not queue(job)
+    head.restart("--slurm-spool", head.spool)
+    head.post(f"/v1/jobs/{job['id']}/resume?wait=true", expect=200)
+
+
 def test_cancel_cancels_the_array_and_keeps_the_draws(head):
     job = submit(head, endless(head))
     eventually(lambda: all(evaluations_of(head, job, task) > 2000 for task in (0, 1)))
