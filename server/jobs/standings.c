@@ -124,7 +124,9 @@ static bnnd_status receive(void *context, int index, bnnd_error *err) {
     bool was_added;
     TRY(store_had_member(store, all->standings->job.text, own->id.text, &was_added, err));
     if (was_added) return BNND_OK;
-    own->is_new = true;
+    const bnnd_status found = store_resolve(store, KIND_FIT, own->id.text, &(resource_id){0}, err);
+    own->is_new = found == BNND_NOT_FOUND;
+    if (!own->is_new) return found;
     TRY(folder_make(store_folder(store, KIND_FIT, own->id.text).text, err));
     return file_share(file->path.text, fit_stored_path(store, own->id.text).text, err);
 }
