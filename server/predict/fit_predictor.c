@@ -34,11 +34,13 @@ void fit_predictor_close(fit_predictor *predictor) {
     bnnd_stream_close(predictor->stream);
 }
 
+static size_t bytes_of(const bnnd_predictor *predictor) {
+    return predictor ? bnnd_predictor_bytes(predictor) : 0;
+}
+
 size_t fit_predictor_bytes(const fit_predictor *predictor) {
-    size_t bytes = predictor->predictor ? bnnd_predictor_bytes(predictor->predictor) : 0;
-    for (int m = 0; m < predictor->member_count; m++)
-        if (predictor->members[m]) bytes += bnnd_predictor_bytes(predictor->members[m]);
-    return bytes;
+    if (!predictor->members) return bytes_of(predictor->predictor);
+    return predictor->others_bytes + bytes_of(predictor->members[predictor->latest]);
 }
 
 size_t fit_predictor_need(bnnd_device *device, const open_fit *fit) {
@@ -56,11 +58,10 @@ size_t fit_predictor_need(bnnd_device *device, const open_fit *fit) {
 /* Members are asked for in order, so the one just before is the last to be wanted again. */
 static void make_room(fit_predictor *predictor, int member) {
     const size_t most = kept_draw_bytes(bnnd_stream_device(predictor->stream));
-    size_t bytes = fit_predictor_bytes(predictor);
-    for (int back = 1; bytes > most; back++) {
+    for (int back = 1; predictor->others_bytes > most; back++) {
         const int count = predictor->member_count;
         bnnd_predictor **kept = &predictor->members[(member - back + count) % count];
-        if (*kept) bytes -= bnnd_predictor_bytes(*kept);
+        predictor->others_bytes -= bytes_of(*kept);
         bnnd_predictor_close(*kept);
         *kept = NULL;
     }
@@ -68,6 +69,8 @@ static void make_room(fit_predictor *predictor, int member) {
 
 bnnd_status fit_predictor_member(fit_predictor *predictor, const open_fit *fit, int member,
                                  bnnd_predictor **out, bnnd_error *err) {
+    predictor->others_bytes = fit_predictor_bytes(predictor) - bytes_of(predictor->members[member]);
+    predictor->latest = member;
     if (!predictor->members[member]) {
         make_room(predictor, member);
         const bnnd_predictor_spec spec = spec_of(fit->groups->members[member]);

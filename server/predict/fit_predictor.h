@@ -11,6 +11,8 @@ typedef struct {
     bnnd_predictor *predictor; /* NULL for a fit of groups */
     bnnd_predictor **members;  /* [member]; NULL where it is not on the device */
     int member_count;
+    int latest;          /* the member last given out, which alone can have grown since */
+    size_t others_bytes; /* of all the members but that */
 } fit_predictor;
 
 /* `out` has its stream, and needs closing even if this fails. */
