@@ -3,6 +3,7 @@
 #include "server/api/job_result.h"
 
 #include "server/api/fits.h"
+#include "server/formats/json.h"
 #include "server/jobs/result.h"
 #include "server/jobs/standings.h"
 #include "server/predict/reply.h"
@@ -113,11 +114,6 @@ static bnnd_status reply_page(http_request *request, const json_t *job, row_rang
 
 /* ---- A sweep ---- */
 
-static const char *word_of(const json_t *job, const char *field) {
-    const char *word = json_string_value(json_object_get(job, field));
-    return word ? word : "";
-}
-
 /* A member that has no ending of its own is in the state of its job. */
 static bnnd_status reply_members(http_request *request, const json_t *job, const char *folder,
                                  row_range range, bnnd_error *err) {
@@ -126,7 +122,7 @@ static bnnd_status reply_members(http_request *request, const json_t *job, const
     if (status == BNND_NOT_FOUND)
         return FAIL(err, BNND_CONFLICT, "no_result",
                     "The job %s has not begun, so it has no members to list yet.",
-                    word_of(job, "id"));
+                    json_word(job, "id"));
     TRY(status);
     if (!pool_keep(request_pool(request), all)) return FAIL_MEMORY(err);
     const int64_t count = (int64_t)json_array_size(all);
@@ -134,7 +130,7 @@ static bnnd_status reply_members(http_request *request, const json_t *job, const
     for (int64_t i = range.offset; i < end; i++) {
         json_t *item = json_array_get(all, (size_t)i);
         if (json_is_null(json_object_get(item, "state")))
-            TRY(json_put(item, "state", json_string(word_of(job, "state")), err));
+            TRY(json_put(item, "state", json_string(json_word(job, "state")), err));
         TRY(json_push(page, json_incref(item), err));
     }
     return reply_json(
@@ -146,8 +142,8 @@ static bnnd_status reply_members(http_request *request, const json_t *job, const
 /* ---- Any job ---- */
 
 static bnnd_status check_has_result(const json_t *job, bnnd_error *err) {
-    const char *id = word_of(job, "id"), *state = word_of(job, "state");
-    if (strcmp(word_of(job, "kind"), "predict") != 0)
+    const char *id = json_word(job, "id"), *state = json_word(job, "state");
+    if (strcmp(json_word(job, "kind"), "predict") != 0)
         return FAIL(err, BNND_CONFLICT, "no_result",
                     "The job %s makes a fit, not predictions. Look under /v1/fits for the id in "
                     "its `fit`.",
@@ -168,8 +164,8 @@ bnnd_status job_result(api_server *server, http_request *request, bnnd_error *er
     TRY(request_options(request, &result_options, &range, err));
     TRY(collection_show(server, request_route(request)->data, request_ref(request), &job, err));
     if (!pool_keep(request_pool(request), job)) return FAIL_MEMORY(err);
-    const file_path folder = store_folder(server->store, KIND_JOB, word_of(job, "id"));
-    if (strcmp(word_of(job, "kind"), "sweep") == 0)
+    const file_path folder = store_folder(server->store, KIND_JOB, json_word(job, "id"));
+    if (strcmp(json_word(job, "kind"), "sweep") == 0)
         return reply_members(request, job, folder.text, range, err);
     TRY(check_has_result(job, err));
 
@@ -177,8 +173,8 @@ bnnd_status job_result(api_server *server, http_request *request, bnnd_error *er
     if (!cursor) return FAIL_MEMORY(err);
     bnnd_status status = result_open(folder.text, &cursor->result, err);
     if (status == BNND_NOT_FOUND)
-        status =
-            store_file_is_gone(server->store, KIND_JOB, word_of(job, "id"), "damaged_result", err);
+        status = store_file_is_gone(server->store, KIND_JOB, json_word(job, "id"), "damaged_result",
+                                    err);
     if (status == BNND_OK && request_prefers(request, "text/csv"))
         return reply_csv(request, job, range, cursor, err);
     if (status == BNND_OK) status = reply_page(request, job, range, cursor, err);

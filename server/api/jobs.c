@@ -2,6 +2,7 @@
 #include "server/api/job_events.h"
 #include "server/api/job_result.h"
 #include "server/api/routes.h"
+#include "server/formats/json.h"
 
 #include <math.h>
 #include <string.h>
@@ -18,8 +19,7 @@ static bnnd_status present(api_server *server, const stored_resource *job, bnnd_
 static const api_collection jobs = {.kind = KIND_JOB, .present = present};
 
 static bool is_in_state(const json_t *job, const char *state) {
-    const char *its = json_string_value(json_object_get(job, "state"));
-    return its && strcmp(its, state) == 0;
+    return strcmp(json_word(job, "state"), state) == 0;
 }
 
 /* ---- Waiting ---- */

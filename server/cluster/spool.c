@@ -102,19 +102,14 @@ bnnd_status report_write(const char *folder, int task, const task_report *report
     /* clang-format on */
 }
 
-static const char *word_of(const json_t *object, const char *key) {
-    const char *word = json_string_value(json_object_get(object, key));
-    return word ? word : "";
-}
-
 /* A code must be a literal, so only those that a program would act on are passed through. */
 static void read_failure(const json_t *error, bnnd_error *out) {
     static const char *const known[] = {"wrong_version", "device_unavailable", "device_too_small"};
     const char *code = "task_failed";
     for (int i = 0; i < COUNT_OF(known); i++)
-        if (strcmp(word_of(error, "code"), known[i]) == 0) code = known[i];
-    bnnd_error_set(out, BNND_CONFLICT, code, word_of(error, "field"), NULL, 0, "%s",
-                   word_of(error, "message"));
+        if (strcmp(json_word(error, "code"), known[i]) == 0) code = known[i];
+    bnnd_error_set(out, BNND_CONFLICT, code, json_word(error, "field"), NULL, 0, "%s",
+                   json_word(error, "message"));
 }
 
 bnnd_status report_read(const char *folder, int task, task_report *out, bnnd_error *err) {
@@ -125,8 +120,8 @@ bnnd_status report_read(const char *folder, int task, task_report *out, bnnd_err
         .progress = {.fraction = json_number_value(json_object_get(report, "fraction")),
                      .handovers = (int)json_integer_value(json_object_get(report, "handovers"))}};
     for (int state = 0; state < TASK_STATES; state++)
-        if (strcmp(word_of(report, "state"), state_names[state]) == 0) out->state = state;
-    snprintf(out->phase, sizeof out->phase, "%s", word_of(report, "phase"));
+        if (strcmp(json_word(report, "state"), state_names[state]) == 0) out->state = state;
+    snprintf(out->phase, sizeof out->phase, "%s", json_word(report, "phase"));
     progress_read_stats(json_object_get(report, "stats"), &out->progress);
     const json_t *error = json_object_get(report, "error");
     if (json_is_object(error)) read_failure(error, &out->failure);

@@ -2,6 +2,8 @@
  *
  *     job.json  table  fit    the daemon's: the request, and copies of what it names
  *     stop                    the daemon's, while the job is cancelled or has failed
+ *     task.sh  submissions    the daemon's: what sbatch runs, and how often each task was submitted
+ *     logs/                   Slurm's: what each run of a task printed
  *     runs/N/report           task N's: how it stands
  *     N/                      task N's own folder, as in a local job */
 #ifndef BNND_SERVER_CLUSTER_SPOOL_H

@@ -1,4 +1,4 @@
-/* The file, little-endian, as docs/fits.md sets it out:
+/* The file, little-endian, as docs/sweeps.md sets it out:
  *
  *     header | JSON | for each member, zeros up to a multiple of 4,096 bytes, and then its own file
  *

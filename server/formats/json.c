@@ -155,6 +155,11 @@ json_t *json_of_time(double unix_seconds) {
     return json_string(text);
 }
 
+const char *json_word(const json_t *object, const char *key) {
+    const char *word = json_string_value(json_object_get(object, key));
+    return word ? word : "";
+}
+
 double json_to_number(const json_t *value) {
     return json_is_number(value) ? json_number_value(value) : NAN;
 }

@@ -30,8 +30,9 @@ json_t *json_of_notes(const bnnd_notes *notes); /* [{"code", "message"}] */
 json_t *json_of_error(const bnnd_error *error); /* {"code", "message", "field", "row", "column"} */
 json_t *json_of_time(double unix_seconds);      /* RFC 3339 in UTC, to the millisecond */
 
-double json_to_number(const json_t *value);                /* NaN for anything but a number */
-void json_to_notes(const json_t *list, bnnd_notes *notes); /* adds to those already there */
+const char *json_word(const json_t *object, const char *key); /* "" where that is no string */
+double json_to_number(const json_t *value);                   /* NaN for anything but a number */
+void json_to_notes(const json_t *list, bnnd_notes *notes);    /* adds to those already there */
 
 /* Whether it is nested arrays of numbers of exactly this shape; rank 0 is one number. */
 bool json_has_shape(const json_t *value, int rank, const int *shape);

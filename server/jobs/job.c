@@ -136,9 +136,8 @@ bnnd_status job_show(live_job *job, json_t *out, bnnd_error *err) {
 }
 
 static bool ran_out_of_space(const json_t *document) {
-    const char *code =
-        json_string_value(json_object_get(json_object_get(document, "error"), "code"));
-    return code && (strcmp(code, "no_disk") == 0 || strcmp(code, OVER_QUOTA) == 0);
+    const char *code = json_word(json_object_get(document, "error"), "code");
+    return strcmp(code, "no_disk") == 0 || strcmp(code, OVER_QUOTA) == 0;
 }
 
 bnnd_status job_record(live_job *job, json_t *changes, bool unfinished, bnnd_error *err) {

@@ -5,6 +5,7 @@
  * that; `lock` guards the queue, and is never held while the disk or a device works. */
 #include "server/jobs/scheduler.h"
 
+#include "server/formats/json.h"
 #include "server/jobs/queue.h"
 #include "server/jobs/worker.h"
 
@@ -147,9 +148,8 @@ static bnnd_status revive_ended(job_scheduler *scheduler, const char *id, live_j
                                 bnnd_error *err) {
     stored_resource stored;
     TRY(store_get(scheduler->services.store, KIND_JOB, id, &stored, err));
-    const char *state = json_string_value(json_object_get(stored.document, "state"));
     bnnd_status status;
-    if (state && strcmp(state, "succeeded") == 0)
+    if (strcmp(json_word(stored.document, "state"), "succeeded") == 0)
         status =
             FAIL(err, BNND_CONFLICT, "job_succeeded",
                  "The job %s has succeeded. For more draws, submit a job with `from_fit`.", id);

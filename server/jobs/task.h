@@ -1,9 +1,9 @@
-/* A task runs one stage of some slots, in one locked folder, and never opens the database.
+/* A task runs some slots a stage at a time, in one locked folder, and never opens the database.
  *
  * It is safe to run again: whenever it was stopped, it continues from its last checkpoint and
  * yields the same records, bit for bit. It knows nothing of fits, so its slots may be of one or of
- * many. Whoever owns them looks across the states when the stage is done, and hands the same folder
- * to the next stage. A task belongs to one thread at a time. */
+ * many. Whoever owns them looks across the states when a stage is done, and then moves it on to
+ * the next. A task belongs to one thread at a time. */
 #ifndef BNND_SERVER_JOBS_TASK_H
 #define BNND_SERVER_JOBS_TASK_H
 

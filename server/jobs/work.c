@@ -46,8 +46,7 @@ bnnd_status work_find_devices(job_work *work, const char *usual, bnnd_error *err
 }
 
 bool request_is_for_cluster(const json_t *request) {
-    const char *executor = json_string_value(json_object_get(request, "executor"));
-    return executor && strcmp(executor, executor_names[EXECUTOR_SLURM]) == 0;
+    return strcmp(json_word(request, "executor"), executor_names[EXECUTOR_SLURM]) == 0;
 }
 
 device_list request_devices(const job_services *services, const json_t *request) {

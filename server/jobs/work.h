@@ -1,7 +1,7 @@
 /* What a job does, whatever its kind. A kind is one file and one row of the table in work.c.
  *
  * Loading is both the check that a new job passes and the way that a stored one is taken up again.
- * It cuts the job into tasks, by the request alone. Then:
+ * It cuts the job into tasks, by the request and, for a sweep, the devices' memory. Then:
  *
  *     work_open;  step until it is computed or stopped;  conclude, or save;  work_free
  *
