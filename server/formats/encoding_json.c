@@ -27,7 +27,7 @@ json_t *level_json(const bnnd_levels *levels, int index) {
                                                           : json_real(value);
 }
 
-json_t *levels_json(const bnnd_levels *levels) {
+static json_t *levels_json(const bnnd_levels *levels) {
     json_t *list = json_array();
     for (int i = 0; i < levels->count; i++) list = json_with(list, level_json(levels, i));
     return list;

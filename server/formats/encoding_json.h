@@ -17,9 +17,8 @@ bnnd_status encoding_from_json(const json_t *json, bnnd_encoding *out, bnnd_erro
  * with the values that each was seen to have. */
 json_t *encoding_public_json(const bnnd_encoding *encoding);
 
-/* One level, or an array of all, as the JSON type that it came as. */
+/* One level, as the JSON type that it came as. */
 json_t *level_json(const bnnd_levels *levels, int index);
-json_t *levels_json(const bnnd_levels *levels);
 
 /* A dataset's `columns`: `name`, `type`, `missing`, and a category's `levels`. */
 json_t *table_columns_json(const bnnd_table *table);

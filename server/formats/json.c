@@ -98,12 +98,6 @@ json_t *json_with_member(json_t *object, const char *key, json_t *value) {
     return NULL;
 }
 
-json_t *json_of_strings(const char *const *strings, int count) {
-    json_t *array = json_array();
-    for (int i = 0; array && i < count; i++) array = json_with(array, json_of_string(strings[i]));
-    return array;
-}
-
 /* Takes numbers from `doubles`, or else `floats`, at `*next`. */
 static json_t *nested(const double *doubles, const float *floats, size_t *next, int rank,
                       const int *shape) {

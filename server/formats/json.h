@@ -22,7 +22,6 @@ bnnd_status json_check_extent(const char *bytes, size_t size, bnnd_error *err); 
 
 json_t *json_of_number(double value);       /* null where it is not finite */
 json_t *json_of_string(const char *string); /* null for NULL; mends what is not UTF-8 */
-json_t *json_of_strings(const char *const *strings, int count);
 /* Row-major values as nested arrays; rank 0 is one number. 0.1f is written 0.1. */
 json_t *json_of_doubles(const double *values, int rank, const int *shape);
 json_t *json_of_floats(const float *values, int rank, const int *shape);
