@@ -148,8 +148,7 @@ bnnd_status store_end(resource_store *store, bnnd_status status, bnnd_error *err
 void store_set_quota(resource_store *store, int64_t bytes);
 /* What counts towards it: the database, and the resources' files. */
 bnnd_status store_usage(resource_store *store, int64_t *out, bnnd_error *err);
-/* BNND_NO_DISK if the store, with `more` bytes, is over its quota. It measures every job's files.
- */
+/* BNND_NO_DISK if `more` bytes would leave it over its quota. It measures every job's files. */
 bnnd_status store_check_quota(resource_store *store, int64_t more, bnnd_error *err);
 
 /* Deletes one resource that has no name, is not in use, and has not changed for `seconds`. A
