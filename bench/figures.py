@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-RUNS = 3
+RUNS = 5
 HEADER = "| Figure | bnnd | Beside | Result | Goal | Notes |\n|---|---|---|---|---|---|"
 
 

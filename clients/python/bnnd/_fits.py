@@ -266,7 +266,8 @@ class Fit(Resource):
             "draws": draws + (" (partial)" if self.partial else ""),
         }
         if by := self.document.get("by"):
-            facts["members"] = f"{len(self.document['members']):,}, by {by}; above is the largest"
+            count = len(self.document["members"])
+            facts["members"] = f"{count:,}, by {by}; the model and draws above are the largest's"
         title = f"{type(self).__name__} {self.id}" + (f" ({self.name})" if self.name else "")
         notes = [*self.diagnostics["reasons"], *self.warnings]
         return Card(title, facts, notes, self.verdict, _validation_tables(self.validation))
