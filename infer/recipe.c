@@ -5,6 +5,7 @@
 
 enum {
     WIDER_ROWS = 3000,
+    DEEP_SVI_ROWS = 1000,
     FULL_BATCH_ROWS = 4096,
     BATCH_ROWS = 512,
     DENSE_DIMENSION = 64,
@@ -48,6 +49,11 @@ void bnnd_resolve_model(bnnd_model *model, const bnnd_data_shape *shape, int64_t
     if (bnnd_is_ode(model)) resolve_ode(model, shape);
     const bool chosen_freely =
         method == BNND_METHOD_AUTO || (model->depth == BNND_AUTO && method != BNND_METHOD_SVI);
+    /* On few rows the ELBO prefers to switch a deep network off. */
+    if (model->depth == BNND_AUTO && method == BNND_METHOD_SVI && rows < DEEP_SVI_ROWS) {
+        model->depth = 1;
+        model->hidden[0] = 16;
+    }
     if (model->depth == BNND_AUTO) {
         model->depth = 3;
         for (int l = 0; l < model->depth; l++) model->hidden[l] = rows < WIDER_ROWS ? 24 : 32;

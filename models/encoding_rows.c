@@ -122,8 +122,8 @@ static void inspect_feature(const encoder *e, const bnnd_feature *feature,
         if (strange && e->out_of_range) e->out_of_range[row] = true;
     }
     warn(e, faults->missing, "missing_values", column->name, "is missing",
-         has_indicator ? "Its mean is filled in, and an extra input marks the gap."
-                       : "Its mean is filled in. It was never missing when the fit was made, so "
+         has_indicator ? "An average is filled in, and an extra input marks the gap."
+                       : "An average is filled in. It was never missing when the fit was made, so "
                          "intervals do not widen for the gap.");
     warn_of_unseen(e, column, faults);
 }
@@ -282,6 +282,13 @@ static bnnd_status encode_columns(const encoder *e, bnnd_error *err) {
 
     const bnnd_column *time;
     TRY(bnnd_feature_column(e->table, e->encoding->time.name, &time, err));
+    const char *series = e->encoding->time.series;
+    if (series && !bnnd_table_find(e->table, series))
+        bnnd_notes_add(
+            e->warnings, "one_series",
+            "The table has no column \"%.200s\", so all its rows are one series. If they "
+            "are several, add it.",
+            series);
     TRY(encode_time(e->encoding, e->table, time, e->rows, err));
     return e->training ? drop_unobserved_rows(e, err) : BNND_OK;
 }

@@ -103,6 +103,9 @@ int bnnd_levels_find(const bnnd_levels *levels, const char *name) {
     for (int level = 0; level < levels->count; level++)
         if (strcmp(levels->names[level], name) == 0) return level;
     int level = find_level(levels, name, same_word);
+    char plain[BNND_NUMBER_CHARS]; /* 7.0 is 7 before it is 007 */
+    if (level < 0 && same_number(name, bnnd_number_word(strtod(name, NULL), plain)))
+        level = find_level(levels, plain, same_word);
     if (level < 0) level = find_level(levels, name, same_number);
     if (level < 0 && are_truths(levels)) level = find_level(levels, name, same_truth);
     return level;

@@ -140,7 +140,7 @@ static bnnd_verdict few_draws(const hearing *h) {
     if (!(effective < enough)) return BNND_SOUND;
     return OBJECT(h, draws_in_all(h) < HARDLY_ANY_DRAWS,
                   "The draws are worth about %.0f independent ones, and intervals need %d or more. "
-                  "Ask for more draws, or add some with from_fit.",
+                  "Ask for more draws; from_fit starts them where these ended.",
                   effective, ENOUGH_DRAWS);
 }
 
@@ -179,8 +179,7 @@ static bnnd_verdict collapsed(const hearing *h) {
     return OBJECT(
         h, true,
         "SVI predicts almost the same '%s' for every row: it has put all of the variation "
-        "down to noise. Use method auto, or a smaller network, standardize: true and more "
-        "options.steps.",
+        "down to noise. Use method auto, or a smaller network on standardised data.",
         h->name);
 }
 

@@ -153,6 +153,9 @@ static bnnd_status describe_fit(http_request *request, consultation *c, bnnd_err
     if (encoding->time.name)
         inputs =
             with_input(inputs, (bnnd_feature){encoding->time.name, .type = encoding->time.type});
+    if (encoding->time.series)
+        inputs =
+            with_input(inputs, (bnnd_feature){encoding->time.series, .type = BNND_COLUMN_TEXT});
     for (int i = 0; i < list.count; i++)
         outputs = json_with(outputs, tensor_metadata(&list.items[i]));
     return reply_json(request, 200,

@@ -233,12 +233,30 @@ static bnnd_status sample(fit_command_state *state, const sigset_t *stops, bnnd_
     return BNND_OK;
 }
 
+static bool is_file(const char *path, const struct stat *file) {
+    struct stat other;
+    return path && stat(path, &other) == 0 && other.st_dev == file->st_dev &&
+           other.st_ino == file->st_ino;
+}
+
+static bnnd_status check_output(const fit_flags *flags, const char *data, bnnd_error *err) {
+    struct stat info;
+    if (stat(flags->output, &info) != 0) return BNND_OK;
+    if (!S_ISREG(info.st_mode))
+        return FAIL_FIELD(err, "output", "%s is not an ordinary file. Name one to write.",
+                          flags->output);
+    if (is_file(data, &info) || is_file(flags->job, &info))
+        return FAIL_FIELD(err, "output",
+                          "The fit would replace its own input, %s. Name another "
+                          "file to write.",
+                          flags->output);
+    return BNND_OK;
+}
+
 static bnnd_status make_fit(cli_call *call, fit_command_state *state, bnnd_error *err) {
     TRY(cli_flags(call, &state->flags, err));
     const char *output = state->flags.output;
-    struct stat info;
-    if (stat(output, &info) == 0 && !S_ISREG(info.st_mode))
-        return FAIL_FIELD(err, "output", "%s is not an ordinary file. Name one to write.", output);
+    TRY(check_output(&state->flags, cli_operand(call, 0), err));
     if (snprintf(state->folder.text, sizeof state->folder.text, "%s.bnnd-work", output) >=
         (int)sizeof state->folder.text)
         return FAIL_FIELD(err, "output", "The output's path is too long. Choose a shorter one.");

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from daemon import csv_of
-from fitting import codes, draws_of, run
+from fitting import codes, curve, draws_of, quick_job, run
 from reading import fit_of, inputs_of, messages, predict
 
 NETWORK = {"hidden": [4]}
@@ -203,3 +203,20 @@ def test_penguins_raw_predicts_species_by_default(daemon, shared):
     job = run(daemon, {"dataset": dataset["id"], "target": "Species", "validate": False})
     scores = daemon.post(f"/v1/fits/{job['fit']}/evaluate", data=b"".join([header, *lines[::4]]))
     assert scores["targets"]["Species"]["accuracy"] > 0.9  # the commonest is 44%
+
+
+def test_a_truth_is_a_number_only_where_the_fit_saw_zeros_and_ones(daemon):
+    table = curve(40) | {"x2": [0, 1] * 20}
+    fit = run(daemon, quick_job(daemon, dataset=daemon.upload(table)["id"]))["fit"]
+    path = f"/v1/fits/{fit}/predict"
+    means = daemon.post(path, data=b"x1,x2\n1,yes\n1,1\n")["targets"]["y"]["mean"]
+    assert means[0] == means[1]
+    assert daemon.refused(422, "POST", path, data=b"x1,x2\nn,1\n")["code"] == "not_a_number"
+
+
+def test_a_number_is_its_own_level_before_it_is_a_padded_one(daemon):
+    table = curve(60) | {"x2": ["007", "7", "08"] * 20}
+    dataset = daemon.upload(table, categorical="x2")["id"]
+    path = f"/v1/fits/{run(daemon, quick_job(daemon, dataset=dataset))['fit']}/predict"
+    means = daemon.post(path, data=b"x1,x2\n1,7.0\n1,7\n1,007\n")["targets"]["y"]["mean"]
+    assert means[0] == means[1] != means[2]

@@ -133,3 +133,10 @@ def test_it_says_what_is_wrong_and_leaves_nothing(folder, fields, words):
     done = run_bnnd(*arguments(folder, fields), cwd=folder)
     assert done.returncode != 0 and words in done.stderr
     assert {path.name for path in folder.iterdir()} == {"data.csv", "job.json"}
+
+
+def test_it_never_writes_over_its_input(tmp_path):
+    (tmp_path / "data.csv").write_text(table := "x,y\n1,2\n2,5\n3,6\n")
+    done = run_bnnd("fit", "data.csv", "--target", "y", "-o", "./data.csv", cwd=tmp_path)
+    assert done.returncode == 1 and "its own input" in done.stderr
+    assert (tmp_path / "data.csv").read_text() == table

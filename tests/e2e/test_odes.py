@@ -83,7 +83,9 @@ def test_a_series_answer_depends_on_no_other_and_not_on_its_future(daemon, react
     chosen = np.flatnonzero(table["run"] == 4)[:20]
     alone = rows_of(table, chosen)
     del alone["run"]
-    part = predict(daemon, job["fit"], alone, condition=3)["targets"]["b"]
+    reply = predict(daemon, job["fit"], alone, condition=3)
+    assert "one_series" in codes(reply["warnings"])
+    part = reply["targets"]["b"]
     for key in ("mean", "lower", "upper"):
         assert part[key] == [whole[key][row] for row in chosen]
 

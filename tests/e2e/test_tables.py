@@ -7,7 +7,7 @@ import json
 import subprocess
 import unicodedata
 import zipfile
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -467,3 +467,20 @@ def test_text_stays_text(daemon):
     header, row = csv.reader(io.StringIO(reply.content.decode()))
     assert {cell.removeprefix("'") for cell in row} >= set(words)
     assert not [cell for cell in header + row if cell.startswith(("=", "+", "-", "@"))]
+
+
+def test_a_short_year_that_may_come_first_is_asked_about(daemon):
+    days = [date(2020, 1, 1) + timedelta(9 * step) for step in range(60)]
+
+    def body(form):
+        return "d,y\n" + "".join(f"{day:{form}},1\n" for day in days)
+
+    error = daemon.refused(422, "POST", "/v1/datasets", data=body("%y-%m-%d"))
+    assert error["code"] == "ambiguous_date" and "date_order=ymd" in error["message"]
+    assert not daemon.upload(body("%y-%m-%d").encode(), date_order="ymd")["warnings"]
+    assert not daemon.upload(body("%d-%m-%y").encode())["warnings"]
+
+
+def test_an_empty_line_in_a_lone_column_is_not_skipped_in_silence(daemon):
+    (warning,) = daemon.upload(b"x\n100\n\n200\n\n")["warnings"]
+    assert "above line 4" in warning["message"]

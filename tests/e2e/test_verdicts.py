@@ -257,3 +257,7 @@ def test_a_copy_of_the_target(daemon, target, copy):
 
 def test_a_strong_feature_is_no_copy(daemon):
     assert judged(daemon, line(noise=0.05), **QUICK)["reasons"] == {}
+
+
+def test_svi_with_the_default_network_does_not_collapse_on_few_rows(daemon):
+    assert "collapsed" not in judged(daemon, line(80, noise=0.1), method="svi")["reasons"]

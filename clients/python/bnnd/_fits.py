@@ -96,7 +96,9 @@ class Fit(Resource):
         table = data if isinstance(data, Dataset) else self._load(data)
         place = {key: asked.pop(key, None) for key in ("device", "executor")}
         fields = {"kind": "predict", "fit": self, "options": asked, **place}
-        return self.client._submit(table, fields, reading)
+        job = self.client._submit(table, fields, reading)
+        job._index = table.index if isinstance(table, pd.DataFrame) else None
+        return job
 
     def evaluate(self, data: Table, **options: Unpack[EvaluateOptions]) -> dict[str, Document]:
         """Each target's scores, on a table that holds it."""

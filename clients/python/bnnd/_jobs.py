@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
@@ -40,6 +40,7 @@ class Job(Resource):
     progress: Document
     stats: Document
     error: Document | None
+    _index: pd.Index[Any] | None = None  # of the frame that it predicts
 
     @property
     def done(self) -> bool:
@@ -109,7 +110,8 @@ class Job(Resource):
             pages.append(frame_of(reply))
             offset, limit = reply["next"], max(_PAGE_VALUES // pages[0].shape[1], 1)
         pass_on(reply["warnings"])
-        return pd.concat(pages, ignore_index=True)
+        frame = pd.concat(pages, ignore_index=True)
+        return frame if self._index is None else frame.set_axis(self._index)
 
     def _await_fit(self, progress: bool | None) -> Fit:
         fit = cast("Fit", self.wait(progress=progress).fit)

@@ -20,6 +20,7 @@ static bool take_role(const bnnd_encoding *fit, const char *name, bool exactly,
         if (!names_match(fit->features[f].name, name, exactly)) continue;
         column->type = fit->features[f].type;
         column->known = &fit->features[f].levels;
+        column->counts_truths = fit->features[f].low >= 0 && fit->features[f].high <= 1;
         return true;
     }
     for (int t = 0; t < fit->shape.targets; t++) {
@@ -63,7 +64,7 @@ static bnnd_status assign_type(const table_settings *settings, column_draft *col
                               column->name, claimed, option);
         claimed = option;
         column->type = type;
-        column->lenient = true;
+        column->lenient = column->counts_truths = true;
     }
     column->verbatim = column->type != BNND_AUTO && column->type != BNND_COLUMN_NUMBER;
     return BNND_OK;

@@ -21,6 +21,7 @@ typedef struct {
     bool detected;            /* its type was not asked for */
     const bnnd_levels *known; /* the fit's levels, if it has any for this column */
     bool lenient;             /* a word among its numbers is missing, not an error */
+    bool counts_truths;       /* as 0 and 1 among its numbers */
     bool ignored;             /* the fit has no use for it */
     bool verbatim, stale;
     bool has_plain_cells; /* cells that were taken before it turned verbatim */

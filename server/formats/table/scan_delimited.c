@@ -137,11 +137,12 @@ static void skip_line(skipped_lines *skipped, const record_reader *record) {
 static bnnd_status scan_rows(record_reader *record, table_draft *draft, bnnd_error *err) {
     int width = draft->column_count; /* a header's trailing separators need no cells below them */
     while (width > 1 && draft->columns[width - 1].unnamed) width--;
-    skipped_lines remarks = {0}, hollow = {0}, totals = {0}, headers = {0};
+    skipped_lines remarks = {0}, hollow = {0}, totals = {0}, headers = {0}, blanks = {0};
     bool after_remark = false;
     for (int64_t row = 0, labelled = 0; record->count > 0;) {
         if (hollow.count == 0) hollow.line = record->line;
         hollow.count += record->hollow;
+        if (width == 1 && row > 0 && record->after_blank) skip_line(&blanks, record);
         after_remark = is_remark(record, width, after_remark);
         if (after_remark)
             skip_line(&remarks, record);
@@ -158,6 +159,11 @@ static bnnd_status scan_rows(record_reader *record, table_draft *draft, bnnd_err
     warn_of_skipped(draft, remarks, "comments or notes", "being");
     warn_of_skipped(draft, headers, "the header repeated", "being");
     warn_of_skipped(draft, hollow, "separators with no values", "above");
+    if (blanks.count > 0 && !draft->rescanning)
+        bnnd_notes_add(draft->warnings, "lines_skipped",
+                       "Skipped empty lines, the first above line %" PRId64 ". In a table of one "
+                       "column, write a missing value as NA.",
+                       blanks.line);
     if (totals.count > 0 && !draft->rescanning)
         bnnd_notes_add(draft->warnings, "lines_skipped",
                        "Skipped line %" PRId64 ", which holds the totals. If it is a row like the "

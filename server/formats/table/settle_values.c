@@ -3,6 +3,7 @@
  * fit. */
 #include "server/formats/table/settle.h"
 
+#include "bnnd/util.h"
 #include "bnnd/words.h"
 #include "server/formats/table/dates.h"
 #include "server/formats/table/numbers.h"
@@ -188,7 +189,7 @@ bnnd_status settle_numbers(const table_draft *draft, column_draft *column, bnnd_
         double *value = &column->words.words[i].value;
         *value = word_number(column, i, decimal);
         has_percent |= !isnan(*value) && span_has(text, '%');
-        if (isnan(*value) && !column->detected && bnnd_word_truth(text.at) >= 0)
+        if (isnan(*value) && column->counts_truths && bnnd_word_truth(text.at) >= 0)
             *value = bnnd_word_truth(text.at);
         if (!isinf(*value)) continue;
         return FAIL_CELL(err, BNND_INVALID, "infinite_value", column->name,
@@ -207,11 +208,43 @@ bnnd_status settle_numbers(const table_draft *draft, column_draft *column, bnnd_
     return report_strays(draft, column, err);
 }
 
+/* In 20-04-13 either end may be the year. Days vary more than years do, so a column whose first
+ * field varies less than its last may well have the year first. Gives a word of one, or -1. */
+static int find_year_first(const column_draft *column) {
+    int example = -1, low[3] = {99, 99, 99}, high[3] = {0};
+    for (int i = 0; i < column->words.count; i++) {
+        written_date date;
+        if (!date_parse(dictionary_text(&column->words, i), &date)) continue;
+        if (date.order || !date.short_year || isnan(date_seconds(&date, BNND_DATES_YMD))) return -1;
+        if (example < 0 && !isnan(date_seconds(&date, BNND_DATES_DMY))) example = i;
+        for (int f = 0; f < 3; f++)
+            low[f] = MIN(low[f], date.fields[f]), high[f] = MAX(high[f], date.fields[f]);
+    }
+    return high[0] - low[0] < high[2] - low[2] ? example : -1;
+}
+
+static bnnd_status refuse_date(const table_draft *draft, const column_draft *column, int word,
+                               const char *rival, const char *order, bnnd_error *err) {
+    const int64_t line = word_line(draft, column, word);
+    return FAIL_CELL(err, BNND_INVALID, "ambiguous_date", column->name, line,
+                     "Column \"%.200s\" has \"%.*s\" in %s %" PRId64 ", and no date shows whether "
+                     "the day or the %s comes first. Say which, with date_order=dmy or "
+                     "date_order=%s.",
+                     column->name, SPAN_SHOWN(dictionary_text(&column->words, word)),
+                     draft_line_word(draft), line, rival, order);
+}
+
 static bnnd_status choose_order(const table_draft *draft, const column_draft *column,
                                 const bnnd_spelling *spelling, bnnd_date_order *order,
                                 bnnd_error *err) {
     const date_evidence evidence = inspect_dates(column);
     *order = draft->settings->date_order;
+    const bnnd_encoding *fit = draft->settings->fit;
+    const bool is_told =
+        *order || (fit && fit->spelling.date_order) || spelling->date_order == BNND_DATES_YMD;
+    const int year_first = is_told ? -1 : find_year_first(column);
+    if (year_first >= 0 && likeliest_order(&evidence) == BNND_DATES_DMY)
+        return refuse_date(draft, column, year_first, "year", "ymd", err);
     /* 13/04/20 is a day with its year first, too. */
     if (!*order && spelling->date_order == BNND_DATES_YMD) *order = BNND_DATES_YMD;
     if (!*order) *order = likeliest_order(&evidence);
@@ -219,13 +252,7 @@ static bnnd_status choose_order(const table_draft *draft, const column_draft *co
     if (*order) return BNND_OK;
     *order = BNND_DATES_DMY;
     if (evidence.doubtful < 0) return BNND_OK;
-    const int64_t line = word_line(draft, column, evidence.doubtful);
-    return FAIL_CELL(err, BNND_INVALID, "ambiguous_date", column->name, line,
-                     "Column \"%.200s\" has \"%.*s\" in %s %" PRId64
-                     ", and no date shows whether the day or the "
-                     "month comes first. Say which, with date_order=dmy or date_order=mdy.",
-                     column->name, SPAN_SHOWN(dictionary_text(&column->words, evidence.doubtful)),
-                     draft_line_word(draft), line);
+    return refuse_date(draft, column, evidence.doubtful, "month", "mdy", err);
 }
 
 bnnd_status settle_dates(const table_draft *draft, column_draft *column,

@@ -297,3 +297,8 @@ def test_numbers_stay_numbers_however_they_are_held(client):
         client.upload(pd.DataFrame({"x": [1, np.inf]}, dtype=object))
     with pytest.raises(bnnd.InvalidRequestError, match="infinite"):
         client.create_model(prior={"dist": "normal", "scale": np.inf})
+
+
+def test_a_predict_job_keeps_the_index(fit):
+    new = line(3).set_axis(["c", "a", "b"])
+    assert list(fit.submit(new).wait().result().index) == ["c", "a", "b"]
