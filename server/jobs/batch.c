@@ -40,6 +40,16 @@ file_path batch_fit_path(const char *folder, int member, bool partial) {
     return path_join(folder, name);
 }
 
+typedef struct {
+    char text[16];
+} member_name;
+
+static member_name member_word(int member) {
+    member_name name;
+    snprintf(name.text, sizeof name.text, "%d", member);
+    return name;
+}
+
 /* ---- Opening ---- */
 
 bnnd_status batch_open(const batch_spec *spec, sweep_batch **out, bnnd_error *err) {
@@ -97,11 +107,11 @@ static bnnd_status conclude_member(void *context, int index, bnnd_error *err) {
 }
 
 static bnnd_status write_outcome(sweep_batch *batch, bnnd_error *err) {
-    json_t *errors = json_array();
-    for (int i = 0; i < batch->spec.fit_count; i++) {
-        json_t *error = batch->endings[i].error;
-        errors = json_with(errors, error ? json_incref(error) : json_null());
-    }
+    json_t *errors = json_object();
+    for (int i = 0; i < batch->spec.fit_count; i++)
+        if (batch->endings[i].error)
+            errors = json_with_member(errors, member_word(batch->spec.fits[i].member).text,
+                                      json_incref(batch->endings[i].error));
     const job_progress progress = batch_see(batch);
     TRY(json_file_write(
         outcome_path(batch->folder.text).text,
@@ -160,6 +170,10 @@ bnnd_status batch_outcome_read(const char *folder, batch_outcome *out, bnnd_erro
     progress_read_stats(json_object_get(outcome, "stats"), &out->progress);
     json_decref(outcome);
     return BNND_OK;
+}
+
+json_t *batch_error_of(const batch_outcome *outcome, int member) {
+    return json_object_get(outcome->errors, member_word(member).text);
 }
 
 void batch_outcome_discard(const char *folder) {

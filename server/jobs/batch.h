@@ -38,11 +38,13 @@ file_path batch_fit_path(const char *folder, int member, bool partial);
 
 typedef struct {
     job_progress progress;
-    json_t *errors; /* [fit]: null, or why it has no file. The caller's to free. */
+    json_t *errors; /* the caller's to free */
 } batch_outcome;
 
 /* BNND_NOT_FOUND until the batch has ended. */
 bnnd_status batch_outcome_read(const char *folder, batch_outcome *out, bnnd_error *err);
+/* Why that member has no file, or NULL. */
+json_t *batch_error_of(const batch_outcome *outcome, int member);
 /* So that the batch is run again. */
 void batch_outcome_discard(const char *folder);
 

@@ -233,20 +233,20 @@ static bnnd_status tell_counts(job_work *work, bnnd_error *err) {
 }
 
 /* The files come first, so that a task which must run again has had nothing counted. */
-static bnnd_status add_outcome(job_work *work, int task, const json_t *errors, bnnd_error *err) {
+static bnnd_status add_outcome(job_work *work, int task, const batch_outcome *outcome,
+                               bnnd_error *err) {
     sweep_state *state = work->state;
     const file_path folder = folder_of(work, task);
     const packed_fit *fits = state->fits + state->packed[task].first;
     int count = 0;
     for (int i = 0; i < state->packed[task].load.fits; i++)
-        if (!json_is_object(json_array_get(errors, (size_t)i)))
+        if (!batch_error_of(outcome, fits[i].member))
             state->files[state->file_count + count++] = (member_file){
                 fits[i].member, batch_fit_path(folder.text, fits[i].member, false), false};
     TRY(add_files(work, count, err));
     for (int i = 0; i < state->packed[task].load.fits; i++) {
-        json_t *error = json_array_get(errors, (size_t)i);
-        if (json_is_object(error))
-            TRY(standings_fail(&state->standings, fits[i].member, error, err));
+        json_t *error = batch_error_of(outcome, fits[i].member);
+        if (error) TRY(standings_fail(&state->standings, fits[i].member, error, err));
     }
     return tell_counts(work, err);
 }
@@ -265,8 +265,7 @@ static bnnd_status collect(job_work *work, int task, bnnd_error *err) {
     batch_outcome outcome = {0};
     bnnd_status status = batch_outcome_read(folder.text, &outcome, err);
     if (status == BNND_NOT_FOUND) return BNND_OK;
-    if (status == BNND_OK && !work->services->task)
-        status = add_outcome(work, task, outcome.errors, err);
+    if (status == BNND_OK && !work->services->task) status = add_outcome(work, task, &outcome, err);
     json_decref(outcome.errors);
     if (is_useless(status)) batch_outcome_discard(folder.text);
     TRY(status);

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bnnd._display import Card
+from bnnd._errors import NotFoundError
 from bnnd._fits import Fit, flat_scores
 from bnnd._transport import Document
 
@@ -60,7 +62,8 @@ class Sweep(Fit):
     def delete(self) -> None:
         """Deletes the whole: this fit, its members, and the job."""
         for fit_id in {self.id, *(item["fit"] for item in self._items.values())} - {None}:
-            Fit(self.client, {"id": fit_id}).delete()
+            with suppress(NotFoundError):
+                Fit(self.client, {"id": fit_id}).delete()
         self.sweep_job.delete()
 
     def __reduce__(self) -> tuple[Any, ...]:
