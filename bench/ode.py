@@ -61,7 +61,7 @@ def contest(daemon: Daemon, hidden: int, latent: int, rows: int, chains: int) ->
     series, point = lagged(rows), random_point(hidden, 1 + latent)
     lines = zip(STEP * np.arange(rows), series.inputs, series.observed, strict=True)
     dataset = daemon.upload(("t,u,y\n" + "".join(f"{t},{u},{y}\n" for t, u, y in lines)).encode())
-    model = {"hidden": [hidden], "activation": "tanh", "dynamics": {"latent_states": latent}}
+    model: Json = {"hidden": [hidden], "activation": "tanh", "dynamics": {"latent_states": latent}}
     model |= {"prior": "normal", "noise": "half_normal", "standardize": False}
     check_the_same(daemon, model, dataset, point, series)
 

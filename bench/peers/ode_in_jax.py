@@ -12,10 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.stats import norm
+from numpy.typing import NDArray
 
 from bench.peers.density import Compiled, Params
 from bench.peers.rate import Loop
-from bench.tables import Array
 
 START_SDS = (5.0, 1.0)  # of the observed state, and of each latent one
 
@@ -24,9 +24,9 @@ START_SDS = (5.0, 1.0)  # of the observed state, and of each latent one
 class Series:
     """One input and one target, in the model's own units."""
 
-    steps: Array
-    inputs: Array
-    observed: Array
+    steps: NDArray[np.float32]
+    inputs: NDArray[np.float32]
+    observed: NDArray[np.float32]
 
 
 def rates_by_products(params: Params, x: Any, u: Any) -> Any:

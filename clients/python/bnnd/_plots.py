@@ -85,7 +85,7 @@ def _band(ax: Axes, rows: pd.DataFrame, label: str) -> None:
 def trajectories(
     fit: Fit, data: Table, target: str | None, condition: int | None, level: float, ax: Axes | None
 ) -> Axes:
-    time = fit.document.get("time")
+    time: str | None = fit.document.get("time")
     if not time:
         raise ValueError("Only a neural ODE has trajectories. Plot this fit's intervals.")
     target, _ = _choose_target(fit, target)
