@@ -12,6 +12,7 @@ RESULTS = ROOT / "build/bench"
 CORES = sorted(os.sched_getaffinity(0))
 # A goal that would take more than this share of the FMA peak is lowered to it.
 MOST_OF_PEAK = 0.6
+PEAK_TRIALS = 12
 
 
 def pin_to_one_core() -> None:
@@ -21,8 +22,8 @@ def pin_to_one_core() -> None:
 
 @cache
 def peak_flops() -> float:
-    """Of one core, in float32."""
-    return float(subprocess.check_output([RESULTS / "fma_peak"]))
+    """Of one core, in float32. It is the best of many seconds, as a low one would lower goals."""
+    return max(float(subprocess.check_output([RESULTS / "fma_peak"])) for _ in range(PEAK_TRIALS))
 
 
 def describe() -> str:

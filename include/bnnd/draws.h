@@ -24,6 +24,7 @@ static inline const bnnd_record *bnnd_draws_at(const bnnd_draws *draws, int chai
                                  index * bnnd_record_bytes(draws->dimension));
 }
 
+/* After reading a part, release the whole: the system maps megabytes around what is read. */
 static inline void bnnd_draws_release(const bnnd_draws *draws) {
     const size_t count = (size_t)draws->chains * (size_t)draws->draws;
     if (draws->release) draws->release(draws->records, count * bnnd_record_bytes(draws->dimension));
@@ -37,7 +38,7 @@ static inline const bnnd_record *bnnd_draws_walk(const bnnd_draws *draws, int ch
     const bnnd_record *record = bnnd_draws_at(draws, chain, draw);
     const size_t reached = (size_t)((const char *)record - (const char *)draws->records);
     if (draws->release && reached > *passed + STRETCH_BYTES) {
-        draws->release((const char *)draws->records + *passed, reached - *passed);
+        draws->release(draws->records, reached);
         *passed = reached;
     }
     return record;

@@ -57,6 +57,7 @@ static bnnd_status hear_chain(panel *p, bnnd_stream *stream, int chain, bnnd_err
         status = bnnd_predict(predictor, &p->rows, &(bnnd_predict_request){0},
                               &p->predictions[chain], err);
     bnnd_predictor_close(predictor);
+    bnnd_draws_release(&p->evidence->draws);
     TRY(status);
 
     const double fit = mean_log_likelihood(p, draws, 0, draws);

@@ -104,6 +104,7 @@ static bnnd_status predict_batch(probe *p, bnnd_stream *stream, const bnnd_evide
     TRY(bnnd_open_thinned(stream, evidence, &some, count, &predictor, err));
     const bnnd_status status = bnnd_predict_outputs(predictor, &p->rows, batch, err);
     bnnd_predictor_close(predictor);
+    bnnd_draws_release(&evidence->draws);
     const size_t size = (size_t)p->draws.chains * p->length;
     for (int64_t i = 0; status == BNND_OK && i < p->rows.count * p->network->outputs; i++)
         memcpy(p->outputs + i * size + first, batch + i * count, count * sizeof *batch);

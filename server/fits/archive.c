@@ -145,7 +145,7 @@ static void copy_stored(fit_archive *archive, const member *m) {
         else
             text_bytes(&archive->piece, (const char *)record + m->offset, m->bytes);
     }
-    bnnd_draws_release(&draws);
+    bnnd_draws_release(&archive->spec.fit->draws);
 }
 
 static bnnd_status compute(fit_archive *archive, const member *m, bnnd_error *err) {
