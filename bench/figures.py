@@ -45,10 +45,10 @@ def summary(runs: Sequence[float], unit: str = "") -> str:
     return number(median(runs)) + unit + spread
 
 
-def in_turn(*contenders: Callable[[], float]) -> list[list[float]]:
+def in_turn(*contenders: Callable[[], float], runs: int = RUNS) -> list[list[float]]:
     """Each contender's runs. They alternate, so that a change in the machine falls on all."""
-    rounds = [[contender() for contender in contenders] for _ in range(RUNS)]
-    return [list(runs) for runs in zip(*rounds, strict=True)]
+    rounds = [[contender() for contender in contenders] for _ in range(runs)]
+    return [list(own) for own in zip(*rounds, strict=True)]
 
 
 def ratio(

@@ -5,17 +5,14 @@ from collections.abc import Iterator
 
 from bench import tables
 from bench.daemon import Daemon, Json, serve
-from bench.figures import Figure, in_turn, ratio
+from bench.figures import RUNS, Figure, in_turn, ratio
 
 GROUPS = 256
-# The shorter a fit, the more its storage weighs, so these are harder than the default's length.
-RECIPES: dict[str, Json] = {
-    "linear models by NUTS": {"model": {"hidden": []}},
-    "default networks, a tenth of the length": {
-        "warmup": 800,
-        "draws": 200,
-        "options": {"thin": 6},
-    },
+# The shorter a fit, the more its storage weighs. Each has its fields, and its number of runs.
+RECIPES: dict[str, tuple[Json, int]] = {
+    "linear models by NUTS": ({"model": {"hidden": []}}, RUNS),
+    "default fits": ({}, 1),
+    "default networks, a tenth of the length": ({"warmup": 800, "options": {"thin": 6}}, 3),
 }
 
 
@@ -33,7 +30,7 @@ def sweep_over(daemon: Daemon, members: list[tables.Table]) -> Json:
     return {"kind": "sweep", "by": "key", "dataset": dataset, "target": "y", "validate": False}
 
 
-def contest(name: str, fields: Json) -> Figure:
+def contest(name: str, fields: Json, runs: int) -> Figure:
     members = groups(GROUPS)
     with serve(cores=1) as one, serve(cores=2) as two:
         request = sweep_over(two, members) | fields
@@ -47,12 +44,12 @@ def contest(name: str, fields: Json) -> Figure:
         def apart() -> float:
             return sum(one.fit(dataset, **fields).compute_seconds for dataset in datasets) / 2
 
-        ours, theirs = in_turn(together, apart)
+        ours, theirs = in_turn(together, apart, runs=runs)
     figure = ratio(f"Time for {GROUPS} {name}", ours, theirs, "half their sum", unit=" s")
     figure.at_most = 1.2
     return figure
 
 
 def sweep() -> Iterator[Figure]:
-    for name, fields in RECIPES.items():
-        yield contest(name, fields)
+    for name, recipe in RECIPES.items():
+        yield contest(name, *recipe)
