@@ -232,14 +232,14 @@ def test_a_group_too_small_to_show_a_spread_is_unreliable(daemon):
 
 # ---- Stopping and going on ----
 
-# With so many chains each member is a task of its own, and the small one ends long before.
+# With so many chains each member is a task of its own, and the small one ends seconds before.
 SLOW = {"model": {"hidden": []}, "method": "mclmc", "chains": 130, "warmup": 100, "draws": 10}
 SLOW |= {"options": {"thin": 60, "metric": "diagonal"}}
 
 
 @pytest.fixture(scope="module")
 def undisturbed(daemon):
-    request = sweep_job(daemon, shops({"small": 20, "large": 6000}), **SLOW)
+    request = sweep_job(daemon, shops({"small": 20, "large": 40000}), **SLOW)
     return request, [draws_of(daemon, item) for item in members_of(daemon, run(daemon, request))]
 
 
