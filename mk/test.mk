@@ -67,4 +67,5 @@ test-long: setup-test test-simd test-sanitized-kernels
 	@$(MAKE) $(IN_PARALLEL) --silent test-programs $(LONG_PROGRAMS)
 	@$(TEST_ENV) scripts/run-unit-tests $(LONG_PROGRAMS)
 	@$(PYTEST) -m 'long and not cluster'
+	@$(MAKE) --no-print-directory test-threads THREADED_TESTS=large_states
 	@$(MAKE) --no-print-directory test-cluster CLUSTER_TESTS='long and cluster'
