@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
@@ -189,6 +190,21 @@ bnnd_status draft_end(file_draft *draft, bnnd_status status, bnnd_error *err) {
         return draft_commit(draft, err);
     draft_abandon(draft);
     return status;
+}
+
+void drafts_remove(const char *folder) {
+    DIR *entries = opendir(folder);
+    if (!entries)
+        return;
+
+    for (const struct dirent *entry; (entry = readdir(entries));) {
+        if (fnmatch("*" DRAFT_EXTENSION, entry->d_name, 0) == 0)
+            unlinkat(dirfd(entries), entry->d_name, 0);
+        else if (entry->d_name[0] != '.' &&
+                 (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN))
+            drafts_remove(path_join(folder, entry->d_name).text);
+    }
+    closedir(entries);
 }
 
 bnnd_status file_replace(const char *path, const void *bytes, size_t size, bnnd_error *err) {

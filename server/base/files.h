@@ -52,6 +52,9 @@ void draft_abandon(file_draft *draft);
 /* Commits if `status` is BNND_OK and abandons if not. Returns the final status. */
 bnnd_status draft_end(file_draft *draft, bnnd_status status, bnnd_error *err);
 
+/* Removes the drafts that a crash has left in a folder and in those below it. */
+void drafts_remove(const char *folder);
+
 /* Atomically replaces the file at `path` by these bytes. */
 bnnd_status file_replace(const char *path, const void *bytes, size_t size, bnnd_error *err);
 

@@ -4,6 +4,7 @@
 #include "server/cli/commands.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 static const cli_command *const commands[] = {
     &serve_command, &predict_command, &fit_command,      &backup_command,   &devices_command,
@@ -18,11 +19,19 @@ static void print_usage(FILE *to) {
     fprintf(to, "\nbnnd COMMAND --help describes one, and bnnd --version gives the version.\n");
 }
 
+/* What a command writes holds users' data, so only its owner may read it. The exception is a card's
+ * timings, which one user may measure for the others. */
+static int run_privately(const cli_command *command, int count, char **arguments) {
+    if (command != &tune_command)
+        umask(S_IRWXG | S_IRWXO);
+    return cli_run(command, count, arguments);
+}
+
 static int run_named(const char *name, int count, char **arguments) {
     bnnd_nearest nearest = {.wanted = name};
     for (int i = 0; i < COUNT_OF(commands); i++) {
         if (strcmp(name, commands[i]->name) == 0)
-            return cli_run(commands[i], count, arguments);
+            return run_privately(commands[i], count, arguments);
         bnnd_nearest_offer(&nearest, commands[i]->name);
     }
 

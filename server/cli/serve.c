@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 typedef struct {
-    const char *host, *token_file, *read_token_file, *tls_cert, *tls_key;
+    const char *host, *allow_group, *token_file, *read_token_file, *tls_cert, *tls_key;
     int port;
     bool stop_on_eof;
     server_settings server;
@@ -62,6 +62,8 @@ static const field_spec flag_rows[] = {
      .help = "Compute threads (the cores that the process may use)."},
     {"simd", FIELD_STRING, MEMBER(server.compute.simd),
      .help = "Forces the CPU's SIMD path: baseline, avx2 or avx512 (the best that it has)."},
+    {"allow_group", FIELD_STRING, MEMBER(allow_group),
+     .help = "A group whose members may use a daemon with no token (only its own user and root)."},
     {"token_file", FIELD_STRING, MEMBER(token_file),
      .help = "A file with the bearer token that requests must then bear."},
     {"read_token_file", FIELD_STRING, MEMBER(read_token_file),
@@ -191,6 +193,7 @@ static bnnd_status listen_and_serve(const serve_settings *settings, const tls_id
                               .max_body_bytes = settings->server.max_body_bytes,
                               .routes = api_routes};
     TRY(access_read_tokens(settings->token_file, settings->read_token_file, &http.access, err));
+    TRY(access_allow_group(settings->allow_group, &http.access, err));
 
     listening_socket socket;
     TRY(socket_listen(&http.access, settings->port, &socket, err));

@@ -3,9 +3,15 @@
  * A page that has pointed its own name at 127.0.0.1 (DNS rebinding) sends that name as the Host. */
 #include "server/http/access.h"
 
+#include "server/http/exchange.h"
+#include "server/http/peer.h"
+
 #include <arpa/inet.h>
+#include <errno.h>
+#include <grp.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 /* ---- Tokens ---- */
 
@@ -88,6 +94,51 @@ static int token_refusal(const access_rules *rules, const char *given, route_acc
     return 401;
 }
 
+/* ---- The users of this machine ---- */
+
+bnnd_status access_allow_group(const char *name, access_rules *rules, bnnd_error *err) {
+    if (!name)
+        return BNND_OK;
+
+    const struct group *group = getgrnam(name);
+    if (!group)
+        return FAIL_FIELD(err, "allow_group",
+                          "This machine has no group \"%.100s\". Make it with groupadd, or give "
+                          "--allow-group one that `getent group` lists.",
+                          name);
+
+    rules->group_name = name;
+    rules->group = group->gr_gid;
+    return BNND_OK;
+}
+
+static bnnd_status check_user(const access_rules *rules, const http_request *request,
+                              bnnd_error *err) {
+    uid_t id;
+    if (!peer_uid(request_socket(request), &id))
+        return FAIL(err, BNND_INVALID, "forbidden_user",
+                    "The kernel does not say which user has this connection (%s), and with no "
+                    "token this daemon serves only known users. Start it with --token-file.",
+                    strerror(errno));
+    if (id == 0 || id == geteuid())
+        return BNND_OK;
+
+    const local_user user = user_of(id);
+    if (!rules->group_name)
+        return FAIL(err, BNND_INVALID, "forbidden_user",
+                    "With no token, this daemon serves only its own user and root, and not %s. "
+                    "Start it with --allow-group and a group of that user's, or with --token-file.",
+                    user.name);
+    if (user_is_in_group(&user, rules->group))
+        return BNND_OK;
+
+    return FAIL(err, BNND_INVALID, "forbidden_user",
+                "With no token, this daemon serves only its own user, root, and the group that "
+                "--allow-group names. Join that with: sudo usermod -aG %.100s %s. Or start the "
+                "daemon with --token-file.",
+                rules->group_name, user.name);
+}
+
 /* ---- Where a request comes from ---- */
 
 bool address_is_loopback(const struct sockaddr *address) {
@@ -145,10 +196,14 @@ static bnnd_status check_source(const access_rules *rules, const http_request *r
 }
 
 int access_refusal(const access_rules *rules, const http_request *request, route_access needed,
-                   bnnd_error *err) {
+                   bool *is_user_allowed, bnnd_error *err) {
     if (check_source(rules, request, needed, err) != BNND_OK)
         return 403;
-    if (needed == ACCESS_OPEN || !rules->full.text[0])
+    if (needed == ACCESS_OPEN)
         return 0;
-    return token_refusal(rules, token_of(request), needed, err);
+    if (rules->full.text[0])
+        return token_refusal(rules, token_of(request), needed, err);
+
+    *is_user_allowed = *is_user_allowed || check_user(rules, request, err) == BNND_OK;
+    return *is_user_allowed ? 0 : 403;
 }

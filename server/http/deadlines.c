@@ -15,6 +15,7 @@ connection_entry *deadlines_add(connection_table *table, int socket, int idle_se
     if (entry) {
         entry->open = true;
         entry->over_limit = ++table->open > BNND_MAX_CONNECTIONS;
+        entry->is_user_allowed = false;
         entry->socket = socket;
         entry->deadline = bnnd_seconds() + (entry->over_limit ? OVER_LIMIT_SECONDS : idle_seconds);
     }

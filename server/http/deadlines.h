@@ -14,6 +14,7 @@ enum { CONNECTION_TABLE_SIZE = BNND_MAX_CONNECTIONS + 256, OVER_LIMIT_SECONDS = 
 
 typedef struct {
     bool open, over_limit;
+    bool is_user_allowed; /* see access_refusal */
     int socket;
     _Atomic double deadline; /* on the clock of bnnd_seconds */
     void *request;           /* the http_request in progress on this connection, or NULL */

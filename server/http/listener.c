@@ -83,7 +83,10 @@ static void admit(const listener_settings *settings, http_request *request) {
     const bool routed =
         router_match(settings->routes, request, &allowed, &routing_error) == BNND_OK;
     const route_access needed = routed ? route_needs(request->route) : ACCESS_READ;
-    const int denied_status = access_refusal(&settings->access, request, needed, &access_error);
+    connection_entry *entry = entry_of(request->connection);
+    bool *is_user_allowed = entry ? &entry->is_user_allowed : &(bool){false};
+    const int denied_status =
+        access_refusal(&settings->access, request, needed, is_user_allowed, &access_error);
 
     if (check_connection(request, needed, &err) != BNND_OK) {
         reply_header(request, "Retry-After", "1");

@@ -11,6 +11,11 @@ static const job_kind *const kinds[JOB_KINDS] = {
     [JOB_SWEEP] = &sweep_job,
 };
 
+const job_kind *pinned_kind(const json_t *pinned) {
+    const int kind = json_name_index(json_object_get(pinned, "kind"), job_kind_names, JOB_KINDS);
+    return kinds[kind < 0 ? JOB_FIT : kind];
+}
+
 bnnd_status job_blame(const char *field, bnnd_status status, bnnd_error *err) {
     if (status != BNND_OK && !err->field[0])
         snprintf(err->field, sizeof err->field, "%s", field);

@@ -90,6 +90,8 @@ typedef struct {
     json_t *(*describe)(const loaded_job *job, bnnd_notes *warnings);
     /* Stops the tasks that an earlier daemon started, for a job that no longer loads. */
     void (*abandon)(const void *settings, const char *id);
+    /* Removes the files of a job's tasks. */
+    void (*remove_tasks)(const void *settings, const char *id);
 } job_executor;
 
 /* Where a process with no store has a job's inputs, and wants its fit. */
@@ -172,8 +174,9 @@ void job_free(loaded_job *job); /* NULL is fine */
 /* The fields of its JSON that depend on its kind and its executor, with `warnings`. */
 json_t *job_describe(const loaded_job *job);
 
-/* The executor and the devices of a job that is not loaded, from its pinned request. The list is
- * empty if a device is missing, or if the executor is remote. */
+/* The kind, the executor and the devices of a job that is not loaded, from its pinned request. The
+ * list is empty if a device is missing, or if the executor is remote. */
+const job_kind *pinned_kind(const json_t *pinned);
 const job_executor *pinned_executor(const job_services *services, const json_t *pinned);
 device_list pinned_devices(const job_services *services, const json_t *pinned);
 

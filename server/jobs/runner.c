@@ -119,8 +119,12 @@ void runner_close(loaded_job *job) {
 
 /* ---- The local executor ---- */
 
+file_path local_tasks_folder(const job_kind *kind, file_path home) {
+    return kind->has_result ? path_join(home.text, "tasks") : home;
+}
+
 static bnnd_status open_local(loaded_job *job, bnnd_error *err) {
-    job->tasks_folder = job->kind->has_result ? path_join(job->home.text, "tasks") : job->home;
+    job->tasks_folder = local_tasks_folder(job->kind, job->home);
     if (job->kind->begin)
         TRY(job->kind->begin(job, err));
     return runner_open(job, err);

@@ -10,6 +10,8 @@
 
 /* Runs all of a job's tasks here, and merges them. */
 extern const job_executor local_executor;
+/* Where it keeps the tasks of a job whose own folder is `home`. */
+file_path local_tasks_folder(const job_kind *kind, file_path home);
 
 /* These act on the tasks from the job's `first_task` to its `end_task`. */
 bnnd_status runner_open(loaded_job *job, bnnd_error *err);

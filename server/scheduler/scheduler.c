@@ -161,12 +161,16 @@ bnnd_status scheduler_submit(job_scheduler *scheduler, json_t *request, request_
     return status;
 }
 
+static bool has_succeeded(const stored_resource *job) {
+    return strcmp(json_string_member(job->document, "state"), "succeeded") == 0;
+}
+
 static bnnd_status restore_ended(job_scheduler *scheduler, const char *id, live_job **out,
                                  bnnd_error *err) {
     stored_resource stored;
     TRY(store_get(scheduler->services.store, KIND_JOB, id, &stored, err));
     bnnd_status status;
-    if (strcmp(json_string_member(stored.document, "state"), "succeeded") == 0)
+    if (has_succeeded(&stored))
         status =
             FAIL(err, BNND_CONFLICT, "job_succeeded",
                  "The job %s has succeeded. For more draws, submit a job with `from_fit`.", id);
@@ -270,9 +274,8 @@ bnnd_status scheduler_show(job_scheduler *scheduler, const char *id, json_t *doc
 /* ---- Opening and closing ---- */
 
 /* Queues a job that an earlier daemon left unfinished. Its tasks resume from their checkpoints. */
-static bnnd_status resume_after_restart(void *context, const stored_resource *stored,
+static bnnd_status resume_after_restart(job_scheduler *scheduler, const stored_resource *stored,
                                         bnnd_error *err) {
-    job_scheduler *scheduler = context;
     live_job *job;
     TRY(live_job_restore(&scheduler->services, stored, &job, err));
     const device_list devices = pinned_devices(&scheduler->services, job->request);
@@ -284,6 +287,15 @@ static bnnd_status resume_after_restart(void *context, const stored_resource *st
     return status;
 }
 
+/* A crash may have come between a job's success and the removal of its tasks' files. */
+static bnnd_status take_over(void *context, const stored_resource *stored, bnnd_error *err) {
+    job_scheduler *scheduler = context;
+    if (has_succeeded(stored))
+        worker_remove_tasks(&scheduler->services, stored->id.text,
+                            json_object_get(stored->details, "request"));
+    return stored->unfinished ? resume_after_restart(scheduler, stored, err) : BNND_OK;
+}
+
 bnnd_status scheduler_open(const job_services *services, job_scheduler **out, bnnd_error *err) {
     job_scheduler *scheduler = malloc(sizeof *scheduler);
     if (!scheduler)
@@ -293,9 +305,8 @@ bnnd_status scheduler_open(const job_services *services, job_scheduler **out, bn
                                  .lock = PTHREAD_MUTEX_INITIALIZER,
                                  .job_left = PTHREAD_COND_INITIALIZER};
 
-    const store_range unfinished = {.only_unfinished = true, .oldest_first = true};
-    if (store_each(services->store, KIND_JOB, &unfinished, resume_after_restart, scheduler, err) !=
-        BNND_OK) {
+    const store_range all = {.oldest_first = true};
+    if (store_each(services->store, KIND_JOB, &all, take_over, scheduler, err) != BNND_OK) {
         scheduler_close(scheduler);
         return err->status;
     }

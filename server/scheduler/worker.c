@@ -2,6 +2,7 @@
 #include "server/scheduler/worker.h"
 
 #include "server/base/timestamp.h"
+#include "server/jobs/runner.h"
 
 #include <malloc.h>
 #include <unistd.h>
@@ -141,6 +142,15 @@ static void suspend(job_worker *worker) {
     live_job_record(worker->job, &worker->failure);
 }
 
+void worker_remove_tasks(const job_services *services, const char *id, const json_t *request) {
+    const file_path home = store_folder(services->store, KIND_JOB, id);
+    folder_remove(local_tasks_folder(pinned_kind(request), home).text);
+
+    const job_executor *executor = pinned_executor(services, request);
+    if (executor->is_remote)
+        executor->remove_tasks(executor->settings, id);
+}
+
 void worker_finish(job_worker *worker) {
     live_job *job = worker->job;
     loaded_job *loaded = worker->loaded;
@@ -161,12 +171,11 @@ void worker_finish(job_worker *worker) {
     const job_executor *executor = pinned_executor(job->services, job->request);
     if (!loaded && job->recovered && executor->is_remote)
         executor->abandon(executor->settings, job->id.text);
-    const file_path tasks = loaded ? loaded->tasks_folder : (file_path){""};
 
     /* Whoever sees the job end finds its memory free. */
     job_free(job->loaded);
     job->loaded = NULL;
     malloc_trim(0);
     if (live_job_end(job, cut_short ? JOB_CANCELLED : JOB_SUCCEEDED, *err, output) == JOB_SUCCEEDED)
-        folder_remove(tasks.text);
+        worker_remove_tasks(job->services, job->id.text, job->request);
 }

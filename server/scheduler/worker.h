@@ -24,4 +24,7 @@ bool worker_step(job_worker *worker, fifo_lock *const *locks, int count);
 /* Ends the job, or at a shutdown leaves it checkpointed for the next start. */
 void worker_finish(job_worker *worker);
 
+/* Removes the checkpoints and draws of a job that has succeeded. `request` is its pinned one. */
+void worker_remove_tasks(const job_services *services, const char *id, const json_t *request);
+
 #endif

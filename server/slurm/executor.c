@@ -241,6 +241,10 @@ static void abandon(const void *settings, const char *id) {
     slurm_cancel(&(slurm_job){.id = id, .context.lock = -1}, &ignored);
 }
 
+static void remove_tasks(const void *settings, const char *id) {
+    folder_remove(spool_of_job(settings, id).text);
+}
+
 job_executor slurm_executor(const slurm_settings *settings) {
     return (job_executor){
         .open = open_job,
@@ -254,5 +258,6 @@ job_executor slurm_executor(const slurm_settings *settings) {
         .choose_device = choose_device,
         .describe = describe,
         .abandon = abandon,
+        .remove_tasks = remove_tasks,
     };
 }

@@ -1,6 +1,6 @@
 /* The rows are copied first, in one transaction, and then the folders that they name. While that
- * runs, the daemon postpones removing any folder. The copied database gets its final name last, so
- * that no daemon can start on half a backup. */
+ * runs, the daemon postpones removing any folder. The copied database has a draft's name from the
+ * first moment to the last, so that no daemon can start on half a backup. */
 #include "server/store/backup.h"
 
 #include "server/store/data_folder.h"
@@ -155,6 +155,14 @@ static bnnd_status require_empty_folder(const char *to, bnnd_error *err) {
                 "The folder %s is not empty, and a backup overwrites nothing. Name a new one.", to);
 }
 
+static bnnd_status create_empty_file(const char *path, bnnd_error *err) {
+    const int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return file_failure("create", path, err);
+    close(fd);
+    return BNND_OK;
+}
+
 bnnd_status store_backup(const char *from, const char *to, backup_summary *out, bnnd_error *err) {
     *out = (backup_summary){0};
     const file_path database = path_join(from, DATABASE_FILE);
@@ -164,15 +172,13 @@ bnnd_status store_backup(const char *from, const char *to, backup_summary *out, 
                     ". Give the daemon's --data-dir.",
                     from);
 
+    backup job = {.from = from, .to = to, .draft = path_join(to, DATABASE_DRAFT), .summary = out};
     TRY(require_empty_folder(to, err));
+    TRY(create_empty_file(job.draft.text, err));
 
     /* A folder that no daemon has ever used, such as another backup, has no lock to take. */
     const file_path lock_path = path_join(from, BACKUP_LOCK_FILE);
     const int lock = open(lock_path.text, O_RDONLY | O_CLOEXEC);
-    backup job = {.from = from,
-                  .to = to,
-                  .draft = path_join(to, DATABASE_FILE DRAFT_EXTENSION),
-                  .summary = out};
 
     const bnnd_status status = (lock < 0 ? errno == ENOENT : flock(lock, LOCK_SH) == 0)
                                    ? copy_store(&job, err)
@@ -182,9 +188,9 @@ bnnd_status store_backup(const char *from, const char *to, backup_summary *out, 
     if (status == BNND_OK)
         return BNND_OK;
 
-    unlink(job.draft.text);
     unlink(path_join(to, DATABASE_FILE).text);
     for (int kind = 0; kind < KIND_COUNT; kind++)
         folder_remove(path_join(to, resource_kinds[kind].plural).text);
+    unlink(job.draft.text);
     return status;
 }

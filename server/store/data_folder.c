@@ -16,6 +16,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 const kind_names resource_kinds[KIND_COUNT] = {
@@ -100,28 +101,49 @@ static bnnd_status refuse_lost_database(resource_store *store, resource_kind kin
                 store->folder.text, resource_kinds[kind].plural, id);
 }
 
-/* A crash may have left a folder without a row. */
-static bnnd_status remove_if_orphan(resource_store *store, resource_kind kind, const char *id,
+/* A crash may have left a folder without a row, or a file half written. */
+static bnnd_status remove_leftovers(resource_store *store, resource_kind kind, const char *id,
                                     bnnd_error *err) {
     resource_id found;
     const bnnd_status status = store_resolve(store, kind, id, &found, err);
+    if (status == BNND_OK)
+        drafts_remove(store_folder(store, kind, id).text);
     if (status != BNND_NOT_FOUND)
         return status;
     space_free(store, kind, id);
     return BNND_OK;
 }
 
+static bnnd_status refuse_unfinished_backup(const resource_store *store, bnnd_error *err) {
+    if (access(path_join(store->folder.text, DATABASE_DRAFT).text, F_OK) != 0)
+        return BNND_OK;
+    return FAIL(err, BNND_DAMAGED, "unfinished_backup",
+                "The folder %s is a backup that was cut short, or is still being made: it "
+                "has " DATABASE_DRAFT " and no " DATABASE_FILE ". Use a whole backup.",
+                store->folder.text);
+}
+
+/* An earlier release left these files' permissions to the umask. */
+static void make_database_private(const resource_store *store) {
+    static const char *const names[] = {DATABASE_FILE, DATABASE_FILE "-wal", DATABASE_FILE "-shm"};
+    for (int i = 0; i < COUNT_OF(names); i++)
+        chmod(path_join(store->folder.text, names[i]).text, S_IRUSR | S_IWUSR);
+}
+
 static bnnd_status open_database(resource_store *store, bnnd_error *err) {
     const file_path path = path_join(store->folder.text, DATABASE_FILE);
     int format = 0;
-    if (path_bytes(path.text) == 0)
+    if (path_bytes(path.text) == 0) {
+        TRY(refuse_unfinished_backup(store, err));
         TRY(visit_folders(store, refuse_lost_database, err));
+    }
 
     TRY(sql_open(path.text, &store->writer, err));
     TRY(schema_check(&store->writer, store->folder.text, &format, err));
     if (format == 0)
         TRY(visit_folders(store, refuse_lost_database, err));
 
+    make_database_private(store);
     TRY(schema_apply(&store->writer, format, err));
     TRY(sql_open(path.text, &store->reader, err));
     return sql_script(&store->reader, "PRAGMA query_only = ON", err);
@@ -160,8 +182,8 @@ static bnnd_status prepare(resource_store *store, const char *folder, bnnd_error
     }
     TRY(status);
 
-    TRY(visit_folders(store, remove_if_orphan, err));
-    reserve_restore(store);
+    TRY(visit_folders(store, remove_leftovers, err));
+    erase_deleted_rows(store);
     return BNND_OK;
 }
 

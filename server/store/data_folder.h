@@ -6,6 +6,7 @@
 #include "server/store/store.h"
 
 #define DATABASE_FILE "bnnd.sqlite"
+#define DATABASE_DRAFT DATABASE_FILE DRAFT_EXTENSION /* of a backup, until that is whole */
 #define BACKUP_LOCK_FILE "bnnd.backup-lock" /* a running backup holds a shared lock on it */
 
 typedef struct pending_removal pending_removal;
@@ -18,6 +19,7 @@ struct resource_store {
     sql_connection writer;             /* the only one that writes */
     sql_connection reader;             /* so that no read waits for a commit to reach the disk */
     pending_removal *pending_removals; /* guarded by the writer's lock */
+    bool log_has_deleted_rows;         /* likewise */
 };
 
 /* ---- data_folder.c ---- */
@@ -59,6 +61,10 @@ void reserve_restore(const resource_store *store);
 bnnd_status space_left(resource_store *store, int64_t *out, bnnd_error *err);
 /* Removes a folder that has no row: at once, or in store_tidy if a backup may still want it. */
 void space_free(resource_store *store, resource_kind kind, const char *id);
+/* Empties SQLite's log, whose old pages still hold what has been deleted. While another process
+ * reads the database that is impossible, and store_tidy tries again. It restores the reserve too.
+ */
+void erase_deleted_rows(resource_store *store);
 void space_close(resource_store *store);
 
 #endif

@@ -81,7 +81,7 @@ bnnd_status schema_apply(sql_connection *writer, int format, bnnd_error *err) {
     TRY(sql_script(writer,
                    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
                    "PRAGMA wal_autocheckpoint = 200; PRAGMA journal_size_limit = 1048576;"
-                   "PRAGMA secure_delete = OFF; PRAGMA foreign_keys = ON;",
+                   "PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON;",
                    err));
     return sql_migrate(writer, migrations, format, COUNT_OF(migrations), err);
 }

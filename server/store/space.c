@@ -121,8 +121,17 @@ void space_free(resource_store *store, resource_kind kind, const char *id) {
     pthread_mutex_unlock(&store->writer.lock);
 }
 
+void erase_deleted_rows(resource_store *store) {
+    pthread_mutex_lock(&store->writer.lock);
+    store->log_has_deleted_rows = !sql_empty_log(&store->writer);
+    reserve_restore(store); /* on a full disk the log had taken its room */
+    pthread_mutex_unlock(&store->writer.lock);
+}
+
 void store_tidy(resource_store *store) {
     pthread_mutex_lock(&store->writer.lock);
+    if (store->log_has_deleted_rows)
+        erase_deleted_rows(store);
     reserve_restore(store);
     pending_removal *list = store->pending_removals;
     store->pending_removals = NULL;

@@ -5,6 +5,8 @@
 
 #include <errno.h>
 
+enum { BUSY_MILLISECONDS = 5000, CHECKPOINT_BUSY_MILLISECONDS = 100 };
+
 bnnd_status sql_damaged(sqlite3 *db, const char *fault, bnnd_error *err) {
     return FAIL(err, BNND_DAMAGED, "damaged", "The database %s is damaged: %.200s. " DAMAGE_REMEDY,
                 sqlite3_db_filename(db, "main"), fault);
@@ -31,7 +33,6 @@ static bnnd_status failure(const sql_connection *connection, bnnd_error *err) {
 }
 
 bnnd_status sql_open(const char *path, sql_connection *out, bnnd_error *err) {
-    enum { BUSY_MILLISECONDS = 5000 };
     *out = (sql_connection){.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
     const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     errno = 0;
@@ -111,6 +112,16 @@ bnnd_status sql_script(sql_connection *connection, const char *sql, bnnd_error *
         sqlite3_exec(connection->db, sql, NULL, NULL, NULL) ? failure(connection, err) : BNND_OK;
     pthread_mutex_unlock(&connection->lock);
     return status;
+}
+
+bool sql_empty_log(sql_connection *connection) {
+    pthread_mutex_lock(&connection->lock);
+    sqlite3_busy_timeout(connection->db, CHECKPOINT_BUSY_MILLISECONDS);
+    const int result =
+        sqlite3_wal_checkpoint_v2(connection->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    sqlite3_busy_timeout(connection->db, BUSY_MILLISECONDS);
+    pthread_mutex_unlock(&connection->lock);
+    return result == SQLITE_OK;
 }
 
 /* After some failures SQLite has rolled back by itself. */

@@ -52,6 +52,10 @@ bnnd_status sql_run(sql_connection *connection, const char *sql, const sql_value
 /* Any number of statements, in any string. */
 bnnd_status sql_script(sql_connection *connection, const char *sql, bnnd_error *err);
 
+/* Moves the write-ahead log into the database and truncates it. It waits only briefly for readers,
+ * and returns whether it succeeded. */
+bool sql_empty_log(sql_connection *connection);
+
 /* Transactions nest. See store_begin. */
 bnnd_status sql_begin(sql_connection *connection, bnnd_error *err);
 bnnd_status sql_end(sql_connection *connection, bnnd_status status, bnnd_error *err);

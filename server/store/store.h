@@ -165,8 +165,8 @@ bnnd_status store_expire(resource_store *store, double seconds, resource_kind *k
 /* Finds a job that ran out of disk space and is worth retrying, because there is clearly more free
  * space than when it failed or was last returned here. Leaves `id` empty if there is none. */
 bnnd_status store_find_retryable_job(resource_store *store, resource_id *id, bnnd_error *err);
-/* Removes the folders whose removal was postponed during a backup, and restores the reserve of disk
- * space. Call it periodically. */
+/* Removes the folders whose removal was postponed during a backup, erases the deleted rows
+ * that it was reading, and restores the reserve of disk space. Call it periodically. */
 void store_tidy(resource_store *store);
 
 #endif

@@ -39,7 +39,7 @@ static bnnd_status transact_even_if_full(resource_store *store, row_editor apply
     bnnd_status status = transact(store, apply, edit, err);
     if (status == BNND_NO_DISK && store->writer.depth == 0) {
         reserve_release(store);
-        sql_run(&store->writer, "PRAGMA wal_checkpoint(TRUNCATE)", NULL, err);
+        sql_empty_log(&store->writer);
         status = transact(store, apply, edit, err);
         reserve_restore(store);
     }
@@ -205,6 +205,17 @@ bnnd_status store_add(resource_store *store, const store_entry *entry, store_out
 
 /* ---- Deleting ---- */
 
+/* The vacuum cuts the freed pages off the file, so they need not be zeroed first. For a large row
+ * that would take more of the log than a full disk has room for. */
+static bnnd_status remove_row(sql_connection *writer, const char *id, bnnd_error *err) {
+    TRY(sql_script(writer, "PRAGMA secure_delete = FAST", err));
+    const bnnd_status status =
+        sql_run(writer, "DELETE FROM resources WHERE id = ?1", SQL_WITH(SQL_TEXT(id)), err);
+    TRY(sql_script(writer, "PRAGMA secure_delete = ON", err));
+    TRY(status);
+    return sql_run(writer, "PRAGMA incremental_vacuum", NULL, err);
+}
+
 static bnnd_status delete_row(resource_store *store, const row_edit *edit, bnnd_error *err) {
     const resource_kind kind = edit->kind;
     const char *id = edit->id;
@@ -228,15 +239,14 @@ static bnnd_status delete_row(resource_store *store, const row_edit *edit, bnnd_
                     "first.",
                     resource_kinds[kind].singular, id, found.id.text, found.id.text);
 
-    TRY(sql_run(&store->writer, "DELETE FROM resources WHERE id = ?1", SQL_WITH(SQL_TEXT(id)),
-                err));
-    return sql_run(&store->writer, "PRAGMA incremental_vacuum", NULL, err);
+    return remove_row(&store->writer, id, err);
 }
 
 bnnd_status store_delete(resource_store *store, resource_kind kind, const char *id,
                          bnnd_error *err) {
     TRY(transact_even_if_full(store, delete_row, &(row_edit){kind, .id = id}, err));
     space_free(store, kind, id);
+    erase_deleted_rows(store);
     return BNND_OK;
 }
 
