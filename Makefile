@@ -48,8 +48,11 @@ $(BUILD)/libserver.a: $(call objects,$(SERVER_SOURCES))
 	@rm -f $@
 	@$(AR) rcs $@ $^
 
+# The program counts its allocations against its memory budget: see server/base/allocations.c.
+COUNTED := malloc calloc realloc reallocarray aligned_alloc posix_memalign strdup strndup free
+
 $(BUILD)/bnnd: $(call objects,server/cli/main.c) $(BUILD)/libserver.a $(BUILD)/libbnnd.a
-	$(CC) $(ALL_CFLAGS) $(LDFLAGS) $^ $(SERVER_LIBS) $(LIBRARY_LIBS) -o $@
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) $(COUNTED:%=-Wl,--wrap=%) $^ $(SERVER_LIBS) $(LIBRARY_LIBS) -o $@
 
 clean:
 	rm -rf $(BUILD)

@@ -80,6 +80,18 @@ static void write_devices(bnnd_devices *devices, text_buffer *text) {
     }
 }
 
+static void write_memory(const memory_budget *budget, text_buffer *text) {
+    static const char *const uses[MEMORY_USES] = {[MEMORY_CONNECTIONS] = "connections",
+                                                  [MEMORY_REQUESTS] = "requests",
+                                                  [MEMORY_JOBS] = "jobs",
+                                                  [MEMORY_CACHES] = "caches"};
+    metric_single(text, "bnnd_memory_limit_bytes", "gauge", "The --max-memory in force.",
+                  (double)budget->limit);
+    metric_heading(text, "bnnd_memory_held_bytes", "gauge", "What is drawn on that budget.");
+    for (int use = 0; use < MEMORY_USES; use++)
+        labelled(text, "bnnd_memory_held_bytes", "use", uses[use], (double)budget->held[use]);
+}
+
 /* This metric and the next are left out on a system that has no /proc. */
 static void write_resident_bytes(text_buffer *text) {
     FILE *file = fopen("/proc/self/statm", "re");
@@ -124,6 +136,7 @@ static bnnd_status metrics(api_server *server, http_request *request, bnnd_error
     if (status == BNND_OK)
         status = write_store(server->store, &text, err);
     write_devices(server->devices, &text);
+    write_memory(&server->memory, &text);
     write_process(server, &text);
     request_write_metrics(request, &text);
     return reply_text_if_ok(request, status, MEDIA_PROMETHEUS, &text, err);

@@ -19,21 +19,48 @@ static bnnd_status open_default_device(api_server *server, const char *name, bnn
     return BNND_OK;
 }
 
+static void empty_caches(void *context) {
+    api_server *server = context;
+    predictor_cache_forget(server->predictors, NULL);
+    fit_cache_empty(server->fits);
+    registry_empty(server->models);
+}
+
+/* The CPU's memory is the machine's, or its container's limit if that is lower. */
+static bnnd_status open_budget(api_server *server, bnnd_error *err) {
+    int64_t limit = server->settings.max_memory;
+    if (limit > 0 && limit < MIN_MEMORY_LIMIT)
+        return FAIL_FIELD(err, "max_memory", "The daemon needs a --max-memory of at least %dMB.",
+                          MIN_MEMORY_LIMIT / 1000000);
+
+    bnnd_device_info cpu;
+    bnnd_devices_list_loaded(server->devices, &cpu, 1);
+    if (limit == 0)
+        limit = MAX(MIN((int64_t)cpu.memory_bytes, memory_ulimit()) / 5 * 4, MIN_MEMORY_LIMIT);
+
+    memory_budget_init(&server->memory, limit);
+    server->memory.empty_caches = empty_caches;
+    server->memory.context = server;
+    return BNND_OK;
+}
+
 /* The device comes first, so that a daemon that cannot have it leaves no folder behind. */
 static bnnd_status open_parts(api_server *server, bnnd_error *err) {
     const server_settings *settings = &server->settings;
     TRY(bnnd_devices_open_checked(settings->compute, &server->devices, err));
+    TRY(open_budget(server, err));
     TRY(open_default_device(server, settings->device, err));
 
     TRY(store_open(settings->data_dir, &server->store, err));
     store_set_quota(server->store, settings->quota);
-    TRY(registry_open(server->store, server->devices, &server->models, err));
+    TRY(registry_open(server->store, server->devices, &server->memory, &server->models, err));
     TRY(tuner_open(server->devices, settings->data_dir, &server->tuner, err));
-    TRY(fit_cache_open(&server->fits, err));
+    TRY(fit_cache_open(&server->memory, &server->fits, err));
     TRY(predictor_cache_open(&server->predictors, err));
 
     const job_services services = {
         .store = server->store,
+        .memory = &server->memory,
         .models = server->models,
         .devices = server->devices,
         .default_device = server->device_id,

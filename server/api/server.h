@@ -18,6 +18,7 @@ typedef struct {
     int64_t max_body_bytes;
     bool needs_token;
     int64_t quota;         /* the most bytes to store, or 0 for no limit */
+    int64_t max_memory;    /* in bytes, or 0 for the default */
     double retention_days; /* how long resources are kept, or 0 for ever */
     slurm_settings cluster;
 } server_settings;
@@ -25,6 +26,7 @@ typedef struct {
 struct api_server {
     server_settings settings;
     double started; /* Unix time */
+    memory_budget memory;
     bnnd_devices *devices;
     bnnd_device *device; /* the default, for requests that name no device */
     char device_id[sizeof(bnnd_device_info){0}.id];

@@ -53,6 +53,7 @@ static const struct {
     {"max_name_bytes", BNND_MAX_NAME_BYTES},
     {"max_page_items", BNND_MAX_PAGE_ITEMS},
     {"max_connections", BNND_MAX_CONNECTIONS},
+    {"max_memory_wait_seconds", MAX_MEMORY_WAIT_SECONDS},
     {"min_upload_bytes_per_second", BNND_MIN_UPLOAD_BYTES_PER_SECOND},
     {"max_rows", BNND_MAX_ROWS},
     {"max_columns", BNND_MAX_COLUMNS},
@@ -101,6 +102,7 @@ static const struct {
 static bnnd_status limits(api_server *server, http_request *request, bnnd_error *err) {
     json_t *body = arena_keep(request_arena(request), json_object());
     TRY(json_put(body, "max_body_bytes", json_integer(server->settings.max_body_bytes), err));
+    TRY(json_put(body, "max_memory_bytes", json_integer(server->memory.limit), err));
     for (int i = 0; i < COUNT_OF(limit_rows); i++)
         TRY(json_put(body, limit_rows[i].name, json_integer(limit_rows[i].value), err));
 

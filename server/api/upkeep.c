@@ -39,7 +39,13 @@ static bool resume_one(api_server *server) {
     if (store_find_retryable_job(server->store, &id, &err) != BNND_OK || !id.text[0])
         return false;
 
-    if (scheduler_resume(server->jobs, id.text, &err) == BNND_OK)
+    memory_claim loading = {.budget = &server->memory, .use = MEMORY_JOBS};
+    memory_enter(&loading);
+    const bnnd_status status = scheduler_resume(server->jobs, id.text, &err);
+    memory_enter(NULL);
+    memory_close(&loading);
+
+    if (status == BNND_OK)
         log_event("info", "job_resumed", json_pack("{ss}", "id", id.text));
     else
         log_event("warning", "job_not_resumed",
@@ -60,6 +66,7 @@ static void *work(void *context) {
     upkeep_thread *upkeep = context;
     while (sleep_one_round(upkeep)) {
         store_tidy(upkeep->server->store);
+        memory_relieve(&upkeep->server->memory);
         scheduler_admit(upkeep->server->jobs);
         while (!upkeep->stopping && expire_one(upkeep->server)) {
         }

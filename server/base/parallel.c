@@ -3,6 +3,7 @@
 #include "server/base/parallel.h"
 
 #include "bnnd/util.h"
+#include "server/base/memory.h"
 
 #include <math.h>
 #include <stdbool.h>
@@ -12,6 +13,7 @@ static const double PARALLEL_SECONDS = 0.1;
 
 typedef struct {
     parallel_loop *loop;
+    memory_claim *memory; /* the caller's */
     pthread_mutex_t lock;
     bnnd_error failure; /* the first one, if any */
 } loop_state;
@@ -23,6 +25,7 @@ static bool is_past_deadline(const parallel_loop *loop) {
 static void *run_indices(void *context) {
     loop_state *state = context;
     parallel_loop *loop = state->loop;
+    memory_enter(state->memory);
 
     pthread_mutex_lock(&state->lock);
     while (loop->next < loop->end && state->failure.status == BNND_OK) {
@@ -43,7 +46,8 @@ static void *run_indices(void *context) {
 }
 
 bnnd_status parallel_for(parallel_loop *loop, bnnd_error *err) {
-    loop_state state = {.loop = loop, .lock = PTHREAD_MUTEX_INITIALIZER};
+    loop_state state = {
+        .loop = loop, .memory = memory_current(), .lock = PTHREAD_MUTEX_INITIALIZER};
     const int pieces = loop->end - loop->next;
     const int threads = loop->threads ? MIN(loop->threads, pieces) : pieces;
     pthread_t extra_threads[MAX_EXTRA_THREADS];

@@ -54,6 +54,8 @@ static const field_spec flag_rows[] = {
      .help = "Where everything is kept ($XDG_DATA_HOME/bnnd, or ~/.local/share/bnnd)."},
     {"quota", FIELD_CUSTOM, MEMBER(server.quota), .parse = parse_size,
      .help = "The most that the data folder may hold, such as 20GB (no limit)."},
+    {"max_memory", FIELD_CUSTOM, MEMBER(server.max_memory), .parse = parse_size,
+     .help = "The most memory to hold, such as 4GB (80% of the machine's or the container's)."},
     {"retention_days", FIELD_NUMBER, MEMBER(server.retention_days), .max = 36500, .above_min = true,
      .help = "Deletes whatever has no name once it is this old (never)."},
     {"device", FIELD_STRING, MEMBER(server.device),
@@ -149,14 +151,15 @@ static void announce(const api_server *server, const listener_settings *http,
                      const char *authority) {
     const char *scheme = http->tls.key.size > 0 ? "https://" : "http://";
     log_event("info", "started",
-              json_pack("{ss ss+ ss so}", "version", BNND_VERSION, "url", scheme, authority,
+              json_pack("{ss ss+ ss so sI}", "version", BNND_VERSION, "url", scheme, authority,
                         "device", bnnd_device_describe(server->device).id, "data_dir",
-                        json_of_string(server->settings.data_dir)));
+                        json_of_string(server->settings.data_dir), "max_memory",
+                        (json_int_t)server->memory.limit));
     printf("listening on %s%s\n", scheme, authority);
     fflush(stdout);
 }
 
-/* This fills in the `server` and `scratch` of `http`. */
+/* This fills in the `server`, `memory` and `scratch` of `http`. */
 static bnnd_status serve(const serve_settings *settings, listener_settings http,
                          const char *authority, bnnd_error *err) {
     sigset_t stop_signals;
@@ -166,6 +169,7 @@ static bnnd_status serve(const serve_settings *settings, listener_settings http,
     api_server server;
     TRY(server_open(&settings->server, &server, err));
     http.server = &server;
+    http.memory = &server.memory;
     http.scratch = store_scratch(server.store);
 
     http_listener *listener;

@@ -3,21 +3,24 @@
  * its old mapping would show unchecked bytes, or fault if the file has been truncated. */
 #include "server/fits/cache.h"
 
+#include "bnnd/util.h"
+
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* The draws are memory-mapped, so the system can page them out. This limit only bounds the memory
- * of the descriptions and the number of mappings. */
-enum { MAX_IDLE_FITS = 64 };
+/* The draws are memory-mapped, so the system can page them out. What takes memory is the
+ * descriptions and encodings, which the cache keeps within a share of the budget. */
+enum { MAX_IDLE_FITS = 64, BUDGET_SHARE = 8, MAX_IDLE_BYTES = 256 << 20 };
 
 typedef struct cached_fit {
     struct cached_fit *next;
     open_fit *fit;
     file_path path;
     struct stat file_stat; /* taken just before the file was opened */
+    int64_t bytes;
     int holders;
     bool stale;
 } cached_fit;
@@ -25,28 +28,48 @@ typedef struct cached_fit {
 struct fit_cache {
     pthread_mutex_t lock;
     cached_fit *first;
+    memory_claim memory;
 };
 
-bnnd_status fit_cache_open(fit_cache **out, bnnd_error *err) {
+bnnd_status fit_cache_open(memory_budget *budget, fit_cache **out, bnnd_error *err) {
     *out = calloc(1, sizeof **out);
     if (!*out)
         return FAIL_MEMORY(err);
     pthread_mutex_init(&(*out)->lock, NULL);
+    (*out)->memory = (memory_claim){.budget = budget, .use = MEMORY_CACHES};
     return BNND_OK;
 }
 
-/* Closes the fits that nobody holds, except the `max_idle` most recent ones that are not stale. */
+static void close_entry(fit_cache *cache, cached_fit *entry) {
+    memory_claim *own = memory_enter(NULL);
+    fit_close(entry->fit);
+    memory_enter(own);
+    memory_add(&cache->memory, -entry->bytes);
+    free(entry);
+}
+
+/* Closes the fits that nobody holds, except the `max_idle` most recent ones that are not stale and
+ * fit in the cache's share. The most recent stays however large it is, or a large fit would be read
+ * for every request. */
 static void evict(fit_cache *cache, int max_idle) {
+    int64_t room = MIN(cache->memory.budget->shared / BUDGET_SHARE, MAX_IDLE_BYTES);
     for (cached_fit **link = &cache->first; *link;) {
         cached_fit *entry = *link;
-        if (entry->holders > 0 || (!entry->stale && max_idle-- > 0)) {
+        const bool fits = entry->bytes <= room || entry == cache->first;
+        if (entry->holders > 0 || (!entry->stale && fits && max_idle-- > 0)) {
+            room -= entry == cache->first ? 0 : entry->bytes;
             link = &entry->next;
             continue;
         }
         *link = entry->next;
-        fit_close(entry->fit);
-        free(entry);
+        close_entry(cache, entry);
     }
+}
+
+void fit_cache_empty(fit_cache *cache) {
+    pthread_mutex_lock(&cache->lock);
+    evict(cache, 0);
+    pthread_mutex_unlock(&cache->lock);
 }
 
 void fit_cache_close(fit_cache *cache) {
@@ -96,6 +119,7 @@ bnnd_status fit_cache_acquire(fit_cache *cache, const char *path, const open_fit
         return BNND_OK;
 
     cached_fit *entry = calloc(1, sizeof *entry);
+    const int64_t before = memory_allocated();
     const bnnd_status status = entry ? fit_open(path, &entry->fit, err) : FAIL_MEMORY(err);
     if (status != BNND_OK) {
         free(entry);
@@ -103,6 +127,8 @@ bnnd_status fit_cache_acquire(fit_cache *cache, const char *path, const open_fit
     }
     snprintf(entry->path.text, sizeof entry->path.text, "%s", path);
     entry->file_stat = now;
+    entry->bytes = memory_allocated() - before;
+    memory_hand_over(&cache->memory, entry->bytes);
 
     /* Meanwhile, another thread may have opened it too, or deleted it. */
     pthread_mutex_lock(&cache->lock);

@@ -45,7 +45,9 @@ bnnd_status request_add_body(http_request *request, const char *bytes, size_t si
     incoming_body *body = &request->body;
     TRY(request_check_size(request, body->size, err));
 
-    const bool may_use_memory = request->ref && body->size <= DISKLESS_BODY_BYTES;
+    const int64_t room = request->memory.held + memory_unclaimed(request->memory.budget);
+    const bool may_use_memory =
+        request->ref && body->size <= DISKLESS_BODY_BYTES && 2 * (int64_t)body->size <= room;
     const bool fell_back_to_memory = body->memory.size > MEMORY_BODY_BYTES;
     if (body->size > MEMORY_BODY_BYTES && !(may_use_memory && fell_back_to_memory)) {
         const bnnd_status status = spool(body, bytes, size, request->scratch, err);

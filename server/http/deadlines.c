@@ -5,6 +5,38 @@
 
 #include <sys/socket.h>
 
+/* A connection takes its buffer, and about as much again for the part of its stack that is used and
+ * for a small request. A `ulimit` counts the whole stack. */
+void deadlines_init(connection_table *table, memory_budget *budget) {
+    pthread_mutex_init(&table->lock, NULL);
+    table->memory = (memory_claim){.budget = budget, .use = MEMORY_CONNECTIONS};
+    table->bytes_each =
+        2 * CONNECTION_BUFFER_BYTES + (memory_ulimit() < INT64_MAX ? CONNECTION_STACK_BYTES : 0);
+}
+
+/* Connections may always take the part of the budget that jobs cannot. They get more, up to a half,
+ * only while it is free. */
+static bool is_short_of_memory(const connection_table *table) {
+    const memory_budget *budget = table->memory.budget;
+    if (table->memory.held <= budget->shared - budget->capacity)
+        return false;
+    return table->memory.held > budget->shared / 2 ||
+           memory_unclaimed(budget) + budget->held[MEMORY_CACHES] < 0;
+}
+
+bnnd_status deadlines_refuse(const connection_table *table, const connection_entry *entry,
+                             bnnd_error *err) {
+    if (entry && entry->others < BNND_MAX_CONNECTIONS)
+        return FAIL(
+            err, BNND_CONFLICT, "too_many_connections",
+            "The daemon has %d connections, and its --max-memory of %lld bytes has room for "
+            "no more. Close idle ones, and try again.",
+            entry->others, (long long)table->memory.budget->limit);
+    return FAIL(err, BNND_CONFLICT, "too_many_connections",
+                "The daemon has its limit of %d connections. Close idle ones, and try again.",
+                BNND_MAX_CONNECTIONS);
+}
+
 connection_entry *deadlines_add(connection_table *table, int socket, int idle_seconds) {
     connection_entry *entry = NULL;
     pthread_mutex_lock(&table->lock);
@@ -14,7 +46,9 @@ connection_entry *deadlines_add(connection_table *table, int socket, int idle_se
 
     if (entry) {
         entry->open = true;
-        entry->over_limit = ++table->open > BNND_MAX_CONNECTIONS;
+        entry->others = table->open++;
+        memory_add(&table->memory, table->bytes_each);
+        entry->over_limit = entry->others >= BNND_MAX_CONNECTIONS || is_short_of_memory(table);
         entry->is_user_allowed = false;
         entry->socket = socket;
         entry->deadline = bnnd_seconds() + (entry->over_limit ? OVER_LIMIT_SECONDS : idle_seconds);
@@ -30,6 +64,7 @@ void deadlines_remove(connection_table *table, connection_entry *entry) {
     pthread_mutex_lock(&table->lock);
     entry->open = false;
     table->open--;
+    memory_add(&table->memory, -table->bytes_each);
     pthread_mutex_unlock(&table->lock);
 }
 

@@ -2,6 +2,7 @@
 #ifndef BNND_SERVER_HTTP_EXCHANGE_H
 #define BNND_SERVER_HTTP_EXCHANGE_H
 
+#include "server/base/memory.h"
 #include "server/http/http.h"
 
 #include <microhttpd.h>
@@ -36,6 +37,7 @@ typedef struct {
 struct http_request {
     struct MHD_Connection *connection;
     memory_arena arena;
+    memory_claim memory; /* it may overdraw, except while its handler runs */
     double started;
 
     /* Set from the listener that accepted the request. */
@@ -75,6 +77,9 @@ bnnd_status request_add_body(http_request *request, const char *bytes, size_t si
                              bnnd_error *err);
 bnnd_status request_end_body(http_request *request, bnnd_error *err);
 void request_free_body(http_request *request);
+
+/* handler.c */
+bnnd_status request_handle(api_server *server, http_request *request, bnnd_error *err);
 
 /* reply.c: the first two replace any reply with the JSON error. If memory runs out, the request is
  * left with no reply. reply_failure takes the HTTP status from `error->status`. */

@@ -2,7 +2,8 @@
  *
  * A handler runs on its connection's own thread, once the whole body has arrived, and may block. It
  * either prepares one reply and returns BNND_OK, or returns a failure, which is sent as a JSON
- * error. */
+ * error. One that failed for lack of memory is run again once there is room, unless it has changed
+ * the store. */
 #ifndef BNND_SERVER_HTTP_HTTP_H
 #define BNND_SERVER_HTTP_HTTP_H
 
@@ -13,6 +14,8 @@
 
 typedef struct api_server api_server; /* server/api/server.h */
 typedef struct http_request http_request;
+
+enum { MAX_MEMORY_WAIT_SECONDS = 30 }; /* of a request, for room in the memory budget */
 
 /* ---- Routes ---- */
 

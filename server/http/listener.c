@@ -21,8 +21,6 @@
 
 enum {
     DRAINED_BYTES = 1 << 28, /* the most that is read only to be thrown away */
-    /* More than the limit on headers, so that we refuse long ones before the library does. */
-    CONNECTION_BYTES = 4 * BNND_MAX_HEADER_BYTES,
 };
 
 struct http_listener {
@@ -63,9 +61,7 @@ static bnnd_status check_connection(http_request *request, route_access needed, 
     reply_header(request, "Connection", "close");
     if (needed == ACCESS_OPEN)
         return BNND_OK;
-    return FAIL(err, BNND_CONFLICT, "too_many_connections",
-                "The daemon has its limit of %d connections. Close idle ones, and try again.",
-                BNND_MAX_CONNECTIONS);
+    return deadlines_refuse(&request->listener->connections, entry, err);
 }
 
 static bnnd_status check_header_size(const http_request *request, bnnd_error *err) {
@@ -118,6 +114,9 @@ static void *begin_request(void *context, const char *address, struct MHD_Connec
         return NULL;
 
     *request = (http_request){.connection = connection,
+                              .memory = {.budget = listener->settings.memory,
+                                         .use = MEMORY_REQUESTS,
+                                         .may_overdraw = true},
                               .started = bnnd_seconds(),
                               .listener = listener,
                               .stopping = &listener->stopping,
@@ -192,8 +191,9 @@ static enum MHD_Result on_body_end(const listener_settings *settings, http_reque
 
     bnnd_error err = {0};
     if (request_end_body(request, &err) != BNND_OK ||
-        request->route->handle(settings->server, request, &err) != BNND_OK)
+        request_handle(settings->server, request, &err) != BNND_OK)
         reply_failure(request, &err);
+    memory_reserve(&request->memory, 0);
     return reply_send(request);
 }
 
@@ -207,14 +207,15 @@ static enum MHD_Result advance_request(void *context, struct MHD_Connection *con
     if (!request)
         return MHD_NO;
 
-    if (!request->method)
-        return on_headers(settings, request, method, path);
-    if (*size == 0)
-        return on_body_end(settings, request);
+    const size_t taken = request->method ? *size : 0;
+    *size -= taken;
 
-    const size_t taken = *size;
-    *size = 0;
-    return on_body_piece(settings, request, bytes, taken);
+    memory_enter(&request->memory);
+    const enum MHD_Result result = !request->method ? on_headers(settings, request, method, path)
+                                   : taken > 0      ? on_body_piece(settings, request, bytes, taken)
+                                                    : on_body_end(settings, request);
+    memory_enter(NULL);
+    return result;
 }
 
 static json_t *client_of(const http_request *request) {
@@ -307,7 +308,8 @@ static struct MHD_Daemon *start_daemon(http_listener *listener) {
         MHD_OPTION_EXTERNAL_LOGGER, unparsed_logger, NULL,
         MHD_OPTION_LISTEN_SOCKET, settings->socket,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTION_TABLE_SIZE,
-        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BUFFER_BYTES,
+        MHD_OPTION_THREAD_STACK_SIZE, (size_t)CONNECTION_STACK_BYTES,
         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)settings->idle_seconds,
         MHD_OPTION_NOTIFY_CONNECTION, track_connection, listener,
         MHD_OPTION_URI_LOG_CALLBACK, begin_request, listener,
@@ -324,7 +326,7 @@ bnnd_status listener_start(const listener_settings *settings, http_listener **ou
         return FAIL_MEMORY(err);
 
     listener->settings = *settings;
-    pthread_mutex_init(&listener->connections.lock, NULL);
+    deadlines_init(&listener->connections, settings->memory);
     pthread_mutex_init(&listener->traffic.lock, NULL);
     listener->daemon = start_daemon(listener);
     if (listener->daemon) {

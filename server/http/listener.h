@@ -2,6 +2,7 @@
 #ifndef BNND_SERVER_HTTP_LISTENER_H
 #define BNND_SERVER_HTTP_LISTENER_H
 
+#include "server/base/memory.h"
 #include "server/http/access.h"
 #include "server/http/tls.h"
 
@@ -16,6 +17,7 @@ typedef struct {
     file_path scratch;                /* the folder to which large bodies are spooled */
     const route_table *const *routes; /* ends with NULL */
     api_server *server;
+    memory_budget *memory;
 } listener_settings;
 
 bnnd_status listener_start(const listener_settings *settings, http_listener **out, bnnd_error *err);

@@ -119,8 +119,12 @@ static bool fetch_piece(http_request *request) {
     reply->piece.size = reply->sent = 0;
 
     bnnd_error err;
-    if (reply->source.next(reply->source.context, &reply->piece, &reply->done, &err) != BNND_OK ||
-        text_check(&reply->piece, &err) != BNND_OK) {
+    memory_enter(&request->memory);
+    const bnnd_status status =
+        reply->source.next(reply->source.context, &reply->piece, &reply->done, &err);
+    memory_enter(NULL);
+
+    if (status != BNND_OK || text_check(&reply->piece, &err) != BNND_OK) {
         reply->error_code = err.code;
         reply->fault = arena_string(&request->arena, err.message);
         return false;
@@ -149,6 +153,8 @@ bnnd_status reply_stream(http_request *request, const char *media_type, reply_so
                          bnnd_error *err) {
     enum { BLOCK_BYTES = 1 << 16 };
     request->reply.source = source;
+    if (strcmp(media_type, MEDIA_EVENTS) == 0)
+        reply_header(request, "X-Accel-Buffering", "no"); /* or nginx holds the events back */
     return prepare(request, 200, media_type,
                    MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_BYTES, read_stream,
                                                      request, NULL),

@@ -36,6 +36,7 @@ void request_free(http_request *request) {
     reply_free(&request->reply);
     request_free_body(request);
     arena_free(&request->arena);
+    memory_close(&request->memory);
     free(request);
 }
 

@@ -114,10 +114,18 @@ bnnd_status job_make_tasks(loaded_job *job, int count, bnnd_error *err) {
     return BNND_OK;
 }
 
-bnnd_status job_check_memory(bnnd_device *device, size_t bytes, bnnd_error *err) {
+size_t job_device_room(const loaded_job *job, bnnd_device *device) {
+    const bnnd_device_info info = bnnd_device_describe(device);
+    const memory_budget *budget = info.is_gpu ? NULL : job->services->memory;
+    return budget ? MIN(info.memory_bytes, (size_t)budget->capacity) : info.memory_bytes;
+}
+
+bnnd_status job_check_memory(const loaded_job *job, bnnd_device *device, size_t bytes,
+                             bnnd_error *err) {
     const bnnd_device_info info = bnnd_device_describe(device);
     if (bytes <= info.memory_bytes)
-        return BNND_OK;
+        return info.is_gpu ? BNND_OK
+                           : memory_check(job->services->memory, "job", (int64_t)bytes, err);
     return FAIL(err, BNND_TOO_LARGE, "device_too_small",
                 "This job needs %zu bytes of memory on %s, which has %zu. Name another device, or "
                 "fit with fewer chains or folds, or a smaller network.",
@@ -134,7 +142,7 @@ static bnnd_status measure_tasks(loaded_job *job, bnnd_error *err) {
     }
 
     for (int i = 0; i < job->devices.count; i++)
-        TRY(job_check_memory(job->devices.items[i], job->device_bytes, err));
+        TRY(job_check_memory(job, job->devices.items[i], job->device_bytes, err));
     return BNND_OK;
 }
 
@@ -159,12 +167,35 @@ bnnd_status job_parse(const job_services *services, json_t *request, loaded_job 
     return job->state ? BNND_OK : FAIL_MEMORY(err);
 }
 
+/* The most of three moments: loading, computing and merging. On the CPU, `device_bytes` includes
+ * the table and its rows. Each running task also has a buffer for the draws that it downloads. */
+static bnnd_status estimate_host_bytes(loaded_job *job, bnnd_error *err) {
+    enum { DOWNLOAD_BYTES = 16 << 20 };
+    const memory_claim *claim = memory_current();
+    if (!claim)
+        return BNND_OK;
+
+    int64_t computing = job->loaded_bytes;
+    for (int i = 0; i < job->devices.count; i++)
+        if (!bnnd_device_describe(job->devices.items[i]).is_gpu)
+            computing = MAX(computing, (int64_t)job->device_bytes);
+    computing += MIN((int64_t)job->concurrency * DOWNLOAD_BYTES, (int64_t)job->device_bytes / 2);
+
+    const int64_t most = MAX(computing, job->loaded_bytes + job->merge_bytes);
+    job->host_bytes = MIN(MAX(most, claim->peak), claim->budget->capacity);
+    return memory_check(claim->budget, "job", most, err);
+}
+
 bnnd_status job_load(loaded_job *job, bnnd_error *err) {
+    const int64_t before = memory_allocated();
     TRY(pin_models(job, err));
     TRY(job->kind->load(job, err));
     TRY(job->kind->split(job, err));
     if (!job->executor->is_remote)
         TRY(measure_tasks(job, err));
+
+    job->loaded_bytes = memory_allocated() - before;
+    TRY(estimate_host_bytes(job, err));
     return pin_choices(job, err);
 }
 

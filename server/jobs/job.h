@@ -105,6 +105,7 @@ typedef struct {
 struct job_services {
     resource_store *store;
     model_registry *models;
+    memory_budget *memory; /* NULL where there is no budget */
     job_files files;
     bnnd_devices *devices;
     const char *default_device;
@@ -139,6 +140,9 @@ struct loaded_job {
     char device_reason[256];         /* why job_tune chose as it did; or empty */
     bool is_distributed;             /* each task runs in a process of its own */
     size_t device_bytes;             /* the most that it takes of one of `devices` */
+    int64_t loaded_bytes;            /* the host's memory that loading it took and keeps */
+    int64_t merge_bytes;             /* the host's memory for making its output; set by the kind */
+    int64_t host_bytes;              /* what to reserve of the memory budget, to load and run it */
 
     /* Set by job_make_tasks. */
     job_task *tasks;
@@ -192,8 +196,12 @@ static inline bnnd_device *job_task_device(const loaded_job *job, int task) {
     return job->devices.items[task % job->devices.count];
 }
 
-/* BNND_TOO_LARGE, with both figures, if the device could never hold so many bytes. */
-bnnd_status job_check_memory(bnnd_device *device, size_t bytes, bnnd_error *err);
+/* The most that the job can have of a device's memory: on the CPU, no more than the budget gives.
+ */
+size_t job_device_room(const loaded_job *job, bnnd_device *device);
+/* BNND_TOO_LARGE, with both figures, if that is less than `bytes`. */
+bnnd_status job_check_memory(const loaded_job *job, bnnd_device *device, size_t bytes,
+                             bnnd_error *err);
 
 /* Names `field` as the cause of a failure, unless the error already names one. */
 bnnd_status job_blame(const char *field, bnnd_status status, bnnd_error *err);

@@ -78,6 +78,7 @@ static bnnd_status write_file(checkpoint_writer *writer, file_draft *draft, bnnd
 
 static void *writer_thread(void *context) {
     checkpoint_writer *writer = context;
+    memory_enter(writer->memory);
     file_header *header = writer->bytes;
     header->checksum = checksum_of(header, writer->size);
 
@@ -102,7 +103,8 @@ bnnd_status checkpoint_begin(checkpoint_writer *writer, file_path path, const dr
     header->head.log_end = log->end;
     memcpy(header + 1, states, state_bytes);
 
-    *writer = (checkpoint_writer){.log = log, .path = path, .bytes = header, .size = size};
+    *writer = (checkpoint_writer){
+        .log = log, .path = path, .bytes = header, .size = size, .memory = memory_current()};
     writer->busy = pthread_create(&writer->thread, NULL, writer_thread, writer) == 0;
     if (writer->busy)
         return BNND_OK;

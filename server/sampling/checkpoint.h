@@ -6,6 +6,7 @@
 #ifndef BNND_SERVER_SAMPLING_CHECKPOINT_H
 #define BNND_SERVER_SAMPLING_CHECKPOINT_H
 
+#include "server/base/memory.h"
 #include "server/base/progress.h"
 #include "server/sampling/draw_log.h"
 
@@ -45,6 +46,7 @@ typedef struct {
     file_path path;
     void *bytes;
     size_t size;
+    memory_claim *memory; /* under which `bytes` were allocated */
     bnnd_error outcome;
 } checkpoint_writer;
 

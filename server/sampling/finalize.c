@@ -332,6 +332,19 @@ static bnnd_status write_fit(sampled_fit fit, bnnd_stream *stream, const gathere
     return status;
 }
 
+/* The assessment predicts from up to 1,000 draws or 256 MB of them, and copies samples of the rows.
+ * The chains' states are copied once. */
+int64_t fit_finalize_bytes(const fit_problem *problem) {
+    enum { DRAWS = 1000, DRAW_BYTES = 256 << 20, ROWS = 20000, SCRATCH_BYTES = 16 << 20 };
+    const bnnd_schedule *schedule = &problem->schedule;
+    const int64_t draws = MIN((int64_t)schedule->request.chains * schedule->request.draws, DRAWS);
+    const int64_t values = draws * schedule->network.dimension;
+    const int64_t inputs = MIN(problem->rows.count, ROWS) * problem->rows.inputs;
+    const int64_t states = (int64_t)bnnd_state_bytes(schedule) * problem_slots(problem);
+    return SCRATCH_BYTES + MIN(values * (int64_t)sizeof(float), DRAW_BYTES) +
+           inputs * (int64_t)sizeof(float) + 2 * states;
+}
+
 bnnd_status fit_finalize(sampled_fit fit, const char *path, const char *dataset, finalized_fit *out,
                          bnnd_error *err) {
     *out = (finalized_fit){0};

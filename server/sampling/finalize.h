@@ -25,6 +25,9 @@ bool fit_has_draws(sampled_fit fit);
 /* The warnings from setting up the problem, followed by those from sampling. */
 void fit_warnings(sampled_fit fit, bnnd_notes *out);
 
+/* About the most memory that finalizing takes on the CPU, beside the problem itself. */
+int64_t fit_finalize_bytes(const fit_problem *problem);
+
 /* Writes the fit to `path`. It is marked partial unless sampling has finished. `dataset` is the id
  * to record, or NULL. */
 bnnd_status fit_finalize(sampled_fit fit, const char *path, const char *dataset, finalized_fit *out,

@@ -80,8 +80,9 @@ static json_t *restored_fields(json_t *document, const json_t *request) {
 }
 
 static json_t *details_of(const live_job *job) {
-    return json_pack("{sO sI si}", "request", job->request, "device_bytes",
-                     (json_int_t)job->device_bytes, "strikes", job->crash_count);
+    return json_pack("{sO sI sI si}", "request", job->request, "device_bytes",
+                     (json_int_t)job->device_bytes, "host_bytes", (json_int_t)job->host_bytes,
+                     "strikes", job->crash_count);
 }
 
 /* ---- Making one ---- */
@@ -93,6 +94,7 @@ static live_job *live_job_new(const job_services *services, resource_id id) {
     *job = (live_job){
         .services = services,
         .id = id,
+        .memory = {.budget = services->memory, .use = MEMORY_JOBS},
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .status = {.state = JOB_QUEUED, .phase = "queued", .eta_seconds = NAN},
     };
@@ -110,6 +112,7 @@ bnnd_status live_job_create(loaded_job *loaded, request_key key, resource_id *id
     job->loaded = loaded;
     job->request = json_incref(loaded->pinned);
     job->device_bytes = loaded->device_bytes;
+    job->host_bytes = loaded->host_bytes;
     job->fields = first_fields(loaded);
 
     const store_entry entry = {
@@ -147,6 +150,8 @@ bnnd_status live_job_restore(const job_services *services, const stored_resource
     job->request = json_incref(json_object_get(stored->details, "request"));
     job->device_bytes =
         (size_t)json_integer_value(json_object_get(stored->details, "device_bytes"));
+    job->host_bytes = MIN(json_integer_value(json_object_get(stored->details, "host_bytes")),
+                          services->memory->capacity);
     job->recovered = stored->unfinished;
     if (job->recovered)
         job->crash_count = (int)json_integer_value(json_object_get(stored->details, "strikes"));
@@ -182,6 +187,7 @@ void live_job_free(live_job *job) {
     job_free(job->loaded);
     json_decref(job->request);
     json_decref(job->fields);
+    memory_close(&job->memory);
     free(job);
 }
 
@@ -304,7 +310,7 @@ static void end_without_fit(live_job *job, const job_status *status) {
 static void log_ending(const live_job *job, const job_status *status) {
     const bool failed = status->failure.status != BNND_OK;
     /* clang-format off */
-    log_event(failed ? "warning" : "info", "job", json_pack("{ss so ss ss* so so* so* so*}",
+    log_event(failed ? "warning" : "info", "job", json_pack("{ss so ss ss* so so* so* sI sI so*}",
         "id", job->id.text,
         "kind", json_deep_copy(json_object_get(job->fields, "kind")),
         "state", state_names[status->state],
@@ -312,6 +318,8 @@ static void log_ending(const live_job *job, const job_status *status) {
         "device", json_deep_copy(json_object_get(job->fields, "device")),
         "method", json_deep_copy(json_object_get(job->fields, "method")),
         "stats", progress_stats_json(&status->progress),
+        "reserved_bytes", (json_int_t)job->host_bytes,
+        "peak_bytes", (json_int_t)job->memory.peak,
         "error", failed ? json_of_error(&status->failure) : NULL));
     /* clang-format on */
 }

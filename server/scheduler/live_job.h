@@ -27,6 +27,8 @@ typedef struct {
     int64_t order;   /* its place among all submissions */
     json_t *request; /* see `pinned` in job.h */
     size_t device_bytes;
+    int64_t host_bytes;  /* see loaded_job */
+    memory_claim memory; /* reserves those while it runs */
 
     /* These belong to whichever thread works on the job. */
     loaded_job *loaded; /* NULL while it waits */

@@ -1,5 +1,6 @@
-/* Admission. A job starts when its devices have the memory for it beside the jobs already there.
- * Smaller jobs may overtake one that waits, but only a limited number of times. */
+/* Admission. A job starts when its devices, and the daemon's budget, have the memory for it beside
+ * the jobs already there. Smaller jobs may overtake one that waits, but only a limited number of
+ * times. */
 #include "server/scheduler/queue.h"
 
 #include "server/base/parallel.h"
@@ -100,7 +101,7 @@ static bool may_start(const queue_entry *entry) {
     for (int i = 0; i < entry->device_count; i++)
         if (entry->usages[i]->blocked || !has_room(entry->usages[i], entry->job->device_bytes))
             return false;
-    return true;
+    return memory_has_room(&entry->job->memory, entry->job->host_bytes);
 }
 
 queue_entry *queue_next(job_queue *queue) {

@@ -46,11 +46,14 @@ static void *run_job(void *context) {
         if (entry->usages[i]->device)
             locks[count++] = &entry->usages[i]->lock;
 
+    memory_relieve(scheduler->services.memory);
+    memory_enter(&entry->job->memory);
     job_worker worker = worker_start(entry->job);
     while (worker_step(&worker, locks, count))
         if (entry->quarantined && entry->job->crash_count == 0)
             end_quarantine(scheduler, entry);
     worker_finish(&worker);
+    memory_enter(NULL);
 
     pthread_mutex_lock(&scheduler->lock);
     queue_remove(&scheduler->queue, entry);
@@ -68,8 +71,12 @@ static void admit(job_scheduler *scheduler) {
     pthread_t thread;
     while (!scheduler->closing && (entry = queue_next(&scheduler->queue))) {
         entry->owner = scheduler;
-        if (pthread_create(&thread, NULL, run_job, entry) != 0)
+        live_job *job = entry->job;
+        memory_reserve(&job->memory, job->stop ? 0 : job->host_bytes);
+        if (pthread_create(&thread, NULL, run_job, entry) != 0) {
+            memory_reserve(&job->memory, 0);
             return;
+        }
         pthread_detach(thread);
         queue_started(&scheduler->queue, entry);
         scheduler->threads++;
@@ -113,12 +120,17 @@ static device_list devices_of(const loaded_job *loaded) {
 static void enter(job_scheduler *scheduler, live_job *job) {
     loaded_job *unused = NULL;
     const device_list devices = devices_of(job->loaded);
+    memory_hand_over(&job->memory, job->loaded->loaded_bytes);
+    if (memory_current())
+        memory_reserve(memory_current(), 0);
+
     pthread_mutex_lock(&scheduler->lock);
     const queue_entry *entry = queue_add(&scheduler->queue, job, &devices);
     admit(scheduler);
     if (!entry->running) {
         unused = job->loaded;
         job->loaded = NULL;
+        memory_close(&job->memory);
     }
     pthread_mutex_unlock(&scheduler->lock);
     job_free(unused);
@@ -191,6 +203,7 @@ static bnnd_status reload(job_scheduler *scheduler, live_job *job, bnnd_error *e
 
     TRY(reserve(scheduler, devices_of(job->loaded), err));
     job->device_bytes = job->loaded->device_bytes;
+    job->host_bytes = job->loaded->host_bytes;
     return live_job_record(job, err);
 }
 
@@ -227,6 +240,7 @@ bnnd_status scheduler_resume(job_scheduler *scheduler, const char *id, bnnd_erro
 /* ---- Jobs in the queue ---- */
 
 void scheduler_cancel(job_scheduler *scheduler, const char *id) {
+    memory_commit();
     pthread_mutex_lock(&scheduler->commands);
     pthread_mutex_lock(&scheduler->lock);
     const queue_entry *entry = queue_find(&scheduler->queue, id);

@@ -26,7 +26,7 @@ bnnd_status scheduler_submit(job_scheduler *scheduler, json_t *request, request_
 /* Queues a cancelled or failed job again. */
 bnnd_status scheduler_resume(job_scheduler *scheduler, const char *id, bnnd_error *err);
 
-/* Starts any job that is waiting only because no thread could be made for it. */
+/* Starts any job that is waiting for a thread, or for memory that requests have given back. */
 void scheduler_admit(job_scheduler *scheduler);
 
 /* Asks a job to stop and keep its draws, and returns at once. One that has ended is left alone. */

@@ -124,6 +124,7 @@ bool worker_step(job_worker *worker, fifo_lock *const *locks, int count) {
     if (is_stopped)
         return false;
 
+    memory_settle(&worker->job->memory);
     show_progress(worker, &(bnnd_error){0}); /* if this fails, the next step tries again */
     if (err->status == BNND_OK)
         err->status = reset_crash_count(worker, err);
@@ -172,10 +173,14 @@ void worker_finish(job_worker *worker) {
     if (!loaded && job->recovered && executor->is_remote)
         executor->abandon(executor->settings, job->id.text);
 
+    if (err->status == BNND_NO_MEMORY)
+        memory_check(job->services->memory, "job", job->memory.refused, err);
+
     /* Whoever sees the job end finds its memory free. */
     job_free(job->loaded);
     job->loaded = NULL;
     malloc_trim(0);
+    memory_close(&job->memory);
     if (live_job_end(job, cut_short ? JOB_CANCELLED : JOB_SUCCEEDED, *err, output) == JOB_SUCCEEDED)
         worker_remove_tasks(job->services, job->id.text, job->request);
 }

@@ -18,6 +18,7 @@ struct model_registry {
     bnnd_devices *devices;
     pthread_mutex_t lock;
     registry_entry *first;
+    memory_claim memory;
 };
 
 /* ---- One model ---- */
@@ -32,6 +33,7 @@ static bnnd_status place_prior(placed_model *placed, bnnd_error *err) {
 
 bnnd_status placed_make(const bnnd_model *model, bnnd_device *device, placed_model **out,
                         bnnd_error *err) {
+    const int64_t before = memory_allocated();
     placed_model *placed = calloc(1, sizeof *placed);
     if (!placed)
         return FAIL_MEMORY(err);
@@ -42,6 +44,7 @@ bnnd_status placed_make(const bnnd_model *model, bnnd_device *device, placed_mod
     bnnd_status status = bnnd_model_copy(model, &placed->model, err);
     if (status == BNND_OK)
         status = place_prior(placed, err);
+    placed->host_bytes = memory_allocated() - before;
     if (status != BNND_OK)
         placed_release(placed);
     *out = status == BNND_OK ? placed : NULL;
@@ -113,19 +116,21 @@ static registry_entry **find_link(model_registry *registry, const char *id) {
     return link;
 }
 
-static void remove_entry(registry_entry **link) {
+static void remove_entry(model_registry *registry, registry_entry **link) {
     registry_entry *entry = *link;
     if (!entry)
         return;
     *link = entry->next;
+    const int64_t bytes = entry->placed->host_bytes;
     placed_release(entry->placed);
+    memory_add(&registry->memory, -bytes);
     free(entry);
 }
 
 /* Takes over one reference, and replaces any entry of the same id. If memory runs out, the model is
  * placed again when it is next used. */
 static void insert_entry(model_registry *registry, placed_model *placed) {
-    remove_entry(find_link(registry, placed->id.text));
+    remove_entry(registry, find_link(registry, placed->id.text));
     registry_entry *entry = malloc(sizeof *entry);
     if (!entry) {
         placed_release(placed);
@@ -133,6 +138,7 @@ static void insert_entry(model_registry *registry, placed_model *placed) {
     }
     *entry = (registry_entry){registry->first, placed};
     registry->first = entry;
+    memory_hand_over(&registry->memory, placed->host_bytes);
 }
 
 static bnnd_status acquire(model_registry *registry, const char *id, bnnd_device *device,
@@ -167,22 +173,33 @@ static bnnd_status move_model(model_registry *registry, const char *id, model_pl
 
 /* ---- The registry ---- */
 
+/* A model that cannot be placed now, or finds no room, is placed when it is used. */
 static bnnd_status place_at_startup(void *context, const stored_resource *stored, bnnd_error *err) {
+    model_registry *registry = context;
     placed_model *placed;
-    if (place_document(context, stored, NULL, &placed, err) == BNND_OK)
-        insert_entry(context, placed);
+    if (registry->memory.held < registry->memory.budget->capacity / 2 &&
+        place_document(registry, stored, NULL, &placed, err) == BNND_OK)
+        insert_entry(registry, placed);
     return BNND_OK;
 }
 
-bnnd_status registry_open(resource_store *store, bnnd_devices *devices, model_registry **out,
-                          bnnd_error *err) {
+bnnd_status registry_open(resource_store *store, bnnd_devices *devices, memory_budget *budget,
+                          model_registry **out, bnnd_error *err) {
     *out = malloc(sizeof **out);
     if (!*out)
         return FAIL_MEMORY(err);
+    **out = (model_registry){.store = store,
+                             .devices = devices,
+                             .lock = PTHREAD_MUTEX_INITIALIZER,
+                             .memory = {.budget = budget, .use = MEMORY_CACHES}};
 
-    **out = (model_registry){.store = store, .devices = devices, .lock = PTHREAD_MUTEX_INITIALIZER};
+    memory_claim loading = {.budget = budget, .use = MEMORY_CACHES, .may_overdraw = true};
+    memory_enter(&loading);
     const bnnd_status status =
         store_each(store, KIND_MODEL, &(store_range){0}, place_at_startup, *out, err);
+    memory_enter(NULL);
+    memory_close(&loading);
+
     if (status != BNND_OK) {
         registry_close(*out);
         *out = NULL;
@@ -190,11 +207,17 @@ bnnd_status registry_open(resource_store *store, bnnd_devices *devices, model_re
     return status;
 }
 
+void registry_empty(model_registry *registry) {
+    pthread_mutex_lock(&registry->lock);
+    while (registry->first)
+        remove_entry(registry, &registry->first);
+    pthread_mutex_unlock(&registry->lock);
+}
+
 void registry_close(model_registry *registry) {
     if (!registry)
         return;
-    while (registry->first)
-        remove_entry(&registry->first);
+    registry_empty(registry);
     free(registry);
 }
 
@@ -205,7 +228,7 @@ bnnd_status registry_acquire(model_registry *registry, const char *ref, bnnd_dev
 
     pthread_mutex_lock(&registry->lock);
     const bnnd_status status = acquire(registry, id.text, device, out, err);
-    /* It could not be placed at startup, but its device is available again. */
+    /* It was dropped for lack of memory, or its device was not available at startup. */
     if (status == BNND_OK && !device && !*find_link(registry, id.text)) {
         (*out)->references++;
         insert_entry(registry, *out);
@@ -246,6 +269,6 @@ bnnd_status registry_move(model_registry *registry, const char *ref, model_place
 
 void registry_forget(model_registry *registry, const char *id) {
     pthread_mutex_lock(&registry->lock);
-    remove_entry(find_link(registry, id));
+    remove_entry(registry, find_link(registry, id));
     pthread_mutex_unlock(&registry->lock);
 }

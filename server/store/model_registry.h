@@ -5,6 +5,7 @@
 #define BNND_SERVER_STORE_MODEL_REGISTRY_H
 
 #include "bnnd/prior.h"
+#include "server/base/memory.h"
 #include "server/store/store.h"
 
 typedef struct {
@@ -13,6 +14,7 @@ typedef struct {
     bnnd_device *device;
     bool is_device_auto; /* "auto" chose its device, so its jobs may take another */
     bnnd_device_prior prior;
+    int64_t host_bytes; /* what it takes of the memory budget */
     _Atomic int references;
 } placed_model;
 
@@ -21,13 +23,15 @@ bnnd_status placed_make(const bnnd_model *model, bnnd_device *device, placed_mod
                         bnnd_error *err);
 void placed_release(placed_model *placed); /* NULL is fine */
 
-/* Keeps every stored model placed on its device. */
+/* Keeps every stored model placed on its device, while the memory budget has room. */
 typedef struct model_registry model_registry;
 
 /* Places the stored models. One whose device is missing is kept, and fails when it is used. */
-bnnd_status registry_open(resource_store *store, bnnd_devices *devices, model_registry **out,
-                          bnnd_error *err);
+bnnd_status registry_open(resource_store *store, bnnd_devices *devices, memory_budget *budget,
+                          model_registry **out, bnnd_error *err);
 void registry_close(model_registry *registry);
+/* Drops every model from memory. Each is placed again when it is next used. */
+void registry_empty(model_registry *registry);
 
 /* Gives a reference to a stored model, found by id or name, on `device`. A NULL device means the
  * one that the model is stored with. Pair it with placed_release. */

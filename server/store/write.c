@@ -3,6 +3,7 @@
 #include "server/store/data_folder.h"
 
 #include "bnnd/util.h"
+#include "server/base/memory.h"
 #include "server/base/text.h"
 #include "server/base/timestamp.h"
 
@@ -13,7 +14,9 @@ bnnd_status store_begin(resource_store *store, bnnd_error *err) {
 }
 
 bnnd_status store_end(resource_store *store, bnnd_status status, bnnd_error *err) {
-    return sql_end(&store->writer, status, err);
+    TRY(sql_end(&store->writer, status, err));
+    memory_commit();
+    return BNND_OK;
 }
 
 /* The arguments of an update, a rename or a deletion. */

@@ -127,6 +127,7 @@ static bnnd_status split(loaded_job *job, bnnd_error *err) {
     const int wanted =
         job->is_distributed ? remote_task_count(problem, job_is_for_gpus(job)) : job->devices.count;
     const int count = MIN(wanted, slots);
+    job->merge_bytes = fit_finalize_bytes(problem);
 
     const int64_t threads =
         CEIL_DIV(slots, count) * CEIL_DIV(problem->rows.count, ROWS_FOR_A_THREAD);

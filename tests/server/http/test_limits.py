@@ -125,9 +125,11 @@ def test_a_column_of_too_many_levels_is_text(capped, limits):
 
 
 @pytest.mark.skipif(SANITIZED, reason="a sanitized daemon cannot run under a cap")
-def test_what_is_within_the_limits_but_not_the_memory_fails_alone(capped):
+def test_what_is_within_the_limits_but_not_the_memory_fails_alone(capped, start_daemon):
     table = npy_header(CAP // 8, 1) + bytes(CAP // 8)
-    assert capped.refused(503, "POST", "/v1/datasets", data=table)["code"] == "out_of_memory"
+    assert capped.refused(413, "POST", "/v1/datasets", data=table)["code"] == "over_memory"
+    hopeful = start_daemon("--max-memory", "10GB", preexec_fn=cap_memory)
+    assert hopeful.refused(503, "POST", "/v1/datasets", data=table)["code"] == "out_of_memory"
     wide = capped.job | {"model": {"hidden": [3000, 3000]}, "draws": 1}
     reply = capped.request("POST", "/v1/jobs?wait=true", json=wide)
     assert "memory" in reply.json()["error"]["message"]

@@ -22,6 +22,8 @@ typedef struct {
     sweep_members members;
     sweep_results results;
     bnnd_notes warnings;
+    int64_t finalize_bytes; /* the most memory that finalizing one member takes */
+    int finalize_threads;   /* how many members the memory lets it finalize at once; 0 on a node */
 
     member_file *files; /* of the fits that are in the store */
     int file_count;
@@ -80,14 +82,16 @@ static bnnd_status load(loaded_job *job, bnnd_error *err) {
 
 static bnnd_status measure_member(const loaded_job *job, int index, packed_fit *out,
                                   bnnd_error *err) {
-    const sweep_state *state = job->state;
+    sweep_state *state = job->state;
     sweep_member member;
     bnnd_status status = member_make(&state->members, index, &member, err);
     out->member = index;
     if (status == BNND_OK)
         status = estimate_load(&member.problem, job->devices.items[0], out, err);
     for (int i = 0; status == BNND_OK && !job->is_distributed && i < job->devices.count; i++)
-        status = job_check_memory(job->devices.items[i], (size_t)out->load.bytes, err);
+        status = job_check_memory(job, job->devices.items[i], (size_t)out->load.bytes, err);
+    if (status == BNND_OK)
+        state->finalize_bytes = MAX(state->finalize_bytes, fit_finalize_bytes(&member.problem));
     member_free(&member);
     return status;
 }
@@ -116,6 +120,15 @@ static bnnd_status measure_members(loaded_job *job, packed_fit *fits, int *count
     return *count > 0 ? BNND_OK : first.status;
 }
 
+/* The tasks take up to half of the memory budget, and finalizing takes up to a quarter. */
+static void plan_finalizing(loaded_job *job, sweep_state *state) {
+    const memory_budget *budget = job->services->memory;
+    const int64_t affordable = budget->capacity / 4 / state->finalize_bytes;
+    state->finalize_threads =
+        (int)CLAMP(affordable, 1, MIN(job_host_threads(job), state->members.count));
+    job->merge_bytes = state->finalize_bytes * state->finalize_threads;
+}
+
 static bnnd_status split(loaded_job *job, bnnd_error *err) {
     sweep_state *state = job->state;
     const size_t members = (size_t)state->members.count;
@@ -135,12 +148,14 @@ static bnnd_status split(loaded_job *job, bnnd_error *err) {
                          .devices = job->devices.count,
                          .device_bytes = INFINITY};
     for (int i = 0; i < job->devices.count; i++)
-        rule.device_bytes = fmin(rule.device_bytes,
-                                 (double)bnnd_device_describe(job->devices.items[i]).memory_bytes);
+        rule.device_bytes =
+            fmin(rule.device_bytes, (double)job_device_room(job, job->devices.items[i]));
     TRY(job_make_tasks(job, pack_fits(fits, count, &rule, packed), err));
     if (!job->is_distributed)
         job->concurrency =
             MIN(tasks_at_once(packed, job->task_count, &rule) * rule.devices, job->task_count);
+
+    plan_finalizing(job, state);
 
     for (int i = 0; i < count; i++)
         indices[i] = fits[i].member;
@@ -190,7 +205,11 @@ static bnnd_status open_task(loaded_job *job, int task, bnnd_error *err) {
 }
 
 static bnnd_status step_task(loaded_job *job, int task, bnnd_error *err) {
-    return batch_step(*batch_of(job, task), job->threads_per_task, err);
+    const sweep_state *state = job->state;
+    const int threads = state->finalize_threads
+                            ? MIN(job->threads_per_task, state->finalize_threads)
+                            : job->threads_per_task;
+    return batch_step(*batch_of(job, task), threads, err);
 }
 
 static job_progress task_progress(const loaded_job *job, int task) {
@@ -291,13 +310,14 @@ static bnnd_status begin(loaded_job *job, bnnd_error *err) {
 
 /* Collects whatever a task has produced, whether it has ended, stopped halfway or never run. */
 static bnnd_status collect_for_merge(loaded_job *job, int task, bnnd_error *err) {
+    const sweep_state *state = job->state;
     const job_task *entry = &job->tasks[task];
     TRY(runner_collect_task(job, task, err));
     if (entry->is_collected || access(task_folder(job->tasks_folder.text, task).text, F_OK) != 0)
         return BNND_OK;
 
     TRY(runner_open_task(job, task, err));
-    TRY(batch_cut_short(*batch_of(job, task), job_host_threads(job), err));
+    TRY(batch_cut_short(*batch_of(job, task), state->finalize_threads, err));
     TRY(runner_collect_task(job, task, err));
     runner_close_task(job, task);
     return entry->is_collected ? BNND_OK : add_fits(job, task, NULL, err);
