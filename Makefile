@@ -15,14 +15,14 @@ endif
 .SECONDARY:
 MAKEFLAGS += --no-builtin-rules
 
-SERVER_PACKAGES := libmicrohttpd jansson sqlite3 zlib libxxhash
+SERVER_PACKAGES := libmicrohttpd jansson sqlite3 zlib libxxhash icu-i18n icu-uc libarchive expat
 INCLUDES := -Iinclude -I.
 ALL_CPPFLAGS = $(INCLUDES) -D_GNU_SOURCE $(CPPFLAGS)
 SANITIZE_FLAGS = $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 ALL_CFLAGS = -std=c11 -Wall -Wextra $(WERROR) -Wshadow -Wstrict-prototypes -pthread -fopenmp-simd \
 	$(SANITIZE_FLAGS) $(CFLAGS)
 LIBRARY_LIBS := -lutf8proc -lm -ldl
-SERVER_LIBS = $(shell pkg-config --libs $(SERVER_PACKAGES)) -lcsv -lunistring
+SERVER_LIBS = $(shell pkg-config --libs $(SERVER_PACKAGES)) -lcsv -lreadstat
 
 sources = $(sort $(shell find $(1) -name '*.c' -not -path '*/kernels/*' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))

@@ -7,7 +7,7 @@ FUZZERS ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 
 FUZZ_CFLAGS := -std=c11 -O1 -gline-tables-only -pthread -fno-sanitize-recover=all \
 	-fsanitize=address,undefined,float-cast-overflow
-FUZZED_SOURCES := $(call sources,server/json server/tables server/predict) \
+FUZZED_SOURCES := $(filter-out server/tables/child.c,$(call sources,server/json server/tables server/predict)) \
 	$(call sources,models/table models/rows models/encoding models/network models/operations) \
 	$(addprefix server/fits/,fit.c reader.c file_format.c groups.c groups_summary.c npz.c) \
 	$(addprefix server/base/,arena.c text.c timestamp.c) server/http/tensors.c server/jobs/spec.c \

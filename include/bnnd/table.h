@@ -35,6 +35,7 @@ typedef struct {
     double *values;
     bnnd_levels levels; /* of a category or text */
     int64_t missing;    /* how many values are NaN */
+    bool percent;       /* its numbers were written with a % sign, and are stored as fractions */
 } bnnd_column;
 
 typedef enum {

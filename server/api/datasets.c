@@ -20,7 +20,7 @@ static bnnd_status store_table(resource_store *store, const bnnd_table *table,
 
 static bnnd_status make_dataset(api_server *server, http_request *request, store_entry entry,
                                 store_outcome *outcome, bnnd_error *err) {
-    table_options options = {0};
+    table_options options = {.limits = request_limits(request)};
     TRY(request_options(request, &naming_fields, &entry.name, err));
     TRY(request_options(request, &table_option_fields, &options, err));
 
@@ -39,7 +39,8 @@ static bnnd_status create(api_server *server, http_request *request, bnnd_error 
 }
 
 static const http_route rows[] = {
-    {"POST", "/v1/datasets", create, "Stores a table: delimited text, .npy or JSON.",
+    {"POST", "/v1/datasets", create,
+     "Stores a table: delimited text, JSON, a workbook, Parquet and more.",
      .options = {&naming_fields, &table_option_fields}, .bulk = true, .reply = "Dataset",
      .statuses = {201}},
     {"GET", "/v1/datasets", collection_list, "Lists the datasets.", .options = {&page_options},

@@ -27,7 +27,7 @@ static bnnd_status load_fitted(api_server *server, http_request *request, const 
 static bnnd_status load_sent(api_server *server, http_request *request, const open_fit *fit,
                              bnnd_table *out, bnnd_error *err) {
     (void)server;
-    table_options reading = {.fit = &fit->encoding};
+    table_options reading = {.fit = &fit->encoding, .limits = request_limits(request)};
     TRY(request_options(request, &table_option_fields, &reading, err));
     const http_body body = request_body(request);
     bnnd_notes ignored = {0}; /* predict reports the same warnings */

@@ -9,7 +9,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistr.h>
+#include <utf8proc.h>
 
 /* Makes room for `more` bytes and a NUL. */
 static bool reserve(text_buffer *text, size_t more) {
@@ -161,10 +161,10 @@ void text_float(text_buffer *text, float value) {
 
 /* Reads the character at `*at` and moves past it. A byte that is not UTF-8 gives -1. */
 static int32_t next_code_point(const char **at, const char *end) {
-    ucs4_t code;
-    const int size = u8_mbtoucr(&code, (const uint8_t *)*at, end - *at);
+    int32_t code;
+    const ssize_t size = utf8proc_iterate((const uint8_t *)*at, end - *at, &code);
     *at += MAX(size, 1);
-    return size < 0 ? -1 : (int32_t)code;
+    return size < 0 ? -1 : code;
 }
 
 /* Whether it is a control character, a line separator, or the -1 of an invalid byte. */
@@ -173,7 +173,18 @@ static bool is_control(int32_t code) {
 }
 
 bool text_is_utf8(const char *at, const char *end) {
-    return u8_check((const uint8_t *)at, end - at) == NULL;
+    while (at < end) {
+        uint64_t eight = 0x80; /* ASCII is passed over eight bytes at a time */
+        if (end - at >= 8)
+            memcpy(&eight, at, 8);
+        if (!(eight & 0x8080808080808080))
+            at += 8;
+        else if ((signed char)*at >= 0)
+            at++;
+        else if (next_code_point(&at, end) < 0)
+            return false;
+    }
+    return true;
 }
 
 bool text_is_printable(const char *string) {

@@ -1,6 +1,8 @@
 /* The body of a request: keeps it as it arrives, and gives it to the handler as bytes or JSON. */
 #include "server/http/exchange.h"
 
+#include "server/tables/unpack.h"
+
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -62,10 +64,19 @@ bnnd_status request_add_body(http_request *request, const char *bytes, size_t si
 
 bnnd_status request_end_body(http_request *request, bnnd_error *err) {
     incoming_body *body = &request->body;
-    return body->spool < 0 ? BNND_OK : file_map_open(body->spool, SPOOL, &body->mapped, err);
+    if (body->spool >= 0)
+        TRY(file_map_open(body->spool, SPOOL, &body->mapped, err));
+    const http_body sent = request_body(request);
+    if (sent.size == 0 || !request_is_encoded(request))
+        return BNND_OK;
+
+    body->unpacking.limits = request_limits(request);
+    return unpack_compressed((span){sent.bytes, sent.bytes + sent.size}, &body->unpacking,
+                             &body->unpacked, err);
 }
 
 void request_free_body(http_request *request) {
+    spool_clear(&request->body.unpacking);
     text_free(&request->body.memory);
     file_unmap(&request->body.mapped);
     if (request->body.spool >= 0)
@@ -74,6 +85,8 @@ void request_free_body(http_request *request) {
 
 http_body request_body(const http_request *request) {
     const incoming_body *body = &request->body;
+    if (body->unpacked.at)
+        return (http_body){body->unpacked.at, span_size(body->unpacked)};
     if (body->spool >= 0)
         return (http_body){body->mapped.bytes, body->mapped.size};
     return (http_body){body->memory.bytes ? body->memory.bytes : "", body->memory.size};

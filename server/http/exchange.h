@@ -15,6 +15,8 @@ typedef struct {
     text_buffer memory;
     int spool; /* the temporary file's descriptor, or -1 if there is none */
     mapped_file mapped;
+    spool_file unpacking; /* of a body with a Content-Encoding */
+    span unpacked;
 } incoming_body;
 
 typedef struct added_header {
@@ -68,6 +70,7 @@ bnnd_status request_check_head(http_request *request, bnnd_error *err);
 bnnd_status request_check_framing(const http_request *request, bnnd_error *err);
 bnnd_status request_refuse_long_head(bnnd_error *err);
 bnnd_status request_check_size(const http_request *request, uint64_t size, bnnd_error *err);
+bool request_is_encoded(const http_request *request);
 uint64_t request_declared_size(const http_request *request);
 int request_socket(const http_request *request);
 void request_free(http_request *request);

@@ -11,6 +11,7 @@
 #include "server/json/fields.h"
 #include "server/json/json.h"
 #include "server/store/store.h"
+#include "server/tables/spool.h"
 
 typedef struct api_server api_server; /* server/api/server.h */
 typedef struct http_request http_request;
@@ -71,6 +72,8 @@ const char *request_ref(const http_request *request);     /* the path's {id}: an
 const char *request_version(const http_request *request); /* the path's {version}, or NULL */
 const char *request_header(const http_request *request, const char *name); /* or NULL */
 http_body request_body(const http_request *request);
+/* The most that the body may unpack to, and where to do that. */
+spool_limits request_limits(const http_request *request);
 memory_arena *request_arena(http_request *request);
 /* The Idempotency-Key header, with a hash of the body and options that came with it. */
 request_key request_idempotency(const http_request *request);

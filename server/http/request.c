@@ -151,16 +151,25 @@ bnnd_status request_options(http_request *request, const field_table *table, voi
 
 /* ---- What the headers say of the body ---- */
 
+static bool takes_bulk(const http_request *request) {
+    return !request->route || request->route->bulk;
+}
+
+spool_limits request_limits(const http_request *request) {
+    const int64_t most = request->max_body_bytes;
+    return (spool_limits){takes_bulk(request) ? most : MIN(most, BNND_MAX_JSON_BYTES),
+                          request->scratch};
+}
+
 bnnd_status request_check_size(const http_request *request, uint64_t size, bnnd_error *err) {
-    const bool bulk = !request->route || request->route->bulk;
-    const uint64_t most = (uint64_t)request->max_body_bytes;
-    const uint64_t limit = bulk ? most : MIN(most, BNND_MAX_JSON_BYTES);
+    const uint64_t limit = (uint64_t)request_limits(request).max_bytes;
     if (size <= limit)
         return BNND_OK;
 
     return FAIL(err, BNND_TOO_LARGE, "too_large", "The body is over the limit of %llu bytes. %s",
                 (unsigned long long)limit,
-                bulk ? "Send fewer rows or columns." : "Send tables to /v1/datasets.");
+                takes_bulk(request) ? "Send fewer rows or columns."
+                                    : "Send tables to /v1/datasets.");
 }
 
 uint64_t request_declared_size(const http_request *request) {
@@ -171,6 +180,18 @@ uint64_t request_declared_size(const http_request *request) {
 static bool has_header_unlike(const http_request *request, const char *name, const char *usual) {
     const char *value = request_header(request, name);
     return value && strcasecmp(value, usual) != 0;
+}
+
+bool request_is_encoded(const http_request *request) {
+    return has_header_unlike(request, "Content-Encoding", "identity");
+}
+
+static bool is_known_encoding(const char *name) {
+    static const char *const known[] = {"gzip", "x-gzip", "deflate", "zstd", "xz"};
+    for (int i = 0; i < COUNT_OF(known); i++)
+        if (strcasecmp(name, known[i]) == 0)
+            return true;
+    return false;
 }
 
 static enum MHD_Result count_framing(void *count, enum MHD_ValueKind kind, const char *name,
@@ -220,9 +241,11 @@ bnnd_status request_check_head(http_request *request, bnnd_error *err) {
         return FAIL(err, BNND_MALFORMED, "multipart_body",
                     "The body is a multipart form. Send the file itself: curl --data-binary @FILE "
                     "and not -F, or in Python data= and not files=.");
-    if (has_header_unlike(request, "Content-Encoding", "identity"))
-        return FAIL(err, BNND_MALFORMED, "encoded_body",
-                    "bnnd does not unpack a body. Send it as it is, with no Content-Encoding.");
+    if (request_is_encoded(request) &&
+        !is_known_encoding(request_header(request, "Content-Encoding")))
+        return FAIL(
+            err, BNND_MALFORMED, "encoded_body",
+            "bnnd cannot unpack that Content-Encoding. Use gzip, deflate, zstd, xz or none.");
 
     TRY(request_check_size(request, request_declared_size(request), err));
     return read_query(request, err);

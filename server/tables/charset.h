@@ -1,4 +1,4 @@
-/* Decodes the bytes of a file to UTF-8 text. */
+/* Decodes the bytes of a file to UTF-8 text, with ICU. */
 #ifndef BNND_SERVER_TABLES_CHARSET_H
 #define BNND_SERVER_TABLES_CHARSET_H
 
@@ -6,10 +6,11 @@
 #include "bnnd/notes.h"
 #include "server/tables/span.h"
 
+bool charset_is_known(const char *name);
+
 /* Sets `text` to valid UTF-8 with no byte-order mark and no NUL. It points into `bytes`, or else
- * into `*copy`, which the caller frees. A file that is not text is refused, with the name of its
- * format if that is known. */
-bnnd_status charset_decode(span bytes, span *text, char **copy, bnnd_notes *warnings,
-                           bnnd_error *err);
+ * into `*copy`, which the caller frees. `charset` is a known name, or NULL to detect it. */
+bnnd_status charset_decode(span bytes, const char *charset, span *text, char **copy,
+                           bnnd_notes *warnings, bnnd_error *err);
 
 #endif

@@ -10,9 +10,15 @@ void detect_types(raw_table *raw);
 
 /* The table's decimal mark and date order: from the options, or else the columns, or else the
  * fit. */
-bnnd_spelling detect_spelling(const raw_table *raw);
+char detect_decimal(raw_table *raw);
+bnnd_date_order detect_date_order(const raw_table *raw);
 
-/* Marks for a rescan the columns whose numbers were read with a decimal mark that proves wrong. */
+/* Decides of each word such as NA whether it is a level, and otherwise takes it out of its column.
+ * No column can be rescanned afterwards. */
+void settle_missing_words(raw_table *raw);
+
+/* Marks for a rescan the columns whose numbers were read with a decimal mark that proves wrong,
+ * or that is in doubt. */
 void check_decimal_marks(raw_table *raw, const bnnd_spelling *spelling);
 
 /* Each of these sets the `value` of every word in a column's dictionary. If convert_numbers has to
@@ -23,6 +29,14 @@ bnnd_status convert_dates(const raw_table *raw, raw_column *column, const bnnd_s
                           bnnd_error *err);
 bnnd_status convert_levels(const raw_table *raw, raw_column *column, const bnnd_spelling *spelling,
                            bnnd_error *err);
+
+/* Reports the words that could not be converted. Placeholders, and any word in a lenient column,
+ * become missing with a warning. Any other word is an error. */
+bnnd_status report_strays(const raw_table *raw, const raw_column *column, bnnd_error *err);
+
+/* Whether a column's words are labels that reading them as numbers would change, as 1.10 is beside
+ * 1.2. */
+bool has_versions(const raw_column *column);
 
 /* The decimal mark to read a column's numbers with. */
 char column_decimal(const raw_table *raw, const raw_column *column, const bnnd_spelling *spelling);

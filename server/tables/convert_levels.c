@@ -23,9 +23,28 @@ static bool is_code(span text) {
     return digits == span_size(text) && (digits > 15 || (digits > 1 && *text.at == '0'));
 }
 
+bool has_versions(const raw_column *column) {
+    size_t fewest = SIZE_MAX, most = 0; /* digits after the dot */
+    bool has_trailing_zero = false;
+    for (int i = 0; i < column->words.count; i++) {
+        const span text = dictionary_text(&column->words, i);
+        const char *dot = strchr(text.at, '.');
+        if (!dot || !is_digit(*text.at) || column->words.words[i].type != WORD_TEXT)
+            continue;
+        const size_t decimals = (size_t)(text.end - dot - 1);
+        fewest = MIN(fewest, decimals);
+        most = MAX(most, decimals);
+        has_trailing_zero |= decimals > 1 && text.end[-1] == '0';
+    }
+    return has_trailing_zero && fewest < most;
+}
+
 /* Sets each word's value to its number. Returns whether all words but placeholders are numbers. */
 static bool read_as_numbers(const raw_table *raw, raw_column *column, char decimal) {
     const bool known_as_numbers = column->known && column->known->type == BNND_LEVEL_NUMBER;
+    if (!known_as_numbers && has_versions(column))
+        return false;
+
     bool any = known_as_numbers;
     for (int i = 0; i < column->words.count; i++) {
         table_word *word = &column->words.words[i];
@@ -33,8 +52,8 @@ static bool read_as_numbers(const raw_table *raw, raw_column *column, char decim
         word->value = word_number(column, i, decimal);
         if (cell_is_placeholder(text))
             continue;
-        const bool meant_as_string = word->type == BNND_LEVEL_STRING && !known_as_numbers &&
-                                     (raw->from_json || column->known || is_code(text));
+        const bool meant_as_string = word->type == WORD_TEXT && !known_as_numbers &&
+                                     (raw->typed || column->known || is_code(text));
         if (!isfinite(word->value) || meant_as_string)
             return false;
         any = true;
@@ -60,8 +79,7 @@ static bool read_as_booleans(const raw_table *raw, raw_column *column, bool *mix
             first_of[truth] = text.at;
         *mixed |= strcasecmp(first_of[truth], text.at) != 0;
         all_letters &= word->size == 1;
-        literal &=
-            word->size >= strlen("true") && (!raw->from_json || word->type == BNND_LEVEL_BOOLEAN);
+        literal &= word->size >= strlen("true") && (!raw->typed || word->type == WORD_BOOLEAN);
     }
     return !column->known && (literal || (*mixed && !all_letters));
 }
@@ -162,6 +180,8 @@ static bool is_text(const raw_column *column) {
 
 static bnnd_level_type choose_level_type(const raw_table *raw, raw_column *column,
                                          const bnnd_spelling *spelling) {
+    if (column->as_typed)
+        return BNND_LEVEL_STRING;
     if (read_as_numbers(raw, column, column_decimal(raw, column, spelling)))
         return BNND_LEVEL_NUMBER;
     bool mixed;
@@ -193,7 +213,7 @@ bnnd_status convert_levels(const raw_table *raw, raw_column *column, const bnnd_
     /* Spellings are not merged in a table sent to a fit. The fit matches each spelling to its own
      * levels, so that no row's result depends on another row. */
     if (levels->type == BNND_LEVEL_STRING && !raw->settings->keep_case && !column->known &&
-        count <= 2 * BNND_MAX_LEVELS)
+        !column->as_typed && count <= 2 * BNND_MAX_LEVELS)
         merge_spellings(raw, column, entries, count);
 
     const bnnd_status status = number_levels(levels, entries, count, err);
@@ -202,7 +222,7 @@ bnnd_status convert_levels(const raw_table *raw, raw_column *column, const bnnd_
 
     if (column->detected && is_text(column))
         column->type = BNND_COLUMN_TEXT;
-    if (column->detected || column->known || levels->count <= BNND_MAX_LEVELS)
+    if (column->detected || column->known || column->as_typed || levels->count <= BNND_MAX_LEVELS)
         return BNND_OK;
 
     column->type = BNND_COLUMN_TEXT;

@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <math.h>
+#include <time.h>
 
 enum { MINUTE = 60, HOUR = 3600, DAY = 86400, LONGEST_DATE = 64 };
 enum { SPREADSHEET_1970 = 25569 }; /* spreadsheets count days from 30 December 1899 */
@@ -140,10 +141,18 @@ static bool take_field(span *text, date_field *field) {
     return field->digits <= 2 || field->digits == 4;
 }
 
-/* Makes a date of two fields. "2020-03", "03/2020" and "March 2020" are the first of the month. */
+/* Makes a date of two fields. "2020-03", "03/2020", "March 2020" and "Mar-20" are the first of the
+ * month. */
 static bool arrange_month(const date_field f[2], written_date *out) {
     const int year = f[0].digits == 4 ? 0 : 1, month = 1 - year;
     const bool joined = f[0].separator == '-' || f[0].separator == '/';
+    if (f[0].digits == 0 && f[1].digits == 2 && joined) {
+        *out = (written_date){{f[1].value, f[0].value, 1},
+                              .order = BNND_DATES_YMD,
+                              .short_year = true,
+                              .month_only = true};
+        return true;
+    }
     if (f[year].digits != 4 || f[year].value < 1800 || f[year].value > 2200)
         return false;
     if (f[month].digits != 0 && !(f[month].digits == 2 && joined))
@@ -198,6 +207,31 @@ static bool read_compact(span text, written_date *out) {
     return true;
 }
 
+/* The first day of a quarter or a month, as statistics offices write them: 2010Q1, 2010-Q1, Q1 2010
+ * or 2010M03. */
+static bool read_period(span text, written_date *out) {
+    int year, period;
+    const bool year_first = take_integer(&text, &year) == 4;
+    if (year_first)
+        skip(&text, "-/: ");
+    else if (year)
+        return false;
+
+    const bool is_quarter = take_word(&text, "q");
+    if ((!is_quarter && !(year_first && take_word(&text, "m"))) || !take_integer(&text, &period))
+        return false;
+    if (!year_first) {
+        skip(&text, "-/ ");
+        take_integer(&text, &year);
+    }
+    if (text.at != text.end || year < 1800 || year > 2200 || period < 1 ||
+        period > (is_quarter ? 4 : 12))
+        return false;
+
+    *out = (written_date){{year, is_quarter ? 3 * period - 2 : period, 1}, .order = BNND_DATES_YMD};
+    return true;
+}
+
 /* Parses the "14:30:05 UTC 2020" that follows "Fri Apr 3" in the output of ctime or date. */
 static bool read_clock_then_year(span text, date_field fields[3], written_date *out) {
     const char *gap = memrchr(text.at, ' ', span_size(text));
@@ -212,7 +246,7 @@ bool date_parse(span text, written_date *out) {
     *out = (written_date){{1970, 1, 1}, .order = BNND_DATES_YMD};
     if (span_size(text) > LONGEST_DATE)
         return false;
-    if (read_clock(text, &out->clock) || read_compact(text, out))
+    if (read_clock(text, &out->clock) || read_compact(text, out) || read_period(text, out))
         return true;
     if (take_name(&text, weekdays, COUNT_OF(weekdays)))
         skip(&text, "., ");
@@ -255,21 +289,45 @@ static double midnight(int year, int month, int day) {
     return (double)(days - days_to_1970) * DAY;
 }
 
+/* Where the year, month and day are among a date's fields, in each order. */
+static const struct {
+    int year, month, day;
+} places[BNND_DATE_ORDERS] = {
+    [BNND_DATES_DMY] = {2, 1, 0}, [BNND_DATES_MDY] = {2, 0, 1}, [BNND_DATES_YMD] = {0, 1, 2}};
+
+int date_year(const written_date *date, bnnd_date_order order) {
+    return date->fields[places[date->order ? date->order : order].year];
+}
+
 double date_seconds(const written_date *date, bnnd_date_order order) {
-    static const struct {
-        int year, month, day;
-    } places[BNND_DATE_ORDERS] = {
-        [BNND_DATES_DMY] = {2, 1, 0}, [BNND_DATES_MDY] = {2, 0, 1}, [BNND_DATES_YMD] = {0, 1, 2}};
     if (date->order != BNND_DATES_UNKNOWN)
         order = date->order;
     if (order == BNND_DATES_UNKNOWN)
         return NAN;
 
-    int year = date->fields[places[order].year];
+    int year = date_year(date, order);
+    const int earliest = date->century ? date->century : 1969;
     if (date->short_year)
-        year += year < 69 ? 2000 : 1900; /* as POSIX does */
+        year = earliest + (year + 100 - earliest % 100) % 100;
     return midnight(year, date->fields[places[order].month], date->fields[places[order].day]) +
            date->clock;
+}
+
+bool date_format(double seconds, char text[DATE_CHARS]) {
+    if (!(seconds >= midnight(1, 1, 1) && seconds < midnight(9999, 12, 31) + DAY - 1))
+        return false;
+    const int microseconds = (int)round(1e6 * (seconds - floor(seconds)));
+    const time_t whole = (time_t)floor(seconds) + microseconds / 1000000;
+
+    struct tm parts;
+    gmtime_r(&whole, &parts);
+    int size = snprintf(text, DATE_CHARS, "%04d-%02d-%02d", parts.tm_year + 1900, parts.tm_mon + 1,
+                        parts.tm_mday);
+    if (whole % DAY || microseconds % 1000000)
+        size += (int)strftime(text + size, DATE_CHARS - size, "T%H:%M:%S", &parts);
+    if (microseconds % 1000000)
+        snprintf(text + size, DATE_CHARS - size, ".%06d", microseconds);
+    return true;
 }
 
 double date_of_number(double number) {

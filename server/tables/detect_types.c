@@ -2,6 +2,7 @@
  * dates into a category: it keeps its type, and converting it reports them. */
 #include "server/tables/convert.h"
 
+#include "bnnd/util.h"
 #include "bnnd/words.h"
 #include "server/tables/dates.h"
 #include "server/tables/numbers.h"
@@ -21,7 +22,10 @@ typedef struct {
     word_count all, numbers, dates; /* placeholders are left out of all three */
     bool all_booleans;              /* every word is a spelling of true or false */
     bool all_digits, all_strings;
+    word_count codes, bounds; /* such as 007, and such as <0.5 */
+    size_t shortest, longest; /* of the numbers */
     unsigned marks;
+    int first_code;
     int64_t measures; /* cells such as "39.1 mm", which only begin with a decimal number */
     int first_stray;  /* the first word that is no number or date, or -1 */
 } word_kinds;
@@ -41,22 +45,40 @@ static bool is_date(span text) {
     return date.short_year && !isnan(date_seconds(&date, BNND_DATES_YMD));
 }
 
+static void count_number(word_kinds *kinds, const raw_column *column, int index) {
+    const table_word *word = &column->words.words[index];
+    count_word(&kinds->numbers, word);
+    kinds->shortest = MIN(kinds->shortest, word->size);
+    kinds->longest = MAX(kinds->longest, word->size);
+
+    const plain_number number = number_prefix(dictionary_text(&column->words, index));
+    if (!number.padded || (size_t)number.size != word->size)
+        return;
+    kinds->first_code = kinds->codes.cells ? kinds->first_code : index;
+    count_word(&kinds->codes, word);
+}
+
 static void count_stray(word_kinds *kinds, const raw_column *column, int index) {
     if (kinds->first_stray < 0)
         kinds->first_stray = index;
+    if (number_is_bound(dictionary_text(&column->words, index)))
+        count_word(&kinds->bounds, &column->words.words[index]);
     if (number_prefix(dictionary_text(&column->words, index)).marks)
         kinds->measures += column->words.words[index].count;
 }
 
 static word_kinds classify_words(const raw_column *column) {
-    word_kinds kinds = {
-        .all_booleans = true, .all_digits = true, .all_strings = true, .first_stray = -1};
+    word_kinds kinds = {.all_booleans = true,
+                        .all_digits = true,
+                        .all_strings = true,
+                        .first_stray = -1,
+                        .shortest = SIZE_MAX};
     for (int i = 0; i < column->words.count; i++) {
         const table_word *word = &column->words.words[i];
         const span text = dictionary_text(&column->words, i);
         unsigned marks = 0;
         if (number_inspect(text, &marks))
-            count_word(&kinds.numbers, word);
+            count_number(&kinds, column, i);
         else if (is_date(text))
             count_word(&kinds.dates, word);
         else if (cell_is_placeholder(text))
@@ -65,11 +87,11 @@ static word_kinds classify_words(const raw_column *column) {
             count_stray(&kinds, column, i);
 
         count_word(&kinds.all, word);
-        if (word->type == BNND_LEVEL_STRING)
+        if (word->type == WORD_TEXT)
             kinds.marks |= marks;
         kinds.all_booleans = kinds.all_booleans && bnnd_parse_boolean(text.at) >= 0;
         kinds.all_digits = kinds.all_digits && strspn(text.at, "0123456789") == span_size(text);
-        kinds.all_strings &= word->type == BNND_LEVEL_STRING;
+        kinds.all_strings &= word->type == WORD_TEXT;
     }
     return kinds;
 }
@@ -86,20 +108,33 @@ static bool prevails(word_count kind, word_count all, bool are_measured) {
            (kind.distinct > FEW_DISTINCT || (are_measured && kind.cells > strays.cells));
 }
 
-/* Whether a JSON column's strings of digits are labels. JSON can write numbers as numbers, so a few
- * distinct strings of digits were probably not meant as such. */
-static bool are_labels(const raw_table *raw, const word_kinds *kinds) {
+/* Whether a column's strings of digits are labels. A format with types can write numbers as
+ * numbers, so a few distinct strings were probably not meant as such. */
+static bool are_labels(const raw_table *raw, const raw_column *column, const word_kinds *kinds) {
     const word_count all = kinds->all;
-    return raw->from_json && kinds->all_strings && kinds->all_digits &&
-           (all.distinct <= FEW_DISTINCT || 4 * (int64_t)all.distinct <= all.cells);
+    const bool repeat = 4 * (int64_t)all.distinct <= all.cells;
+    return raw->typed && kinds->all_strings &&
+           (kinds->all_digits ? all.distinct <= FEW_DISTINCT || repeat
+                              : all.distinct <= FEW_DISTINCT && repeat && has_versions(column));
 }
 
-static bnnd_column_type choose_type(const raw_table *raw, const word_kinds *kinds) {
+/* Leading zeros mark whole numbers as codes, unless one cell alone has them and the others are of
+ * several lengths. */
+static bool are_codes(const word_kinds *kinds) {
+    return kinds->codes.cells > 0 && !kinds->marks &&
+           (kinds->codes.cells > 1 || kinds->shortest == kinds->longest);
+}
+
+static bnnd_column_type choose_type(const raw_table *raw, const raw_column *column,
+                                    const word_kinds *kinds) {
     if (kinds->all.cells == 0)
         return BNND_COLUMN_NUMBER;
-    if (kinds->all_booleans && kinds->numbers.cells < kinds->all.cells)
+    if ((kinds->all_booleans && kinds->numbers.cells < kinds->all.cells) || are_codes(kinds))
         return BNND_COLUMN_CATEGORY;
-    if (prevails(kinds->numbers, kinds->all, kinds->marks) && !are_labels(raw, kinds))
+
+    word_count all = kinds->all; /* limits of detection count as one stray, however many they are */
+    all.distinct -= MAX(kinds->bounds.distinct - 1, 0);
+    if (prevails(kinds->numbers, all, kinds->marks) && !are_labels(raw, column, kinds))
         return BNND_COLUMN_NUMBER;
     return prevails(kinds->dates, kinds->all, true) ? BNND_COLUMN_DATETIME : BNND_COLUMN_CATEGORY;
 }
@@ -117,9 +152,17 @@ static void warn_if_mostly_values(const raw_table *raw, const raw_column *column
                    "categorical= or %s=.",
                    column->name, dates ? "dates" : "numbers",
                    SPAN_SHOWN(dictionary_text(&column->words, kinds->first_stray)),
-                   raw_table_line_word(raw),
-                   raw->lines[column->words.words[kinds->first_stray].first_row],
+                   raw_table_line_word(raw), word_line(raw, column, kinds->first_stray),
                    dates ? "datetime" : "numeric");
+}
+
+static void warn_of_codes(const raw_table *raw, const raw_column *column, const word_kinds *kinds) {
+    if (!raw->typed && kinds->first_stray < 0)
+        bnnd_notes_add(raw->warnings, "read_as_words",
+                       "Column \"%.100s\" has leading zeros, as in \"%.*s\", so it was read as "
+                       "codes. Say which is meant with categorical= or numeric=.",
+                       column->name,
+                       SPAN_SHOWN(dictionary_text(&column->words, kinds->first_code)));
 }
 
 void detect_types(raw_table *raw) {
@@ -131,8 +174,10 @@ void detect_types(raw_table *raw) {
         column->detected = column->type == BNND_AUTO;
         if (!column->detected)
             continue;
-        column->type = column->ignored ? BNND_COLUMN_TEXT : choose_type(raw, &kinds);
-        if (column->type == BNND_COLUMN_CATEGORY)
+        column->type = column->ignored ? BNND_COLUMN_TEXT : choose_type(raw, column, &kinds);
+        if (column->type == BNND_COLUMN_CATEGORY && are_codes(&kinds))
+            warn_of_codes(raw, column, &kinds);
+        else if (column->type == BNND_COLUMN_CATEGORY)
             warn_if_mostly_values(raw, column, &kinds);
     }
 }

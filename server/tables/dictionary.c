@@ -6,7 +6,7 @@
 
 /* The bucket that holds the word, or the empty one where it belongs. The table's address seeds the
  * hash, so that no file can be prepared to collide. */
-static int *find_bucket(const table_dictionary *dictionary, span text, bnnd_level_type type) {
+static int *find_bucket(const table_dictionary *dictionary, span text, word_type type) {
     const uint64_t mask = (uint64_t)dictionary->bucket_count - 1;
     uint64_t at = XXH3_64bits_withSeed(text.at, span_size(text), (uintptr_t)dictionary->buckets);
     for (;; at++) {
@@ -39,7 +39,7 @@ static bool grow(table_dictionary *dictionary) {
     return true;
 }
 
-int dictionary_add(table_dictionary *dictionary, span text, bnnd_level_type type, int64_t row) {
+int dictionary_add(table_dictionary *dictionary, span text, word_type type, int64_t row) {
     if (dictionary->count == dictionary->bucket_count / 2 && !grow(dictionary))
         return -1;
     int *bucket = find_bucket(dictionary, text, type);
@@ -56,6 +56,10 @@ int dictionary_add(table_dictionary *dictionary, span text, bnnd_level_type type
     }
     dictionary->words[*bucket - 1].count++;
     return *bucket - 1;
+}
+
+int dictionary_find(const table_dictionary *dictionary, span text, word_type type) {
+    return dictionary->count ? *find_bucket(dictionary, text, type) - 1 : -1;
 }
 
 void dictionary_free(table_dictionary *dictionary) {

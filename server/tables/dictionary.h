@@ -2,13 +2,20 @@
 #ifndef BNND_SERVER_TABLES_DICTIONARY_H
 #define BNND_SERVER_TABLES_DICTIONARY_H
 
-#include "bnnd/table.h"
 #include "server/base/text.h"
 #include "server/tables/span.h"
 
+typedef enum {
+    WORD_TEXT,
+    WORD_NUMBER, /* this and the next come only from a file that has types */
+    WORD_BOOLEAN,
+    WORD_MISSING,        /* such as NA, which may yet prove to be a level */
+    WORD_QUOTED_MISSING, /* the same in quotes */
+} word_type;
+
 typedef struct {
-    size_t start, size;   /* in the dictionary's `letters` */
-    bnnd_level_type type; /* other than a string only if JSON or .npy gave it so */
+    size_t start, size; /* in the dictionary's `letters` */
+    word_type type;
     int64_t count, first_row;
     double value; /* the word's number, date or level, once it is converted */
 } table_word;
@@ -22,7 +29,10 @@ typedef struct {
 } table_dictionary;
 
 /* Counts the word, and returns its index, or -1 if memory ran out. */
-int dictionary_add(table_dictionary *dictionary, span text, bnnd_level_type type, int64_t row);
+int dictionary_add(table_dictionary *dictionary, span text, word_type type, int64_t row);
+
+/* The word's index, or -1. */
+int dictionary_find(const table_dictionary *dictionary, span text, word_type type);
 
 /* A word's text, which a NUL follows. It is valid until the next word is added. */
 static inline span dictionary_text(const table_dictionary *dictionary, int index) {

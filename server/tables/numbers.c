@@ -1,44 +1,66 @@
-/* Strips what people write around a number, and leaves the digits to strtod. */
+/* Strips what people write around a number, and converts its digits. */
 #include "server/tables/numbers.h"
 
 #include "bnnd/util.h"
 
 #include <math.h>
+#include <stdint.h>
 #include <stdlib.h>
 
-enum { LONGEST_NUMBER = 400 };
+enum { LONGEST_NUMBER = 400, EXACT_DIGITS = 15 };
 
-static const char *after_digits(const char *at) {
-    while (is_digit(*at))
-        at++;
-    return at;
+/* Consumes digits, adds them to the end of `*digits`, which may wrap, and returns how many. */
+static int take_digits(span *text, uint64_t *digits) {
+    const char *const start = text->at;
+    for (; text->at < text->end && is_digit(*text->at); text->at++)
+        *digits = 10 * *digits + (uint64_t)(*text->at - '0');
+    return (int)(text->at - start);
+}
+
+/* Converts by strtod, which needs a terminator, and a dot for the mark at `mark`. It also reads any
+ * exponent. */
+static void convert_slowly(span text, const char *mark, plain_number *number) {
+    char copy[LONGEST_NUMBER + 1], *end;
+    *(char *)mempcpy(copy, text.at, span_size(text)) = '\0';
+    if (mark)
+        copy[mark - text.at] = '.';
+    number->value = strtod(copy, &end);
+    number->size = (int)(end - copy);
 }
 
 plain_number number_prefix(span text) {
-    char copy[LONGEST_NUMBER + 1]; /* strtod needs a terminator, and a dot for its decimal mark */
-    *(char *)mempcpy(copy, text.at, MIN(span_size(text), LONGEST_NUMBER)) = '\0';
+    /* These and 15 digits are exact in a double, so one division gives the nearest (Clinger). */
+    static const double powers_of_ten[EXACT_DIGITS + 1] = {
+        1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+    text.end = text.at + MIN(span_size(text), LONGEST_NUMBER);
+    span rest = text;
+    const bool negative = span_take(&rest, "-");
+    const bool has_sign = negative || span_take(&rest, "+");
+    const bool opens_with_zero = span_starts(rest, "0");
 
-    const char *const digits = copy + (*copy == '-' || *copy == '+');
-    const long whole = after_digits(digits) - digits;
-    char *const mark = copy + (digits - copy) + whole;
-    const bool dot = *mark == '.';
-    const bool comma = *mark == ',';
-    const long decimals = dot || comma ? after_digits(mark + 1) - (mark + 1) : 0;
-    if ((decimals == 0 && (whole == 0 || comma)) || (*mark | ' ') == 'x')
-        return (plain_number){0}; /* strtod would also read "inf", "nan" and hexadecimal */
-    if (comma)
-        *mark = '.';
+    uint64_t digits = 0;
+    const int whole = take_digits(&rest, &digits);
+    const bool dot = span_starts(rest, "."), comma = span_starts(rest, ",");
+    const char *const mark = dot || comma ? rest.at++ : NULL;
+    const int decimals = take_digits(&rest, &digits);
+    if (decimals == 0 && (whole == 0 || comma))
+        return (plain_number){0};
 
-    char *end;
-    plain_number number = {.value = strtod(copy, &end)};
-    number.size = (int)(end - copy);
+    const int digits_end = (int)(rest.at - text.at);
+    plain_number number = {.size = digits_end};
+    if (whole + decimals > EXACT_DIGITS || span_starts(rest, "e") || span_starts(rest, "E"))
+        convert_slowly(text, mark, &number);
+    else
+        number.value = (negative ? -1.0 : 1.0) * (double)digits / powers_of_ten[decimals];
 
+    const bool has_exponent = number.size > digits_end;
     const bool like_thousands =
-        decimals == 3 && end == mark + 4 && whole >= 1 && whole <= 3 && *digits != '0';
+        decimals == 3 && !has_exponent && whole >= 1 && whole <= 3 && !opens_with_zero;
     if (dot)
         number.marks = like_thousands ? MAYBE_DOT : SURELY_DOT;
     if (comma)
         number.marks = like_thousands ? MAYBE_COMMA : SURELY_COMMA;
+    number.padded = opens_with_zero && whole > 1 && !has_sign && !mark && !has_exponent;
     return number;
 }
 
@@ -136,4 +158,10 @@ bool number_inspect(span text, unsigned *marks) {
     if (dot && comma && by_dot != by_comma)
         *marks |= span_has(text, '.') ? MAYBE_DOT : MAYBE_COMMA;
     return dot || comma;
+}
+
+bool number_is_bound(span text) {
+    static const char *const signs[] = {"<=", ">=", "<", ">", "\u2264", "\u2265"};
+    return take_any(&text, signs, COUNT_OF(signs)) &&
+           number_inspect(span_trim(text), &(unsigned){0});
 }

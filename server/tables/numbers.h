@@ -14,6 +14,7 @@ typedef struct {
     double value;   /* infinite if too large for a double */
     int size;       /* in bytes; 0 where there is no number */
     unsigned marks; /* its evidence of the decimal mark */
+    bool padded;    /* it is only digits, of which the first is a needless 0, as in a code */
 } plain_number;
 
 /* Parses the plain number at the start of the text. */
@@ -28,5 +29,8 @@ bool number_styled(span text, char decimal, double *value);
 
 /* Whether the text is a number under either decimal mark. Adds its evidence to `marks`. */
 bool number_inspect(span text, unsigned *marks);
+
+/* Whether the text only bounds a number, as "<0.5" does. */
+bool number_is_bound(span text);
 
 #endif

@@ -3,7 +3,7 @@
 
 #include "bnnd/util.h"
 #include "bnnd/words.h"
-#include "server/tables/span.h"
+#include "server/tables/charset.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -24,10 +24,13 @@ static const field_spec option_rows[TABLE_OPTIONS] = {
            "Columns to read as numbers; any word in them becomes missing."),
     OPTION(TABLE_DATETIME, "datetime",
            "Columns to read as dates, even from 20200403 or Unix time."),
-    OPTION(TABLE_COLUMNS, "columns",
-           "The names of the columns of a .npy file or of delimited text."),
+    OPTION(TABLE_COLUMNS, "columns", "The names of the columns, in place of a header's."),
     OPTION(TABLE_LETTER_CASE, "letter_case",
            "keep, to tell levels and listed names such as Aa and AA apart, or merge."),
+    OPTION(TABLE_ENCODING, "encoding", "The character set, such as windows-1251 or shift_jis."),
+    OPTION(TABLE_SHEET, "sheet", "A workbook's sheet, by name or number, or an archive's file."),
+    OPTION(TABLE_CENTURY, "century",
+           "The earliest year that two digits stand for: 1900 reads 68 as 1968."),
 };
 
 const field_table table_option_fields = {option_rows, TABLE_OPTIONS};
@@ -74,6 +77,13 @@ static bool parse_header(const char *text, int64_t *out) {
     return bnnd_parse_boolean(text) >= 0 || strcasecmp(text, "none") == 0;
 }
 
+static bool parse_century(const char *text, int *out) {
+    char *end;
+    const long year = strtol(text, &end, 10);
+    *out = (int)year;
+    return !*end && year >= 1000 && year <= 9900;
+}
+
 /* Parses an option that is not a list. Returns false if the text is not one of its values. */
 static bool parse_scalar(table_option option, const char *text, table_settings *out) {
     static const option_choice marks[] = {
@@ -99,6 +109,14 @@ static bool parse_scalar(table_option option, const char *text, table_settings *
             if (strcasecmp(text, bnnd_date_order_names[order]) == 0)
                 out->date_order = order;
         return out->date_order != BNND_DATES_UNKNOWN;
+    case TABLE_ENCODING:
+        out->charset = text;
+        return charset_is_known(text);
+    case TABLE_SHEET:
+        out->sheet = text;
+        return true;
+    case TABLE_CENTURY:
+        return parse_century(text, &out->century);
     default:
         return true;
     }
@@ -136,16 +154,44 @@ static bnnd_status split_list(const char *text, comma_list *list, bnnd_error *er
         if (span_size(trimmed) > 0)
             list->items[list->count++] = trimmed.at;
     }
-    return BNND_OK;
+    return name_index_make(list->items, list->count, &list->index, err);
+}
+
+static bnnd_status index_fit_names(table_settings *settings, bnnd_error *err) {
+    const bnnd_encoding *fit = settings->fit;
+    const char *const others[] = {fit->time.name, fit->time.series, bnnd_censoring_column(fit),
+                                  fit->offset, fit->weights};
+    const char **names =
+        calloc(fit->feature_count + fit->shape.targets + COUNT_OF(others), sizeof *names);
+    settings->fit_names = names;
+    if (!names)
+        return FAIL_MEMORY(err);
+
+    int count = 0;
+    for (int f = 0; f < fit->feature_count; f++)
+        names[count++] = fit->features[f].name;
+    for (int t = 0; t < fit->shape.targets; t++)
+        names[count++] = fit->targets[t].name;
+    for (int i = 0; i < COUNT_OF(others); i++)
+        names[count++] = others[i];
+    return name_index_make(names, count, &settings->fit_index, err);
+}
+
+bool fit_reads_column(const table_settings *settings, span name) {
+    char copy[256];
+    if (!settings->fit || span_size(name) >= sizeof copy)
+        return false;
+    *(char *)mempcpy(copy, name.at, span_size(name)) = '\0';
+    return name_index_find(&settings->fit_index, copy, false) >= 0;
 }
 
 bool table_settings_declares(const table_settings *settings, bnnd_column_type type,
                              const char *name) {
     const comma_list *list = &settings->typed[type];
+    if (name_index_find(&list->index, name, settings->keep_case) >= 0)
+        return true;
+
     int (*compare)(const char *, const char *) = settings->keep_case ? strcmp : bnnd_words_compare;
-    for (int i = 0; i < list->count; i++)
-        if (compare(list->items[i], name) == 0)
-            return true;
     /* The whole list may be one name that contains commas. */
     return list->whole && compare(list->whole, name) == 0;
 }
@@ -157,6 +203,7 @@ bnnd_status table_settings_parse(const table_options *options, table_settings *o
         return BNND_OK;
 
     out->fit = options->fit;
+    out->limits = options->limits;
     for (int option = 0; option < TABLE_OPTIONS; option++) {
         const char *text = options->values[option];
         const field_spec *info = &option_rows[option];
@@ -172,12 +219,15 @@ bnnd_status table_settings_parse(const table_options *options, table_settings *o
     TRY(split_list(options->values[TABLE_COLUMNS], &out->columns, err));
     for (int type = 0; type < BNND_COLUMN_TEXT; type++)
         TRY(split_list(options->values[option_of_type[type]], &out->typed[type], err));
-    return BNND_OK;
+    if (options->as_typed.count > 0)
+        TRY(name_index_make(options->as_typed.items, options->as_typed.count, &out->as_typed, err));
+    return out->fit ? index_fit_names(out, err) : BNND_OK;
 }
 
 static void list_free(comma_list *list) {
     free(list->letters);
     free(list->items);
+    name_index_free(&list->index);
 }
 
 void table_settings_free(table_settings *settings) {
@@ -185,5 +235,8 @@ void table_settings_free(table_settings *settings) {
     list_free(&settings->columns);
     for (int type = 0; type < BNND_COLUMN_TEXT; type++)
         list_free(&settings->typed[type]);
+    name_index_free(&settings->as_typed);
+    free(settings->fit_names);
+    name_index_free(&settings->fit_index);
     *settings = (table_settings){0};
 }

@@ -5,6 +5,8 @@
 
 #include "bnnd/encoding.h"
 #include "server/json/fields.h"
+#include "server/tables/name_index.h"
+#include "server/tables/spool.h"
 
 typedef enum {
     TABLE_DELIMITER,
@@ -17,6 +19,9 @@ typedef enum {
     TABLE_DATETIME,
     TABLE_COLUMNS,
     TABLE_LETTER_CASE,
+    TABLE_ENCODING,
+    TABLE_SHEET,
+    TABLE_CENTURY,
     TABLE_OPTIONS
 } table_option;
 
@@ -27,6 +32,11 @@ typedef struct {
      * read as the types that it stored. All others keep their names, hold only missing values, and
      * cause no error. */
     const bnnd_encoding *fit;
+    /* If it lists any, only these columns are read, and as text just as they were typed. The rows
+     * are the same as without it. */
+    bnnd_names as_typed;
+    /* The most that the file may unpack to. A table may have no more cells than this has bytes. */
+    spool_limits limits;
 } table_options;
 
 /* Describes table_options as query parameters or flags, for each route or command that takes a
@@ -45,6 +55,7 @@ typedef struct {
     char *letters;     /* a copy of the text, which `items` point into */
     const char **items;
     int count;
+    name_index index; /* of `items` */
 } comma_list;
 
 typedef struct {
@@ -55,12 +66,22 @@ typedef struct {
     bool keep_case;
     comma_list missing, columns;
     comma_list typed[BNND_COLUMN_TEXT]; /* the columns that must have each type */
+    const char *charset, *sheet;        /* NULL to detect them */
+    int century; /* the first of the hundred years that two digits stand for, or 0 to detect it */
+    spool_limits limits;
+    name_index as_typed; /* empty unless the options list some */
+
     const bnnd_encoding *fit;
+    const char **fit_names; /* of the columns that the fit reads: its features, then the others */
+    name_index fit_index;   /* of `fit_names` */
 } table_settings;
 
 /* Whether an option gives the column of that name this type. */
 bool table_settings_declares(const table_settings *settings, bnnd_column_type type,
                              const char *name);
+
+/* Whether there is a fit, and it reads a column of this name. */
+bool fit_reads_column(const table_settings *settings, span name);
 
 /* The name of the option that lists the columns of a type, such as "numeric". */
 const char *option_for_type(bnnd_column_type type);

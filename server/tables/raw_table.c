@@ -4,100 +4,56 @@
 #include "bnnd/limits.h"
 #include "bnnd/util.h"
 #include "bnnd/words.h"
+#include "server/tables/dates.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 enum { ROWS_CLEARED_AT_ONCE = 512 };
 
-/* ---- Missing values ---- */
-
-/* The default words for a missing value. Letter case matters here, because "Na" is also an element
- * and "Nan" a name. */
-static const char *const missing_words[] = {"NA",  "na",   "N/A",  "n/a",  "NaN",
-                                            "nan", "NAN",  "null", "NULL", "Null",
-                                            "?",   "#N/A", "<NA>", "NaT",  "\\N"};
-static const char *const placeholders[] = {
-    "na",   "n/a",     "n.a.", "nan", "-nan", "null", "?",      "#n/a",   "<na>", "nat", "\\n",
-    "none", "missing", "nil",  "-",   "--",   "---",  "\u2013", "\u2014", ".",    "..",  "(null)"};
-
-bool cell_is_missing(const table_settings *settings, span cell) {
-    if (cell.at == cell.end)
-        return true;
-    const bool custom = settings->missing.whole;
-    const char *const *words = custom ? settings->missing.items : missing_words;
-    const int count = custom ? settings->missing.count : COUNT_OF(missing_words);
-    for (int i = 0; i < count; i++)
-        if (*cell.at == *words[i] && span_is(cell, words[i]))
-            return true;
-    return false;
-}
-
-bool cell_is_placeholder(span cell) {
-    for (int i = 0; i < COUNT_OF(placeholders); i++)
-        if (span_is_like(cell, placeholders[i]))
-            return true;
-    return false;
-}
-
 /* ---- Columns ---- */
-
-static bool names_match(const char *a, const char *b, bool exactly) {
-    return a && (exactly ? strcmp(a, b) : bnnd_words_compare(a, b)) == 0;
-}
 
 /* If the fit uses a column of this name, gives `column` the type that the fit needs and returns
  * true. A table to predict need not hold its targets or weights, so nothing in those is an
  * error. */
-static bool match_fit_column(const bnnd_encoding *fit, const char *name, bool exactly,
-                             raw_column *column) {
-    for (int f = 0; f < fit->feature_count; f++) {
-        if (!names_match(fit->features[f].name, name, exactly))
-            continue;
-        column->type = fit->features[f].type;
-        column->known = &fit->features[f].levels;
-        column->accepts_booleans = fit->features[f].low >= 0 && fit->features[f].high <= 1;
-        return true;
-    }
-
-    for (int t = 0; t < fit->shape.targets; t++) {
-        if (!names_match(fit->targets[t].name, name, exactly))
-            continue;
-        column->type = fit->targets[t].classes.count ? BNND_COLUMN_CATEGORY : BNND_COLUMN_NUMBER;
-        column->known = &fit->targets[t].classes;
-        column->lenient = true;
-        return true;
-    }
-
-    if (names_match(fit->time.name, name, exactly)) {
-        column->type = fit->time.type;
-        return true;
-    }
-    if (names_match(fit->time.series, name, exactly) ||
-        names_match(bnnd_censoring_column(fit), name, exactly))
-        return true; /* of any type */
-
-    const bool is_offset = names_match(fit->offset, name, exactly);
-    if (!is_offset && !names_match(fit->weights, name, exactly))
+static bool match_fit_column(const table_settings *settings, raw_column *column) {
+    const bnnd_encoding *fit = settings->fit;
+    const int place = name_index_find(&settings->fit_index, column->name, false);
+    if (place < 0)
         return false;
 
-    column->type = BNND_COLUMN_NUMBER;
-    column->lenient = !is_offset;
+    const char *name = settings->fit_names[place];
+    if (place < fit->feature_count) {
+        column->feature = &fit->features[place];
+        column->type = column->feature->type;
+        column->known = &column->feature->levels;
+        column->accepts_booleans = column->feature->low >= 0 && column->feature->high <= 1;
+    } else if (place < fit->feature_count + fit->shape.targets) {
+        column->known = &fit->targets[place - fit->feature_count].classes;
+        column->type = column->known->count ? BNND_COLUMN_CATEGORY : BNND_COLUMN_NUMBER;
+        column->lenient = true;
+    } else if (name == fit->time.name) {
+        column->type = fit->time.type;
+    } else if (name == fit->offset || name == fit->weights) {
+        column->type = BNND_COLUMN_NUMBER;
+        column->lenient = name == fit->weights;
+    }
     return true;
-}
-
-static bool find_fit_column(const bnnd_encoding *fit, const char *name, raw_column *column) {
-    return match_fit_column(fit, name, true, column) || match_fit_column(fit, name, false, column);
-}
-
-bool fit_uses_column(const bnnd_encoding *fit, const char *name) {
-    return find_fit_column(fit, name, &(raw_column){0});
 }
 
 /* Sets a new column's type from the fit and the options, or to BNND_AUTO if neither gives one. */
 static bnnd_status assign_type(const table_settings *settings, raw_column *column,
                                bnnd_error *err) {
     column->type = BNND_AUTO;
-    column->ignored = settings->fit && !find_fit_column(settings->fit, column->name, column);
+    if (settings->as_typed.names) {
+        column->as_typed = column->verbatim =
+            name_index_find(&settings->as_typed, column->name, false) >= 0;
+        column->ignored = !column->as_typed;
+        column->type = BNND_COLUMN_TEXT;
+        return BNND_OK;
+    }
+
+    column->ignored = settings->fit && !match_fit_column(settings, column);
     const char *claimed = NULL;
     for (int type = 0; type < BNND_COLUMN_TEXT; type++) {
         if (!table_settings_declares(settings, type, column->name))
@@ -114,6 +70,13 @@ static bnnd_status assign_type(const table_settings *settings, raw_column *colum
     }
     column->verbatim = column->type != BNND_AUTO && column->type != BNND_COLUMN_NUMBER;
     return BNND_OK;
+}
+
+void raw_column_declare(raw_column *column, bnnd_column_type type) {
+    if (column->type != BNND_AUTO || column->ignored)
+        return;
+    column->type = type;
+    column->verbatim = type != BNND_COLUMN_NUMBER;
 }
 
 /* Copies a name, replacing the line breaks and other control characters in it by single spaces. */
@@ -135,7 +98,7 @@ static char *tidy_name(span name) {
 static bnnd_status register_name(raw_table *raw, int64_t line, bnnd_error *err) {
     const int index = raw->column_count - 1;
     const raw_column *column = &raw->columns[index];
-    const int found = dictionary_add(&raw->names, span_of(column->name), BNND_LEVEL_STRING, index);
+    const int found = dictionary_add(&raw->names, span_of(column->name), WORD_TEXT, index);
     if (found < 0)
         return FAIL_MEMORY(err);
 
@@ -149,22 +112,30 @@ static bnnd_status register_name(raw_table *raw, int64_t line, bnnd_error *err) 
                      first + 1, index + 1, column->name, line ? " in the header" : "");
 }
 
-bnnd_status raw_table_check_size(int64_t rows, int columns, bnnd_error *err) {
+bnnd_status check_table_size(spool_limits limits, int64_t rows, int columns, bnnd_error *err) {
     if (columns > BNND_MAX_COLUMNS)
         return FAIL(err, BNND_TOO_LARGE, "too_many_columns",
                     "The table has more than %d columns. Send only those that the fit needs.",
                     BNND_MAX_COLUMNS);
-    if (rows > BNND_MAX_ROWS || rows * columns > BNND_MAX_CELLS)
+
+    const int64_t most_cells = MIN(spool_max_bytes(limits), BNND_MAX_CELLS);
+    if (rows > BNND_MAX_ROWS || rows * columns > most_cells)
         return FAIL(err, BNND_TOO_LARGE, "too_many_rows",
-                    "The table has more than %d rows or %d cells. Send a sample of it, or send it "
+                    "The table has more than %d rows or %" PRId64
+                    " cells, counting the empty ones. Send a sample of it, or send it "
                     "in parts.",
-                    BNND_MAX_ROWS, BNND_MAX_CELLS);
+                    BNND_MAX_ROWS, most_cells);
     return BNND_OK;
 }
 
 bnnd_status raw_table_add_column(raw_table *raw, span name, int64_t line, bnnd_error *err) {
     const int index = raw->column_count;
-    TRY(raw_table_check_size(raw->rows, index + 1, err));
+    TRY(check_table_size(raw->settings->limits, raw->rows, index + 1, err));
+    if (span_size(name) > BNND_MAX_COLUMN_NAME_BYTES)
+        return FAIL_CELL(err, BNND_INVALID, "name_too_long", NULL, line,
+                         "The name of column %d has more than %d bytes. Shorten it, or name the "
+                         "columns with columns=a,b. It begins: %.*s",
+                         index + 1, BNND_MAX_COLUMN_NAME_BYTES, SPAN_SHOWN(name));
 
     /* The array doubles whenever its count reaches a power of two. */
     if ((index & (index - 1)) == 0) {
@@ -188,6 +159,7 @@ bnnd_status raw_table_add_column(raw_table *raw, span name, int64_t line, bnnd_e
     for (int64_t row = 0; row < raw->cleared; row++)
         column->values[row] = NAN;
     TRY(assign_type(raw->settings, column, err));
+    column->ignored |= raw->counting;
     return register_name(raw, line, err);
 }
 
@@ -206,8 +178,15 @@ bnnd_status raw_table_add_nameless(raw_table *raw, int count, bnnd_error *err) {
     return BNND_OK;
 }
 
+bnnd_status raw_table_refuse_renaming(const raw_table *raw, bnnd_error *err) {
+    if (!raw->settings->columns.whole)
+        return BNND_OK;
+    return FAIL_FIELD(err, "columns",
+                      "A table in this format names its own columns. Leave out columns=.");
+}
+
 bnnd_status raw_table_column(raw_table *raw, span name, raw_column **out, bnnd_error *err) {
-    const int found = dictionary_add(&raw->keys, span_trim(name), BNND_LEVEL_STRING, 0);
+    const int found = dictionary_add(&raw->keys, span_trim(name), WORD_TEXT, 0);
     if (found < 0)
         return FAIL_MEMORY(err);
     if (found == raw->column_count)
@@ -251,7 +230,11 @@ static bnnd_status clear_rows(raw_table *raw, bnnd_error *err) {
 bnnd_status raw_table_ensure_row(raw_table *raw, int64_t row, int64_t line, bnnd_error *err) {
     if (row < raw->rows)
         return BNND_OK;
-    TRY(raw_table_check_size(row + 1, raw->column_count, err));
+    TRY(check_table_size(raw->settings->limits, row + 1, raw->column_count, err));
+    if (raw->counting) {
+        raw->rows++;
+        return BNND_OK;
+    }
     if (row == raw->cleared)
         TRY(clear_rows(raw, err));
     raw->lines[raw->rows++] = line;
@@ -266,7 +249,8 @@ static bool takes_cells(const raw_table *raw, const raw_column *column) {
 
 /* Stores a number directly. Returns false if the cell has to be kept as a word instead. */
 static bool put_plain(const raw_table *raw, raw_column *column, int64_t row, plain_number number) {
-    if (number.size == 0 || column->verbatim || isinf(number.value))
+    if (number.size == 0 || column->verbatim || isinf(number.value) ||
+        (number.padded && column->type == BNND_AUTO))
         return false;
     if (raw->rescanning)
         return true;
@@ -276,7 +260,7 @@ static bool put_plain(const raw_table *raw, raw_column *column, int64_t row, pla
     return true;
 }
 
-static bnnd_status put_word(raw_column *column, int64_t row, span text, bnnd_level_type type,
+static bnnd_status put_word(raw_column *column, int64_t row, span text, word_type type,
                             bnnd_error *err) {
     column->verbatim = true;
     column->needs_rescan |= column->has_plain_cells;
@@ -288,26 +272,45 @@ static bnnd_status put_word(raw_column *column, int64_t row, span text, bnnd_lev
 }
 
 bnnd_status raw_table_put_text(const raw_table *raw, raw_column *column, int64_t row, span cell,
-                               bnnd_error *err) {
+                               bool quoted, bnnd_error *err) {
     if (!takes_cells(raw, column))
         return BNND_OK;
+    if (cell.at == cell.end) {
+        column->has_empty_cells = true;
+        return BNND_OK;
+    }
+
+    if (column->as_typed)
+        return put_word(column, row, cell, WORD_TEXT, err);
+
+    column->has_bare_cells |= !quoted;
     const table_settings *settings = raw->settings;
     if (settings->missing.whole && cell_is_missing(settings, cell))
         return BNND_OK;
-    if (!column->verbatim && !raw->from_json) {
+    if (!column->verbatim && !raw->typed) {
         const plain_number number = number_prefix(cell);
         if ((size_t)number.size == span_size(cell) && put_plain(raw, column, row, number))
             return BNND_OK;
     }
+
+    word_type type = WORD_TEXT;
     if (cell_is_missing(settings, cell))
-        return BNND_OK;
+        type = quoted ? WORD_QUOTED_MISSING : WORD_MISSING;
+    column->has_bare_words |= type == WORD_TEXT && !quoted;
     if (column->verbatim || !cell_is_placeholder(cell))
-        return put_word(column, row, cell, BNND_LEVEL_STRING, err);
+        return put_word(column, row, cell, type, err);
 
     /* A placeholder is counted for the warning, but its cell stays missing. */
     column->has_plain_cells = true;
-    return dictionary_add(&column->words, cell, BNND_LEVEL_STRING, row) < 0 ? FAIL_MEMORY(err)
-                                                                            : BNND_OK;
+    return dictionary_add(&column->words, cell, type, row) < 0 ? FAIL_MEMORY(err) : BNND_OK;
+}
+
+bnnd_status raw_table_put_date(const raw_table *raw, raw_column *column, int64_t row,
+                               double seconds, bnnd_error *err) {
+    char text[DATE_CHARS];
+    return date_format(seconds, text)
+               ? raw_table_put_text(raw, column, row, span_of(text), true, err)
+               : raw_table_put_number(raw, column, row, seconds, err);
 }
 
 bnnd_status raw_table_put_number(const raw_table *raw, raw_column *column, int64_t row,
@@ -318,16 +321,16 @@ bnnd_status raw_table_put_number(const raw_table *raw, raw_column *column, int64
         return BNND_OK;
     char text[BNND_NUMBER_CHARS];
     const span word = span_of(bnnd_format_number(value, text));
-    if (cell_is_missing(raw->settings, word))
+    if (!column->as_typed && cell_is_missing(raw->settings, word))
         return BNND_OK;
-    return put_word(column, row, word, BNND_LEVEL_NUMBER, err);
+    return put_word(column, row, word, WORD_NUMBER, err);
 }
 
 bnnd_status raw_table_put_boolean(const raw_table *raw, raw_column *column, int64_t row, bool value,
                                   bnnd_error *err) {
     if (!takes_cells(raw, column))
         return BNND_OK;
-    return put_word(column, row, span_of(value ? "true" : "false"), BNND_LEVEL_BOOLEAN, err);
+    return put_word(column, row, span_of(value ? "true" : "false"), WORD_BOOLEAN, err);
 }
 
 bool raw_table_begin_rescan(raw_table *raw) {

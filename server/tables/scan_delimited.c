@@ -1,11 +1,14 @@
-/* Scans delimited text: the header, and then each row, which must have the header's width. */
+/* Scans delimited text: the header, and then each row, which must have the header's width. No line
+ * that holds anything is left out without a warning. */
 #include "server/tables/scan.h"
 
 #include "bnnd/util.h"
-#include "server/tables/csv.h"
 #include "server/tables/csv_dialect.h"
+#include "server/tables/csv_header.h"
+#include "server/tables/summary_rows.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 /* Explains two mistakes with curl. `curl -d @file` joins all of a file's lines into one, and a body
  * may be the file's name instead of its contents. */
@@ -26,37 +29,7 @@ static bnnd_status refuse_joined_lines(span text, const table_settings *settings
                 "send the file with curl --data-binary @FILE instead.");
 }
 
-static bnnd_status add_columns(const csv_dialect *dialect, const row_reader *header, raw_table *raw,
-                               bnnd_error *err) {
-    const comma_list *names = &raw->settings->columns;
-    if (dialect->titles > 0)
-        bnnd_notes_add(raw->warnings, "lines_skipped",
-                       "The table starts in line %" PRId64
-                       "; the text above it was skipped. To start elsewhere, use header=LINE.",
-                       dialect->line);
-
-    if (!dialect->has_header && !names->whole && raw->settings->header == HEADER_DETECT)
-        bnnd_notes_add(raw->warnings, "no_header",
-                       "Line %" PRId64
-                       " looks like data, so the columns are named column_1, column_2 and so on. "
-                       "Name them with columns=a,b, or use header=true.",
-                       dialect->line);
-
-    if (names->whole || !dialect->has_header) {
-        const bool ends_in_separator =
-            names->whole && names->count >= header->used && names->count < dialect->width;
-        TRY(raw_table_add_nameless(raw, ends_in_separator ? names->count : dialect->width, err));
-        if (!names->whole && header->used < dialect->width)
-            raw->columns[dialect->width - 1].unnamed = true;
-        return BNND_OK;
-    }
-
-    if (dialect->has_row_names)
-        TRY(raw_table_add_column(raw, span_of(""), header->line, err));
-    for (int c = 0; c < header->count; c++)
-        TRY(raw_table_add_column(raw, header->cells[c], header->line, err));
-    return BNND_OK;
-}
+/* ---- Rows that are not data ---- */
 
 /* Whether a row is a comment, or a note set apart from the data, such as "(344 rows)". */
 static bool is_remark(const row_reader *reader, int width, bool after_remark) {
@@ -68,60 +41,6 @@ static bool is_remark(const row_reader *reader, int width, bool after_remark) {
     if (reader->count == 1 && span_starts(first, "("))
         return true;
     return (reader->after_blank || after_remark) && (reader->count == 1 || span_has(first, ' '));
-}
-
-static bnnd_status refuse_ragged(const row_reader *reader, const raw_table *raw, int width,
-                                 bnnd_error *err) {
-    const bool is_short = reader->count < width;
-    const char *column = raw->columns[is_short ? reader->count : width - 1].name;
-    return FAIL_CELL(
-        err, BNND_INVALID, "ragged_row", column, reader->line,
-        "Line %" PRId64
-        " has %d cell%s, but the table has %d columns: it %s column \"%.200s\". %s If the "
-        "layout was misjudged, set delimiter= or header=.",
-        reader->line, is_short ? reader->count : reader->used, reader->count == 1 ? "" : "s", width,
-        is_short ? "ends before" : "goes on after", column,
-        is_short ? "Give it a cell for each, empty if need be."
-                 : "Put quotes round any cell that holds the delimiter.");
-}
-
-typedef struct {
-    int64_t count, line; /* `line` is that of the first */
-} skipped_lines;
-
-static void warn_of_skipped(const raw_table *raw, skipped_lines skipped, const char *what,
-                            const char *where) {
-    if (skipped.count == 0 || raw->rescanning)
-        return;
-    bnnd_notes_add(raw->warnings, "lines_skipped",
-                   "Skipped %" PRId64 " line%s of %s, the first %s line %" PRId64 ".",
-                   skipped.count, skipped.count == 1 ? "" : "s", what, where, skipped.line);
-}
-
-static bool is_labelled_total(const row_reader *reader) {
-    const span label = reader->cells[0];
-    return span_is_like(label, "total") || span_is_like(label, "totals") ||
-           span_is_like(label, "total:") || span_is_like(label, "grand total") ||
-           span_is_like(label, "sum");
-}
-
-static bool is_last(const row_reader *reader) {
-    const char *at = reader->rest.at;
-    while (at < reader->rest.end && ((unsigned char)*at <= ' ' || *at == reader->delimiter))
-        at++;
-    return at == reader->rest.end;
-}
-
-/* Whether this is a spreadsheet's last row of totals. It is not if such a label came before, for
- * then it is a level. A table to predict keeps every row, so that the answers line up with it.
- * `labelled` counts the rows labelled as totals. */
-static bool is_total(const row_reader *reader, const raw_table *raw, int64_t row,
-                     int64_t *labelled) {
-    if (!is_labelled_total(reader))
-        return false;
-    return ++*labelled == 1 && row > 1 && reader->used > 1 && is_last(reader) &&
-           !raw->settings->fit &&
-           !table_settings_declares(raw->settings, BNND_COLUMN_CATEGORY, raw->columns[0].name);
 }
 
 /* Whether a row repeats the header, as happens when files are concatenated. */
@@ -137,96 +56,236 @@ static bool is_header_again(const row_reader *reader, const raw_table *raw) {
     return !cell_is_value(reader->cells[reader->used - 1]);
 }
 
-static bnnd_status put_row(const row_reader *reader, raw_table *raw, int64_t row, bnnd_error *err) {
-    TRY(raw_table_ensure_row(raw, row, reader->line, err));
-    for (int c = 0; c < reader->used; c++)
-        TRY(raw_table_put_text(raw, &raw->columns[c], row, reader->cells[c], err));
+static bnnd_status refuse_ragged(const row_reader *reader, const raw_table *raw, int width,
+                                 bnnd_error *err) {
+    const bool is_short = reader->count < width;
+    const char *column = raw->columns[is_short ? reader->count : width - 1].name;
+    const char *remedy = is_short ? "Give it a cell for each, empty if need be."
+                                  : "Put quotes round any cell that holds the delimiter.";
+    if (reader->used > 1 && raw->rows > 0 && span_is(reader->cells[0], raw->columns[0].name))
+        remedy = "It looks like a new header: give every row the same columns.";
+
+    return FAIL_CELL(
+        err, BNND_INVALID, "ragged_row", column, reader->line,
+        "Line %" PRId64
+        " has %d cell%s, but the table has %d columns: it %s column \"%.200s\". %s If the "
+        "layout was misjudged, set delimiter= or header=.",
+        reader->line, is_short ? reader->count : reader->used, reader->count == 1 ? "" : "s", width,
+        is_short ? "ends before" : "goes on after", column, remedy);
+}
+
+/* ---- Rows ---- */
+
+typedef struct {
+    int64_t count, line; /* `line` is that of the first */
+} line_tally;
+
+typedef struct {
+    const csv_layout *layout;
+    raw_table *raw;
+    int width; /* the columns, less those of the header's trailing delimiters */
+    summary_finder summaries_found;
+    bool after_remark;
+    line_tally remarks, separators, summaries, headers, blanks, joined;
+} row_scan;
+
+static void tally_line(line_tally *tally, const row_reader *reader) {
+    if (tally->count++ == 0)
+        tally->line = reader->line;
+}
+
+/* Whether each line of a row would be a row itself, if quotes were plain text. */
+static bool holds_rows(const row_scan *scan, const row_reader *reader) {
+    row_reader lines = {.rest = {reader->start, reader->rest.at},
+                        .dialect.delimiter = reader->dialect.delimiter};
+    bnnd_error ignored;
+    bool are_rows = scan->width > 1;
+    while (are_rows && row_reader_next(&lines, &ignored) == BNND_OK && lines.count > 0) {
+        are_rows = lines.count >= scan->width && lines.used <= scan->raw->column_count;
+        for (int c = 0; are_rows && c < MIN(lines.used, SAMPLE_CELLS); c++) {
+            const span cell = lines.cells[c];
+            are_rows = !(scan->layout->value_columns >> c & 1) || span_is(cell, "\"") ||
+                       cell_is_value(cell) || cell_is_missing(scan->raw->settings, cell);
+        }
+    }
+    row_reader_free(&lines);
+    return are_rows;
+}
+
+/* Two stray quotes, or ditto marks, would make one cell of the rows between them. */
+static bnnd_status check_joined_lines(row_scan *scan, const row_reader *reader, bnnd_error *err) {
+    if (reader->next_line == reader->line + 1 || !holds_rows(scan, reader))
+        return BNND_OK;
+    tally_line(&scan->joined, reader);
+    if (!scan->layout->value_columns || scan->raw->settings->delimiter != DELIMITER_DETECT)
+        return BNND_OK;
+
+    return FAIL_CELL(err, BNND_MALFORMED, "bad_quotes", NULL, reader->line,
+                     "A quote in line %" PRId64 " pairs with one in line %" PRId64 ", which would "
+                     "make one cell of several rows. Write out a ditto mark, and remove a stray "
+                     "quote. If the cell is meant to be so, set delimiter=.",
+                     reader->line, reader->next_line - 1);
+}
+
+/* Whether a row after an empty line has words in all of several columns of values. */
+static bool opens_another_table(const row_scan *scan, const row_reader *reader) {
+    if (!reader->after_blank || scan->raw->rows == 0)
+        return false;
+    int words = 0;
+    for (int c = 0; c < MIN(reader->used, SAMPLE_CELLS); c++) {
+        const span cell = reader->cells[c];
+        if (cell_is_value(cell))
+            return false;
+        words += (scan->layout->value_columns >> c & 1) &&
+                 !cell_is_missing(scan->raw->settings, cell) && !cell_is_placeholder(cell) &&
+                 scan->raw->columns[MIN(c, scan->raw->column_count - 1)].type == BNND_AUTO;
+    }
+    return words > 1;
+}
+
+/* A sheet quotes all but its numbers, so its quotes say nothing more. */
+static bnnd_status put_cells(const row_reader *reader, raw_table *raw, int64_t row,
+                             bnnd_error *err) {
+    const bool is_sheet = reader->dialect.sheet.width > 0;
+    for (int c = 0; c < MIN(reader->count, raw->column_count); c++) {
+        double number;
+        if (is_sheet && !reader->quoted[c] &&
+            number_plain(reader->cells[c], &number, &(unsigned){0}))
+            TRY(raw_table_put_number(raw, &raw->columns[c], row, number, err));
+        else
+            TRY(raw_table_put_text(raw, &raw->columns[c], row, reader->cells[c],
+                                   reader->quoted[c] && !is_sheet, err));
+    }
     return BNND_OK;
 }
 
-static void skip_line(skipped_lines *skipped, const row_reader *reader) {
-    if (skipped->count++ == 0)
-        skipped->line = reader->line;
+static bnnd_status scan_row(row_scan *scan, const row_reader *reader, bnnd_error *err) {
+    raw_table *raw = scan->raw;
+    if (scan->separators.count == 0)
+        scan->separators.line = reader->line;
+    scan->separators.count += reader->separator_lines;
+    if (scan->width == 1 && raw->rows > 0 && reader->after_blank)
+        tally_line(&scan->blanks, reader);
+
+    scan->after_remark = is_remark(reader, scan->width, scan->after_remark);
+    if (scan->after_remark) {
+        tally_line(&scan->remarks, reader);
+    } else if (is_summary_row(&scan->summaries_found, reader, raw)) {
+        tally_line(&scan->summaries, reader);
+    } else if (is_header_again(reader, raw)) {
+        tally_line(&scan->headers, reader);
+    } else if (opens_another_table(scan, reader)) {
+        return FAIL_CELL(err, BNND_INVALID, "several_tables", NULL, reader->line,
+                         "Line %" PRId64 " looks like the header of a second table. Send one table "
+                         "at a time, or read the second with header=%" PRId64 ".",
+                         reader->line, reader->line);
+    } else if (reader->count < scan->width || reader->used > raw->column_count) {
+        return refuse_ragged(reader, raw, scan->width, err);
+    } else {
+        TRY(check_joined_lines(scan, reader, err));
+        TRY(raw_table_ensure_row(raw, raw->rows, reader->line, err));
+        return put_cells(reader, raw, raw->rows - 1, err);
+    }
+    return BNND_OK;
 }
 
-static bnnd_status scan_rows(row_reader *reader, raw_table *raw, bnnd_error *err) {
-    int width = raw->column_count; /* a header's trailing delimiters need no cells below them */
-    while (width > 1 && raw->columns[width - 1].unnamed)
-        width--;
+static void warn_of_skipped(const raw_table *raw, line_tally skipped, const char *what,
+                            const char *where, const char *remedy) {
+    if (skipped.count > 0)
+        bnnd_notes_add(raw->warnings, "lines_skipped",
+                       "Skipped %" PRId64 " line%s of %s, the first %s line %" PRId64 ".%s",
+                       skipped.count, skipped.count == 1 ? "" : "s", what, where, skipped.line,
+                       remedy);
+}
 
-    skipped_lines remarks = {0}, separators = {0}, totals = {0}, headers = {0}, blanks = {0};
-    bool after_remark = false;
-    for (int64_t row = 0, labelled = 0; reader->count > 0;) {
-        if (separators.count == 0)
-            separators.line = reader->line;
-        separators.count += reader->separator_lines;
-        if (width == 1 && row > 0 && reader->after_blank)
-            skip_line(&blanks, reader);
+static void warn_of_rows(const row_scan *scan) {
+    const raw_table *raw = scan->raw;
+    const summary_finder *found = &scan->summaries_found;
+    char remedy[300];
+    snprintf(remedy, sizeof remedy, " If those are rows like the others, use categorical=%.200s.",
+             raw->columns[found->column].name);
+    warn_of_skipped(raw, scan->remarks, "comments or notes", "being", "");
+    warn_of_skipped(raw, scan->headers, "the header repeated", "being", "");
+    warn_of_skipped(raw, scan->separators, "separators with no values", "above", "");
+    warn_of_skipped(raw, scan->summaries, "totals or other summaries", "being", remedy);
 
-        after_remark = is_remark(reader, width, after_remark);
-        if (after_remark)
-            skip_line(&remarks, reader);
-        else if (is_total(reader, raw, row, &labelled))
-            skip_line(&totals, reader);
-        else if (is_header_again(reader, raw))
-            skip_line(&headers, reader);
-        else if (reader->count < width || reader->used > raw->column_count)
-            return refuse_ragged(reader, raw, width, err);
-        else
-            TRY(put_row(reader, raw, row++, err));
-        TRY(row_reader_next(reader, err));
-    }
-
-    warn_of_skipped(raw, remarks, "comments or notes", "being");
-    warn_of_skipped(raw, headers, "the header repeated", "being");
-    warn_of_skipped(raw, separators, "separators with no values", "above");
-    if (blanks.count > 0 && !raw->rescanning)
+    if (scan->blanks.count > 0)
         bnnd_notes_add(raw->warnings, "lines_skipped",
                        "Skipped empty lines, the first above line %" PRId64 ". In a table of one "
                        "column, write a missing value as NA.",
-                       blanks.line);
-
-    if (totals.count > 0 && !raw->rescanning)
-        bnnd_notes_add(raw->warnings, "lines_skipped",
-                       "Skipped line %" PRId64 ", which holds the totals. If it is a row like the "
-                       "others, use categorical=%.200s.",
-                       totals.line, raw->columns[0].name);
-    return BNND_OK;
+                       scan->blanks.line);
+    if (found->kept_line)
+        bnnd_notes_add(raw->warnings, "totals_kept",
+                       "Line %" PRId64 " is labelled as a total, but is not the sum of the rows "
+                       "above it, so it was kept. Remove such rows, or confirm them with "
+                       "categorical=%.200s.",
+                       found->kept_line, raw->columns[found->kept_column].name);
+    if (scan->joined.count > 0)
+        bnnd_notes_add(raw->warnings, "lines_joined",
+                       "Quotes join line %" PRId64 " to the next, though each could be a row. If "
+                       "they are ditto marks or strays, remove them.",
+                       scan->joined.line);
 }
 
 /* Refuses too many rows before they fill the memory. Lines are counted only in a text large enough
  * to exceed the limit, and only up to its first quote, after which a line need not be a row. */
 static bnnd_status refuse_too_long(span text, const raw_table *raw, bnnd_error *err) {
-    if (raw->rescanning || span_size(text) < MIN(2 * BNND_MAX_ROWS, BNND_MAX_CELLS))
+    if (span_size(text) < MIN(2 * BNND_MAX_ROWS, BNND_MAX_CELLS))
         return BNND_OK;
     const char *quote = memchr(text.at, '"', span_size(text)), *end = quote ? quote : text.end;
     int64_t rows = 2; /* the row already read, and the one that `text` opens with */
     for (const char *at = text.at; at + 1 < end; at++)
         rows += (at[0] == '\n') & (at[1] > '\r');
-    return raw_table_check_size(rows, raw->column_count, err);
+    return check_table_size(raw->settings->limits, rows, raw->column_count, err);
 }
 
-static bnnd_status scan_header_and_rows(const csv_dialect *dialect, row_reader *reader,
-                                        raw_table *raw, bnnd_error *err) {
-    TRY(row_reader_next(reader, err));
-    if (!raw->rescanning)
-        TRY(add_columns(dialect, reader, raw, err));
-    if (dialect->has_header)
-        TRY(row_reader_next(reader, err));
+static bnnd_status scan_table(const csv_layout *layout, row_reader *reader, raw_table *raw,
+                              bnnd_error *err) {
+    TRY(scan_csv_header(layout, reader, raw, err));
     TRY(refuse_too_long(reader->rest, raw, err));
-    return scan_rows(reader, raw, err);
+
+    row_scan scan = {.layout = layout, .raw = raw, .width = raw->column_count};
+    while (scan.width > 1 && raw->columns[scan.width - 1].unnamed)
+        scan.width--;
+    while (reader->count > 0) {
+        TRY(scan_row(&scan, reader, err));
+        TRY(row_reader_next(reader, err));
+    }
+    warn_of_rows(&scan);
+    return BNND_OK;
 }
 
-bnnd_status scan_delimited(span text, raw_table *raw, bnnd_error *err) {
-    csv_dialect dialect;
-    TRY(detect_csv_dialect(text, raw->settings, &dialect, err));
-    TRY(refuse_joined_lines(text, raw->settings, err));
-    raw->delimiter = dialect.delimiter;
+/* The first scan has already judged which lines are rows. */
+static bnnd_status rescan_table(row_reader *reader, raw_table *raw, bnnd_error *err) {
+    for (int64_t row = 0; row < raw->rows;) {
+        TRY(row_reader_next(reader, err));
+        if (reader->count == 0)
+            break;
+        if (reader->line == raw->lines[row])
+            TRY(put_cells(reader, raw, row++, err));
+    }
+    return BNND_OK;
+}
 
-    row_reader reader = {.rest = {dialect.start, text.end},
-                         .next_line = dialect.line,
-                         .delimiter = dialect.delimiter};
-    const bnnd_status status = scan_header_and_rows(&dialect, &reader, raw, err);
+static bnnd_status scan_sampled(const table_source *source, row_sample *sample, raw_table *raw,
+                                bnnd_error *err) {
+    TRY(detect_csv_dialect(source->file, source->sheet, raw->settings, sample, err));
+    TRY(refuse_joined_lines(source->file, raw->settings, err));
+    const csv_layout layout = find_csv_layout(sample, raw->settings->header);
+    raw->delimiter = sample->dialect.delimiter;
+
+    row_reader reader = {.rest = {layout.start, source->file.end},
+                         .next_line = layout.line,
+                         .dialect = sample->dialect};
+    const bnnd_status status =
+        raw->rescanning ? rescan_table(&reader, raw, err) : scan_table(&layout, &reader, raw, err);
     row_reader_free(&reader);
+    return status;
+}
+
+bnnd_status scan_delimited(const table_source *source, raw_table *raw, bnnd_error *err) {
+    row_sample *sample = malloc(sizeof *sample);
+    const bnnd_status status = sample ? scan_sampled(source, sample, raw, err) : FAIL_MEMORY(err);
+    free(sample);
     return status;
 }

@@ -77,7 +77,7 @@ static bnnd_status damaged(const char *fault, bnnd_error *err) {
                 fault);
 }
 
-static bnnd_status read_header(span bytes, npy_array *array, bnnd_error *err) {
+static bnnd_status read_header(span bytes, spool_limits limits, npy_array *array, bnnd_error *err) {
     if (span_size(bytes) < 12)
         return damaged("ends inside its header", err);
     const int length_size = bytes.at[6] == 1 ? 2 : 4;
@@ -100,7 +100,7 @@ static bnnd_status read_header(span bytes, npy_array *array, bnnd_error *err) {
             "The .npy file has %d dimension%s, but a table has 2. Reshape it to (rows, columns).",
             array->rank, array->rank == 1 ? "" : "s");
 
-    TRY(raw_table_check_size(array->shape[0], (int)array->columns, err));
+    TRY(check_table_size(limits, array->shape[0], (int)array->columns, err));
     array->by_columns = span_starts(find_entry(header, "fortran_order"), "True");
     array->elements = (const unsigned char *)header.end;
 
@@ -141,9 +141,9 @@ static int64_t fortran_index(const npy_array *array, int64_t index) {
     return place;
 }
 
-bnnd_status scan_npy(span bytes, raw_table *raw, bnnd_error *err) {
+bnnd_status scan_npy(const table_source *source, raw_table *raw, bnnd_error *err) {
     npy_array array = {0};
-    TRY(read_header(bytes, &array, err));
+    TRY(read_header(source->file, raw->settings->limits, &array, err));
     const int64_t rows = array.shape[0], columns = array.columns;
     raw->lines_are_row_numbers = true;
     if (!raw->rescanning)

@@ -27,7 +27,8 @@ typedef struct {
 } table_header;
 
 typedef struct {
-    uint16_t type, level_type;
+    uint16_t type;
+    uint8_t level_type, percent;
     uint32_t levels;
     int64_t missing;
 } column_header;
@@ -71,6 +72,7 @@ static void put_string(hashed_file *to, const char *string) {
 static void put_column(hashed_file *to, const bnnd_column *column, int64_t rows) {
     const column_header header = {.type = column->type,
                                   .level_type = column->levels.type,
+                                  .percent = column->percent,
                                   .levels = column->levels.count,
                                   .missing = column->missing};
     put(to, &header, sizeof header);
@@ -195,7 +197,8 @@ static void get_column(hashed_file *from, bnnd_column *column, int64_t rows, col
     *column = (bnnd_column){.name = get_string(from),
                             .type = header.type,
                             .levels.type = header.level_type,
-                            .missing = header.missing};
+                            .missing = header.missing,
+                            .percent = header.percent};
     if (place) {
         *place = skip_column(from, (int)header.levels, rows);
         return;

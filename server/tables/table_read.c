@@ -1,29 +1,18 @@
-/* Reads a table in three steps: it detects the format, scans the cells into a raw table (scan.h),
- * and converts each raw column to its type (convert.h). */
+/* Reads a table in three steps: it opens the format (formats.h), scans the cells into a raw table
+ * (scan.h), and converts each raw column to its type (convert.h). */
 #include "server/tables/table_read.h"
 
 #include "bnnd/words.h"
-#include "server/tables/charset.h"
 #include "server/tables/convert.h"
-#include "server/tables/numbers.h"
-#include "server/tables/scan.h"
+#include "server/tables/formats.h"
 
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 
-/* Refuses a name in an option such as numeric= if the table has no such column. */
-static bnnd_status check_listed_name(const raw_table *raw, const comma_list *list, const char *name,
-                                     const char *option, bnnd_error *err) {
-    int (*compare)(const char *, const char *) =
-        raw->settings->keep_case ? strcmp : bnnd_words_compare;
+static bnnd_status refuse_listed_name(const raw_table *raw, const char *name, const char *option,
+                                      bnnd_error *err) {
     bnnd_nearest nearest = {.wanted = name};
-    for (int c = 0; c < raw->column_count; c++) {
-        const char *known = raw->columns[c].name;
-        if (compare(known, name) == 0 || compare(known, list->whole) == 0)
-            return BNND_OK;
-    }
-
     for (int c = 0; c < raw->column_count; c++)
         bnnd_nearest_offer(&nearest, raw->columns[c].name);
     bnnd_error_set(
@@ -31,6 +20,27 @@ static bnnd_status check_listed_name(const raw_table *raw, const comma_list *lis
         "\"%s\" lists \"%.200s\", but the table has no such column. Did you mean \"%.200s\"?",
         option, name, nearest.best);
     return BNND_INVALID;
+}
+
+/* Refuses a name in an option such as numeric= if the table has no such column. `names` has room
+ * for the columns' names. */
+static bnnd_status check_listed_names(const raw_table *raw, const char **names, name_index *index,
+                                      bnnd_error *err) {
+    for (int c = 0; c < raw->column_count; c++)
+        names[c] = raw->columns[c].name;
+
+    const bool exactly = raw->settings->keep_case;
+    for (int type = 0; type < BNND_COLUMN_TEXT; type++) {
+        const comma_list *list = &raw->settings->typed[type];
+        if (list->count > 0 && !index->names)
+            TRY(name_index_make(names, raw->column_count, index, err));
+        if (list->count == 0 || name_index_find(index, list->whole, exactly) >= 0)
+            continue;
+        for (int i = 0; i < list->count; i++)
+            if (name_index_find(index, list->items[i], exactly) < 0)
+                return refuse_listed_name(raw, list->items[i], option_for_type(type), err);
+    }
+    return BNND_OK;
 }
 
 static bnnd_status check_raw_table(const raw_table *raw, bnnd_error *err) {
@@ -42,12 +52,13 @@ static bnnd_status check_raw_table(const raw_table *raw, bnnd_error *err) {
                         ? ""
                         : " below its header, or use header=false if it has none");
 
-    for (int type = 0; type < BNND_COLUMN_TEXT; type++) {
-        const comma_list *list = &raw->settings->typed[type];
-        for (int i = 0; i < list->count; i++)
-            TRY(check_listed_name(raw, list, list->items[i], option_for_type(type), err));
-    }
-    return BNND_OK;
+    name_index index = {0};
+    const char **names = calloc(raw->column_count, sizeof *names);
+    const bnnd_status status =
+        names ? check_listed_names(raw, names, &index, err) : FAIL_MEMORY(err);
+    name_index_free(&index);
+    free(names);
+    return status;
 }
 
 /* Applies the `missing` option by numeric value, so that missing=-999 also covers -999.0. */
@@ -85,11 +96,12 @@ static bnnd_status convert_column(const raw_table *raw, raw_column *column, bnnd
 }
 
 /* Whether this is the row index that pandas or R writes as an unnamed first column, which pandas
- * reads back as "Unnamed: 0". An index of dates or measurements is data, and is kept. */
+ * reads back as "Unnamed: 0", and has a name of its own for in Parquet. An index of dates or
+ * measurements is data, and is kept. */
 static bool is_index(const raw_table *raw, const raw_column *column) {
-    if (column != raw->columns || raw->column_count == 1 || !column->detected)
-        return false;
-    if (!column->unnamed && strcmp(column->name, "Unnamed: 0") != 0)
+    const bool is_unnamed = column->unnamed || strcmp(column->name, "Unnamed: 0") == 0;
+    if (raw->column_count == 1 || !column->detected ||
+        !((column == raw->columns && is_unnamed) || strcmp(column->name, "__index_level_0__") == 0))
         return false;
     if (column->type != BNND_COLUMN_NUMBER)
         return column->levels.count == raw->rows;
@@ -112,7 +124,7 @@ static void move_column(const raw_table *raw, raw_column *column, bnnd_table *ta
         return;
     if (!column->ignored && is_index(raw, column)) {
         bnnd_notes_add(raw->warnings, "column_dropped",
-                       "The first column has no name and labels the rows, so it was dropped. To "
+                       "A column has no name and labels the rows, so it was dropped. To "
                        "keep it, give it a name.");
         return;
     }
@@ -123,10 +135,57 @@ static void move_column(const raw_table *raw, raw_column *column, bnnd_table *ta
                       .type = column->type,
                       .values = trimmed ? trimmed : column->values,
                       .levels = column->levels,
-                      .missing = missing};
+                      .missing = missing,
+                      .percent = column->percent};
     column->name = NULL;
     column->values = NULL;
     column->levels = (bnnd_levels){0};
+}
+
+/* Sets `claims` [feature] to the column that stands for it, plus one: the one of exactly its name,
+ * or else the only one alike. It is negative if several are alike. */
+static void claim_features(const table_settings *settings, const bnnd_table *table, int *claims) {
+    for (int exactly = 0; exactly <= 1; exactly++) {
+        for (int c = 0; c < table->column_count; c++) {
+            const int f = name_index_find(&settings->fit_index, table->columns[c].name, exactly);
+            if (f >= 0 && f < settings->fit->feature_count)
+                claims[f] = claims[f] && !exactly ? -1 : c + 1;
+        }
+    }
+}
+
+/* Puts the fit's features first, in its order and with its spelling of their names. Each is then
+ * found at once, however wide the table is. */
+static bnnd_status order_as_fit(const table_settings *settings, bnnd_table *table,
+                                bnnd_error *err) {
+    const bnnd_encoding *fit = settings->fit;
+    int *claims = calloc(fit->feature_count + 1, sizeof *claims), count = 0;
+    bnnd_column *ordered = calloc(table->column_count, sizeof *ordered);
+    if (!claims || !ordered) {
+        free(claims);
+        free(ordered);
+        return FAIL_MEMORY(err);
+    }
+
+    claim_features(settings, table, claims);
+    for (int f = 0; f < fit->feature_count; f++) {
+        char *name = claims[f] > 0 ? strdup(fit->features[f].name) : NULL;
+        if (!name)
+            continue;
+        bnnd_column *column = &table->columns[claims[f] - 1];
+        free(column->name);
+        column->name = NULL;
+        ordered[count] = *column;
+        ordered[count++].name = name;
+    }
+    for (int c = 0; c < table->column_count; c++)
+        if (table->columns[c].name)
+            ordered[count++] = table->columns[c];
+
+    free(claims);
+    free(table->columns);
+    table->columns = ordered;
+    return BNND_OK;
 }
 
 static bnnd_status finish(raw_table *raw, bnnd_spelling spelling, bnnd_table *out,
@@ -149,47 +208,37 @@ static bnnd_status finish(raw_table *raw, bnnd_spelling spelling, bnnd_table *ou
     out->lines_are_row_numbers = raw->lines_are_row_numbers;
     out->spelling.decimal = spelling.decimal;
     out->spelling.date_order = spelling.date_order;
-    return BNND_OK;
+    return raw->settings->fit && !raw->settings->as_typed.names
+               ? order_as_fit(raw->settings, out, err)
+               : BNND_OK;
 }
 
 /* Scans the file up to three times: once for all columns, again for those that began with numbers
  * and then had words, and again for those whose decimal mark proves wrong. */
-static bnnd_status read_cells(table_scan *scan, span file, raw_table *raw, bnnd_table *out,
+static bnnd_status read_cells(const table_format *format, raw_table *raw, bnnd_table *out,
                               bnnd_error *err) {
-    TRY(scan(file, raw, err));
+    TRY(format->scan(&format->source, raw, err));
     TRY(check_raw_table(raw, err));
     if (raw_table_begin_rescan(raw))
-        TRY(scan(file, raw, err));
+        TRY(format->scan(&format->source, raw, err));
+
     detect_types(raw);
-    const bnnd_spelling spelling = detect_spelling(raw);
+    const bnnd_spelling spelling = {.decimal = detect_decimal(raw),
+                                    .date_order = detect_date_order(raw)};
     check_decimal_marks(raw, &spelling);
     if (raw_table_begin_rescan(raw))
-        TRY(scan(file, raw, err));
+        TRY(format->scan(&format->source, raw, err));
+
+    settle_missing_words(raw);
     return finish(raw, spelling, out, err);
 }
 
-/* Strips the ``` fence from a table pasted from Markdown. The line breaks stay, so lines keep their
- * numbers. */
-static span without_code_fence(span text) {
-    span inside = span_trim(text);
-    if (!span_take(&inside, "```") || !span_take_last(&inside, "```"))
-        return text;
-    while (inside.at < inside.end && *inside.at != '\n' && *inside.at != '\r')
-        inside.at++;
-    return inside;
-}
-
 static bnnd_status read_bytes(span bytes, raw_table *raw, bnnd_table *out, bnnd_error *err) {
-    if (is_npy(bytes))
-        return read_cells(scan_npy, bytes, raw, out, err);
-    span text;
-    char *copy;
-    bnnd_status status = charset_decode(bytes, &text, &copy, raw->warnings, err);
-    if (status == BNND_OK) {
-        text = without_code_fence(text);
-        status = read_cells(is_json(text) ? scan_json : scan_delimited, text, raw, out, err);
-    }
-    free(copy);
+    table_format format;
+    bnnd_status status = table_format_open(bytes, raw->settings, &format, raw->warnings, err);
+    if (status == BNND_OK)
+        status = read_cells(&format, raw, out, err);
+    table_format_close(&format);
     return status;
 }
 

@@ -1,4 +1,4 @@
-/* Reads a user's table from delimited text, a 2-D .npy array, or JSON rows or columns. Every table
+/* Reads a user's table from a file of any format that bnnd knows. Every table
  * that enters the program comes through here. */
 #ifndef BNND_SERVER_TABLES_TABLE_READ_H
 #define BNND_SERVER_TABLES_TABLE_READ_H

@@ -1,4 +1,4 @@
-/* Delimited text and JSON tables. An input that opens with "?" gives a query's options first:
+/* Tables in any format. An input that opens with "?" gives a query's options first:
  *
  *     ?decimal=comma&header=2
  *     the table...                                                                              */

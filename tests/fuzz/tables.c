@@ -73,6 +73,7 @@ void exercise_table(const void *bytes, size_t size, table_options options) {
     bnnd_notes warnings;
     warnings.count = warnings.omitted = 0;
     bnnd_table table;
+    options.limits.max_bytes = 1 << 20;
     if (!accepted(table_read(bytes, size, &options, &table, &warnings, &err), &err))
         return;
     check_table(&table);

@@ -1,5 +1,8 @@
 """Shows what the daemon made of a table, through fits that take no time."""
 
+import io
+import zipfile
+
 from fitting import run
 
 LINEAR = {"hidden": []}
@@ -23,3 +26,22 @@ def predict(daemon, fit, body, **options):
 
 def messages(resource, code):
     return [note["message"] for note in resource["warnings"] if note["code"] == code]
+
+
+def described(dataset):
+    """Each column's type, count of missing cells and levels, by its name."""
+    return {c["name"]: (c["type"], c["missing"], c["levels"]) for c in dataset["columns"]}
+
+
+def refusal(daemon, body, status=422, fit=None, **options):
+    """The error with which a table is refused, as a dataset or by a fit."""
+    route = f"/v1/fits/{fit['id']}/predict" if fit else "/v1/datasets"
+    return daemon.refused(status, "POST", route, data=body, params=options)
+
+
+def zipped(files):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return packed.getvalue()

@@ -23,6 +23,9 @@ class ReaderOptions(TypedDict, total=False):
     datetime: Sequence[str]
     columns: Sequence[str]
     letter_case: str
+    encoding: str
+    sheet: str | int
+    century: int
 
 
 class ModelFields(TypedDict, total=False):

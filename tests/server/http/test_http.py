@@ -124,7 +124,7 @@ INVALID_HTTP = {
     "two lengths": (400, "in doubt", head(POST, "Content-Length: 1", "Content-Length: 2")),
     "a length and chunks": (400, "in doubt", head(POST, "Content-Length: 1", CHUNKED)),
     "another transfer": (400, "in doubt", head(POST, "Transfer-Encoding: gzip")),
-    "an encoding": (400, "unpack", head(POST, "Content-Encoding: gzip")),
+    "an encoding": (400, "unpack", head(POST, "Content-Encoding: br")),
     "a chunk with no size": (400, "hexadecimal", head(POST, CHUNKED) + b"x,y\r\n"),
     "a chunk too long": (400, "hexadecimal", head(POST, CHUNKED) + b"1\r\nx,y\r\n"),
     "an endless chunk": (413, "limit", head(POST, CHUNKED) + b"f" * 30 + b"\r\n"),

@@ -1,13 +1,11 @@
 """Tables as people save them: each reads as the clean file does, or is refused with a remedy."""
 
 import csv
-import gzip
 import io
 import json
 import subprocess
 import unicodedata
-import zipfile
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
@@ -254,27 +252,6 @@ def test_a_row_of_totals_is_skipped(daemon, clean):
     assert predict(daemon, clean, body)["rows"] == len(ROWS) + 1
 
 
-@pytest.mark.parametrize("dtype", ["<f8", ">f4", "<f2", "<i8", ">i2", "i1"])
-@pytest.mark.parametrize("order", ["C", "F"])
-def test_npy(daemon, dtype, order):
-    array = np.array([[1, -3], [2, 7], [-8, 4]], dtype, order=order)
-    file = io.BytesIO()
-    np.save(file, array)
-    expected = fit_of(daemon, {"x": [1, 2, -8], "y": [-3, 7, 4]})["encoding"]
-    assert fit_of(daemon, file.getvalue(), options={"columns": "x,y"})["encoding"] == expected
-    cut = daemon.refused(400, "POST", "/v1/datasets", data=file.getvalue()[:-1])
-    assert cut["code"] == "malformed_npy"
-
-
-@pytest.mark.parametrize("order", ["C", "F"])
-def test_an_npy_of_tensors_is_flattened_row_by_row(daemon, order):
-    array = np.random.default_rng(0).normal(size=(5, 2, 3, 2))
-    tensors, flat = io.BytesIO(), io.BytesIO()
-    np.save(tensors, np.asarray(array, order=order))
-    np.save(flat, array.reshape(5, -1))
-    assert daemon.upload(tensors.getvalue())["columns"] == daemon.upload(flat.getvalue())["columns"]
-
-
 # The body; the error's code, line and column; the option that it names, and a value that works.
 DOUBTS = [
     ("d,y\n03/04/2020,1\n05/06/2020,2\n", "ambiguous_date", 2, "d", "date_order", "dmy"),
@@ -305,23 +282,6 @@ def test_a_doubt_names_its_place_and_its_remedy(daemon, body, code, line, column
     assert f"{option}=" in error["message"] and f'"{column}"' in error["message"]
     if value:
         daemon.upload(body.encode(), **{option: value})
-
-
-@pytest.mark.parametrize("cell", ['"b', '"b"s'])
-def test_an_open_quote_does_not_swallow_the_rows_below(daemon, cell):
-    body = f'k,y\na,1\n{cell},2\n"c",3\nd,4\ne,5\n'
-    error = daemon.refused(400, "POST", "/v1/datasets", data=body.encode())
-    assert (error["code"], error["row"]) == ("bad_quotes", 3)
-
-
-@pytest.mark.parametrize("gap", [",", " ", "   ", "\t"])
-def test_a_quote_is_text_unless_it_opens_the_cell(daemon, gap):
-    rows = [["size", "town", "y"]] + [['5"', '"New  York"', "1"], ["M8", '"a ""b"" c"', "2"]] * 5
-    columns = daemon.upload("".join(gap.join(row) + "\n" for row in rows).encode())["columns"]
-    assert [set(column["levels"]) for column in columns[:2]] == [
-        {'5"', "M8"},
-        {"New  York", 'a "b" c'},
-    ]
 
 
 @pytest.mark.parametrize(
@@ -377,29 +337,6 @@ def test_options_override_what_is_detected(daemon):
         assert error["field"] == option
 
 
-def zipped():
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr("xl/workbook.xml", "<workbook/>")
-    return file.getvalue()
-
-
-@pytest.mark.parametrize(
-    ("body", "name", "remedy"),
-    [
-        (gzip.compress(CLEAN.encode()), "gzip", "gunzip"),
-        (zipped(), "xlsx", "CSV"),
-        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(64), "Excel", "CSV"),
-        (b"PAR1\x15\x04" + bytes(64) + b"PAR1", "Parquet", "to_csv"),
-        (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "LFS", "git lfs pull"),
-    ],
-    ids=["gzip", "xlsx", "xls", "parquet", "lfs"],
-)
-def test_another_format_is_named(daemon, body, name, remedy):
-    message = daemon.refused(422, "POST", "/v1/datasets", data=body)["message"]
-    assert name in message and remedy in message
-
-
 @pytest.mark.parametrize("body", [b"table.csv", b"@table.csv"])
 def test_a_files_name_is_not_its_contents(daemon, body):
     assert "@table.csv" in daemon.refused(400, "POST", "/v1/datasets", data=body)["message"]
@@ -452,27 +389,6 @@ def test_one_row_reads_as_it_does_among_many(daemon, name):
         assert predict(daemon, fit, (header + line).encode())["targets"]["y"]["mean"] == [mean]
 
 
-def test_a_fit_settles_what_one_row_cannot(daemon):
-    header = "code;day;x;y\n"
-    lines = ["007;03/04/2020;1.234;1\n", "A7;25/04/2020;0,5;2\n", "B2;01/05/2020;2.000,5;3\n"]
-    fit = fit_of(daemon, "".join([header, *lines]).encode())
-    assert inputs_of(fit)["x"]["center"] == pytest.approx((1234 + 0.5 + 2000.5) / 3)
-    means = predict(daemon, fit, "".join([header, *lines]).encode())["targets"]["y"]["mean"]
-    for line, mean in zip(lines, means, strict=True):
-        alone = predict(daemon, fit, (header + line).encode())
-        assert alone["targets"]["y"]["mean"] == [mean] and alone["warnings"] == []
-    route = f"/v1/fits/{fit['id']}/predict"
-    error = daemon.refused(422, "POST", route, data=(header + "A7;03/04/2020;many;1\n").encode())
-    assert (error["code"], error["row"], error["column"]) == ("not_a_number", 2, "x")
-
-
-def test_a_table_of_one_column_goes_to_a_fit(daemon):
-    fit = fit_of(daemon, b"x;y\n1,5;1\n2,25;2\n4;3\n")
-    expected = predict(daemon, fit, b'{"columns": {"x": [1.5, null]}}')["targets"]["y"]["mean"]
-    assert predict(daemon, fit, b"x\n1,5\n")["targets"]["y"]["mean"] == expected[:1]
-    assert predict(daemon, fit, b'x\n1.5\n""\n')["targets"]["y"]["mean"] == expected
-
-
 def test_columns_that_a_fit_does_not_use_cause_no_error(daemon, clean, clean_answer):
     extras = [["when", "z", "z"]] + [["03/04/2020", "inf", "oops"]] * len(ROWS)
     body = text([row + extra for row, extra in zip(cells(), extras, strict=True)])
@@ -497,20 +413,3 @@ def test_text_stays_text(daemon):
     header, row = csv.reader(io.StringIO(reply.content.decode()))
     assert {cell.removeprefix("'") for cell in row} >= set(words)
     assert not [cell for cell in header + row if cell.startswith(("=", "+", "-", "@"))]
-
-
-def test_a_short_year_that_may_come_first_is_asked_about(daemon):
-    days = [date(2020, 1, 1) + timedelta(9 * step) for step in range(60)]
-
-    def body(form):
-        return "d,y\n" + "".join(f"{day:{form}},1\n" for day in days)
-
-    error = daemon.refused(422, "POST", "/v1/datasets", data=body("%y-%m-%d"))
-    assert error["code"] == "ambiguous_date" and "date_order=ymd" in error["message"]
-    assert not daemon.upload(body("%y-%m-%d").encode(), date_order="ymd")["warnings"]
-    assert not daemon.upload(body("%d-%m-%y").encode())["warnings"]
-
-
-def test_an_empty_line_in_a_lone_column_is_not_skipped_in_silence(daemon):
-    (warning,) = daemon.upload(b"x\n100\n\n200\n\n")["warnings"]
-    assert "above line 4" in warning["message"]

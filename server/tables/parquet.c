@@ -1,0 +1,32 @@
+/* DuckDB's program is run, and not its library, whose C++ runtime would have to agree with ICU's.
+ * It is barred from every file but its standard streams, from extensions and from the network. */
+#include "server/tables/parquet.h"
+
+#include "server/tables/child.h"
+
+static const char QUERY[] =
+    "SET threads = 1; SET memory_limit = '1GB'; SET temp_directory = '';"
+    "SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;"
+    "SET allowed_paths = ['/dev/stdin', '/dev/stdout']; SET enable_external_access = false;"
+    "SET lock_configuration = true;"
+    "COPY (FROM read_parquet('/dev/stdin')) TO '/dev/stdout' (FORMAT json)";
+
+bnnd_status parquet_to_json(span bytes, spool_file *spool, span *out, bnnd_error *err) {
+    const char *const arguments[] = {"duckdb", "-init", "/dev/null", "-batch",
+                                     "-bail",  "-c",    QUERY,       NULL};
+    const bnnd_status status = run_converter(arguments[0], arguments, bytes, spool, err);
+    if (status == BNND_NOT_FOUND)
+        return FAIL(
+            err, BNND_INVALID, "unsupported_format",
+            "The table is a Parquet file, which bnnd reads with DuckDB 1.4 or later, and "
+            "there is no `duckdb` on its PATH. Install it (pip install duckdb-cli), or "
+            "convert the file: pandas.read_parquet(FILE).to_csv(\"table.csv\", index=False)");
+    if (status == BNND_MALFORMED)
+        return FAIL(
+            err, status, "malformed_file",
+            "The Parquet file cannot be read (%.300s). Write it again, and send it with curl "
+            "--data-binary.",
+            err->message);
+    TRY(status);
+    return spool_finish(spool, out, err);
+}
