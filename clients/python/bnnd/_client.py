@@ -258,6 +258,7 @@ class Client:
         upload = _tables.pack(table, with_types=True)
         query = {**upload.options, **options, "name": name}
         dataset = Dataset(self, self._transport.json(_creation("/v1/datasets", upload.body, query)))
+        dataset._orders = _ordinal.orders_of(table)
         pass_on(dataset.warnings)
         return dataset
 

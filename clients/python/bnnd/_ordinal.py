@@ -8,21 +8,28 @@ from typing import Any
 import orjson
 import pandas as pd
 
-from bnnd._tables import column_json
+from bnnd._columns import column_json
+from bnnd._resources import Dataset
+
+
+def orders_of(table: object) -> dict[str, list[Any]]:
+    """The categories of each ordered Categorical of a frame, as the daemon receives them."""
+    if not isinstance(table, pd.DataFrame):
+        return {}
+    return {
+        str(name): list(
+            orjson.loads(column_json(pd.Series(dtype.categories, name=name).astype(dtype)))
+        )
+        for name, dtype in table.dtypes.items()
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
+    }
 
 
 def levels_of(data: object, target: str | list[str] | None) -> list[Any] | None:
-    """The target's categories as the daemon receives them, if it is one ordered Categorical."""
+    """The target's categories, if it is one ordered Categorical of a frame or an uploaded one."""
     names = target if isinstance(target, list) else [target]
-    if not isinstance(data, pd.DataFrame) or len(names) != 1:
-        return None
-    if [*data.columns].count(names[0]) != 1:
-        return None
-
-    dtype = data[names[0]].dtype
-    if not isinstance(dtype, pd.CategoricalDtype) or not dtype.ordered:
-        return None
-    return list(orjson.loads(column_json(pd.Series(dtype.categories).astype(dtype))))
+    orders = data._orders if isinstance(data, Dataset) else orders_of(data)
+    return orders.get(str(names[0])) if len(names) == 1 else None
 
 
 def with_levels(fields: Mapping[str, Any], levels: list[Any] | None) -> dict[str, Any]:

@@ -152,6 +152,7 @@ class Dataset(Resource):
 
     _collection = "datasets"
     _headline = ("rows",)
+    _orders: Mapping[str, list[Any]] = {}  # of the ordered Categoricals that were uploaded
 
     rows: int
     columns: list[Document]

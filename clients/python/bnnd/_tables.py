@@ -6,14 +6,13 @@ daemon nothing to guess.
 
 from __future__ import annotations
 
-import gzip
 import io
-import json
 import os
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any, Protocol, TypeAlias
 
@@ -21,6 +20,8 @@ import numpy as np
 import numpy.typing as npt
 import orjson
 import pandas as pd
+
+from bnnd._columns import column_json, has_long_integers, of_polars, without_arrow
 
 
 class _OtherFrame(Protocol):
@@ -35,11 +36,6 @@ Table: TypeAlias = (
 )
 # A table that is ready to send: a frame, or else a file or its bytes, which the daemon parses.
 Loaded: TypeAlias = pd.DataFrame | Path | bytes
-
-# The daemon reads these strings as missing values by default, but in a frame they are real labels.
-_MISSING_WORDS = r"NA na N/A n/a NaN nan NAN null NULL Null ? #N/A <NA> NaT \N".split()  # noqa: SIM905
-# What pandas calls a column of objects that are all numbers, as a database's often are.
-_NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
 @dataclass(frozen=True)
@@ -60,13 +56,12 @@ def load(table: Table, names: Sequence[str] = ()) -> Loaded:
         return content.encode() if isinstance(content, str) else bytes(content)
     if isinstance(table, str | os.PathLike):
         path = Path(table).expanduser()
-        if path.suffix == ".parquet":
+        # pandas keeps a frame's index and categories, and reads Parquet where the daemon cannot.
+        if path.suffix == ".parquet" and (find_spec("pyarrow") or find_spec("fastparquet")):
             return load(pd.read_parquet(path))
-        if path.suffix == ".gz":
-            return gzip.decompress(path.read_bytes())
         return path if path.is_file() else path.read_bytes()  # a pipe can be read only once
 
-    frame = _as_frame(table, names).copy(deep=False)
+    frame = without_arrow(_as_frame(table, names))
     frame.columns = pd.Index([column_name(label) for label in frame.columns])
     return frame
 
@@ -90,8 +85,6 @@ def pack(table: Loaded, *, with_types: bool) -> Upload:
         parts += [b"," if position else b"", orjson.dumps(name), b":", column_json(column)]
         if isinstance(column.dtype, pd.CategoricalDtype):
             categories.append(name)
-        if column.dtype.kind in "OU" and column.isin(_MISSING_WORDS).any():
-            options["missing"] = ""
 
     if with_types and categories:
         options["categorical"] = categories
@@ -101,14 +94,8 @@ def pack(table: Loaded, *, with_types: bool) -> Upload:
 def as_labels(frame: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
     """Makes categories of those columns where reading them as numbers could merge two labels."""
     columns = (frame[name] for name in names if [*frame.columns].count(name) == 1)
-    exact = [c.name for c in columns if _has_long_integers(c) or _is_of_strings(c)]
+    exact = [c.name for c in columns if has_long_integers(c) or _is_of_strings(c)]
     return frame.astype(dict.fromkeys(exact, "category")) if exact else frame
-
-
-def _has_long_integers(values: pd.Series[Any] | pd.Index[Any]) -> bool:
-    values = values.dropna()
-    is_whole = pd.api.types.infer_dtype(values) == "integer" and len(values) > 0
-    return is_whole and max(int(values.max()), -int(values.min())) >= 2**53
 
 
 def _is_of_strings(column: pd.Series[Any]) -> bool:
@@ -178,7 +165,7 @@ def _as_frame(table: Any, names: Sequence[str]) -> pd.DataFrame:
             return table.to_frame().T
         return table.to_frame(*(_numbered(1) if table.name is None else ()))
     if polars and isinstance(table, polars.DataFrame | polars.LazyFrame | polars.Series):
-        return _of_polars(polars.DataFrame(table) if isinstance(table, polars.Series) else table)
+        return of_polars(polars.DataFrame(table) if isinstance(table, polars.Series) else table)
     if hasattr(table, "to_pandas"):
         return _as_frame(table.to_pandas(), names)
     if hasattr(table, "toarray"):  # a sparse matrix of SciPy's
@@ -205,47 +192,3 @@ def _as_frame(table: Any, names: Sequence[str]) -> pd.DataFrame:
         by_names = len(names) == len(numbered) and not set(names) <= set(numbered)
         frame.columns = pd.Index(names if by_names else numbered)
     return frame
-
-
-def _of_polars(frame: Any) -> pd.DataFrame:
-    """Polars' own to_pandas would need Arrow."""
-    polars = sys.modules["polars"]
-    columns = {}
-    for column in frame.lazy().collect():
-        values = column.to_numpy()
-        is_category = column.dtype in (polars.Categorical, polars.Enum)
-        columns[column.name or "column_1"] = pd.Categorical(values) if is_category else values
-    return pd.DataFrame(columns, copy=False)
-
-
-def column_json(column: pd.Series[Any]) -> bytes:
-    if column.dtype == object and pd.api.types.infer_dtype(column) in _NUMERIC_OBJECTS:
-        return _numbers_json(column)
-    if isinstance(column.dtype, pd.PeriodDtype):
-        column = column.dt.to_timestamp()
-    if column.dtype.kind == "m":
-        column = column.dt.total_seconds()
-    if column.dtype.kind == "c":
-        raise TypeError(f'Column "{column.name}" is complex. Give its parts a column each.')
-
-    if column.dtype.kind == "M":
-        return _dates_json(column)
-    if column.dtype.kind in "fiu":
-        return _numbers_json(column)
-
-    cells = np.where(column.isna(), np.array(None), column.astype(object)).tolist()
-    if isinstance(column.dtype, pd.CategoricalDtype) and _has_long_integers(column.cat.categories):
-        cells = [None if cell is None else str(cell) for cell in cells]
-    return orjson.dumps(cells, default=str, option=orjson.OPT_SERIALIZE_NUMPY)
-
-
-def _numbers_json(column: pd.Series[Any]) -> bytes:
-    values = np.ascontiguousarray(column.to_numpy(np.float64, na_value=np.nan))
-    if np.isinf(values).any():  # orjson would write null, which means missing
-        return json.dumps(values.tolist()).encode()
-    return orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)
-
-
-def _dates_json(column: pd.Series[Any]) -> bytes:
-    moments = pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
-    return orjson.dumps(moments.tolist())

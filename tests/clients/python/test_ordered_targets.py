@@ -33,3 +33,18 @@ def test_listed_levels_come_first_and_an_unordered_category_gives_none(client):
 
     with pytest.raises(bnnd.BnndError, match="from lowest to highest"):
         client.fit(frame.assign(y=frame["y"].cat.as_unordered()), "y", **ORDINAL)
+
+
+@pytest.mark.parametrize("kind", ["Polars", "Arrow", "uploaded"])
+def test_the_order_is_kept_however_the_frame_comes(client, kind):
+    import polars as pl
+    import pyarrow as pa
+
+    frame = line(90)[["x", "y"]]
+    frame["y"] = pd.qcut(frame["y"], 3, labels=GRADES)
+    table = {
+        "Polars": lambda: pl.from_pandas(frame.astype({"y": str})).cast({"y": pl.Enum(GRADES)}),
+        "Arrow": lambda: pa.table(frame).to_pandas(types_mapper=pd.ArrowDtype),
+        "uploaded": lambda: client.upload(frame),
+    }[kind]()
+    assert client.fit(table, "y", **ORDINAL).model["likelihood"]["levels"] == GRADES
