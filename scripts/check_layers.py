@@ -20,9 +20,9 @@ SUBFOLDERS = {
     "include": "",
     "device": "",
     "models": "math likelihoods table operations network rows encoding gradient ode",
-    "infer": "samplers schedule run predict statistics folds baselines diagnostics verdict "
+    "infer": "samplers schedule run predict statistics decide folds baselines diagnostics verdict "
     "selftest",
-    "server": "base json tables store fits predict tuning sampling jobs jobs/kinds "
+    "server": "base json tables store fits predict decide tuning sampling jobs jobs/kinds "
     "jobs/kinds/sweep scheduler slurm http openapi api cli",
 }
 LAYERS = [Path(top, name) for top, names in SUBFOLDERS.items() for name in names.split(" ")]

@@ -162,7 +162,9 @@ typedef struct {
     bnnd_target *targets;   /* [shape.targets] */
     char *weights, *offset; /* column names, or NULL */
     char *censored, *event; /* likewise; at most one is set */
-    bnnd_copies copies;     /* unset to merge the duplicates that chance cannot explain */
+    /* The names of the columns that were no features, and that only identify their rows. */
+    bnnd_levels identifiers;
+    bnnd_copies copies; /* unset to merge the duplicates that chance cannot explain */
     bnnd_weights_are weights_are;
     int channel_size; /* if above 1, each run of this many features is scaled as one */
     int sketch_count;
@@ -242,6 +244,34 @@ bnnd_status bnnd_feature_column(const bnnd_table *table, const char *name, const
  * impossible under the likelihood. */
 bnnd_status bnnd_encode_new(const bnnd_encoding *encoding, const bnnd_table *table, bnnd_rows *out,
                             bool *out_of_range, bnnd_notes *warnings, bnnd_error *err);
+
+/* ---- Rows whose features change, to ask what a fit would predict if they did (values.c) ---- */
+
+/* The index of the feature with that name, or -1. */
+int bnnd_feature_index(const bnnd_encoding *encoding, const char *name);
+
+/* Gives `rows`, which were encoded from `table`, their `values`: a number, a date in seconds, or a
+ * level's index. A value that is missing or set aside is NaN, and an unseen level -1. */
+bnnd_status bnnd_encode_values(const bnnd_encoding *encoding, const bnnd_table *table,
+                               bnnd_rows *rows, bnnd_error *err);
+
+/* Allocates rows with unknown targets, and with every array that a feature may set. The caller
+ * frees them even on failure. */
+bnnd_status bnnd_rows_for_values(const bnnd_encoding *encoding, int64_t count, bnnd_rows *out,
+                                 bnnd_error *err);
+
+/* Encodes one such row from `values` [feature], or changes one of its features. A feature that is
+ * also the offset moves the offset. */
+void bnnd_set_features(const bnnd_encoding *encoding, const double *values, bnnd_rows *rows,
+                       int64_t row);
+void bnnd_set_feature(const bnnd_encoding *encoding, int feature, double value, bnnd_rows *rows,
+                      int64_t row);
+
+/* The extra predictive uncertainty of a value beyond the training range, in sds of the target. A
+ * row has the greatest of its features'. */
+double bnnd_extrapolation_sd(const bnnd_feature *feature, double value);
+
+/* ---- Large tables ---- */
 
 /* A table too large for memory, read in `count` pieces. A piece is valid until the next is read. */
 typedef struct {

@@ -53,6 +53,7 @@
 #define BNND_MAX_PREDICTION_DRAWS 20000 /* a fit with more is thinned */
 #define BNND_MAX_QUANTILES 200
 #define BNND_MAX_SAMPLES 100000
+#define BNND_MAX_SUGGESTIONS 200 /* in one batch */
 #define BNND_MAX_REPLY_VALUES 20000000
 #define BNND_MAX_CACHED_DRAW_BYTES 1073741824 /* on one device, not counting the latest fit's */
 

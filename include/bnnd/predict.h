@@ -47,6 +47,13 @@ void bnnd_predictor_close(bnnd_predictor *predictor);
 
 /* ---- Predictions ---- */
 
+/* Called between chunks of rows, unless `is_abandoned` is NULL. If it returns true, the work stops
+ * with BNND_CONFLICT. */
+typedef struct {
+    bool (*is_abandoned)(void *context);
+    void *context;
+} bnnd_watch;
+
 /* What to compute, in addition to the log density and the moments or class probabilities, which are
  * always given. Intervals, quantiles and `pit` are for numeric targets. `crps` is for those and
  * for ordered classes, and is NaN for other classes. */
@@ -64,10 +71,14 @@ typedef struct {
     /* From bnnd_conformal_margin, or NULL. For numbers it is [target], and makes the first interval
      * conformal. For classes it is [target][class], and adds `plausible`. */
     const double *margins;
-    /* Called between chunks of rows, unless NULL. If it returns true, the prediction stops with
-     * BNND_CONFLICT. */
-    bool (*abandoned)(void *context);
-    void *context;
+    /* For two classes: if above 0, `label` is the second where its probability is at least this. */
+    double threshold;
+    bool probability_intervals; /* for classes, at the first of `levels` */
+    /* The numeric features along which to find slopes, and the encoding of the rows, which must
+     * have their `values`. The slope along a feature that the encoding lacks is 0. */
+    bnnd_names gradient;
+    const bnnd_encoding *encoding;
+    bnnd_watch watch;
 } bnnd_predict_query;
 
 /* Arrays are [row] unless marked, and NULL where they do not apply or were not asked for. */
@@ -98,7 +109,17 @@ typedef struct {
     double *label;       /* the index of the likeliest class, or the likeliest value */
     double *entropy, *mutual_information;
     double *plausible; /* [row][class]: 1 for the classes in the conformal set, else 0 */
+    /* Quantiles of the draws' probabilities, with the shape of `probability`. */
+    double *probability_lower, *probability_upper;
+
+    /* [row][feature][bnnd_slope_count]: the slope of `mean`, of the second of two classes'
+     * probability, or of each of more classes'. */
+    double *gradient;
 } bnnd_target_prediction;
+
+static inline int bnnd_slope_count(const bnnd_target_prediction *p) {
+    return p->classes > 2 ? p->classes : 1;
+}
 
 static inline bool bnnd_is_censored(const bnnd_target_prediction *p, int64_t row) {
     return p->bound && !isnan(p->bound[row]);
@@ -143,6 +164,26 @@ void bnnd_prediction_unpack(bnnd_prediction *prediction, int64_t row, const doub
 /* The network's own outputs, without offsets: `out` is [row][output][draw]. */
 bnnd_status bnnd_predict_outputs(bnnd_predictor *predictor, const bnnd_rows *rows, float *out,
                                  bnnd_error *err);
+
+/* What a fit expects of a row: a numeric target's mean, or the probability of one class. */
+typedef struct {
+    int target;
+    int class; /* -1 for a numeric target */
+} bnnd_outcome;
+
+/* A response surface: some outcomes of a fit, as functions of its features under each draw. */
+typedef struct {
+    bnnd_predictor *predictor;
+    const bnnd_encoding *encoding;
+    const bnnd_outcome *outcomes;
+    int outcome_count;
+    bnnd_watch watch;
+} bnnd_surface;
+
+/* Sets `out` [row][outcome][draw] in the user's units. `noise` [row][outcome], unless NULL, gets
+ * the mean variance of an observation about a draw's outcome. */
+bnnd_status bnnd_predict_outcomes(const bnnd_surface *surface, const bnnd_rows *rows, double *out,
+                                  double *noise, bnnd_error *err);
 
 /* The pointwise log-likelihood and a posterior predictive sample under each draw. Each array is
  * [target][draw][row] in the user's units, or NULL. A class is its index, and the log-likelihood

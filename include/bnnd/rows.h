@@ -24,6 +24,9 @@ typedef struct {
     float *unseen;   /* [row][category]: 1 where the row's level was not in the training rows */
     int categories;  /* how many features satisfy bnnd_spreads_unseen */
     int64_t *source; /* [row]: its index in the table */
+    /* [row][feature] in the user's units, or NULL: see bnnd_encode_values. */
+    double *values;
+    int features;
     /* These two are NULL unless the model is a neural ODE. See timeline.h. */
     bnnd_timeline *timeline;
     int *place; /* [row]: its index in the timeline */
@@ -37,6 +40,9 @@ bnnd_status bnnd_rows_alloc(bnnd_rows *rows, bool weighted, bool has_offset, bnn
  * already. */
 bnnd_status bnnd_rows_alloc_optional(const bnnd_rows *rows, float **array, int columns,
                                      bnnd_error *err);
+
+/* Overwrites all that the network reads of one row, and its values, with those of another. */
+void bnnd_rows_copy_inputs(bnnd_rows *to, int64_t to_row, const bnnd_rows *from, int64_t from_row);
 
 /* Copies the rows at `indices`. */
 bnnd_status bnnd_rows_select(const bnnd_rows *rows, const int64_t *indices, int64_t count,

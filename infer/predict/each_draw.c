@@ -1,5 +1,5 @@
-/* Results for each draw separately: the network's outputs, the pointwise log-likelihood, and
- * posterior predictive samples. */
+/* Results for each draw separately: the network's outputs, the outcomes that it expects, the
+ * pointwise log-likelihood, and posterior predictive samples. */
 #include "infer/predict/predictor.h"
 
 #include "bnnd/util.h"
@@ -49,6 +49,53 @@ bnnd_status bnnd_predict_outputs(bnnd_predictor *predictor, const bnnd_rows *row
 
     free(tiles);
     return status;
+}
+
+typedef struct {
+    const bnnd_surface *surface;
+    const query_info *info;
+    double *outcomes, *noise;
+} outcome_tables;
+
+static void store_outcomes(void *context, const answered_cell *answered) {
+    const outcome_tables *tables = context;
+    const bnnd_surface *surface = tables->surface;
+    const device_draws *posterior = surface->predictor->posterior;
+    const int draws = tables->info->draws, t = answered->target;
+    const double *copies = answered->answer + tables->info->copies_at;
+
+    for (int o = 0; o < surface->outcome_count; o++) {
+        if (surface->outcomes[o].target != t)
+            continue;
+        const int class = surface->outcomes[o].class;
+        const int64_t at = answered->row * surface->outcome_count + o;
+        double *out = tables->outcomes + at * draws, variance = 0;
+        for (int d = 0; class < 0 && d < draws; d++)
+            out[d] = mean_in_units(posterior, t, copies[d]);
+        for (int d = 0; class >= 0 && d < draws; d++) {
+            out[d] = copies[d * tables->info->copies + class];
+            variance += out[d] * (1 - out[d]) / draws;
+        }
+
+        if (tables->noise)
+            tables->noise[at] = class >= 0 ? variance
+                                           : answered->answer[ANSWER_ALEATORIC_VARIANCE] *
+                                                 pow(unit_of_moments(posterior, t), 2);
+    }
+}
+
+bnnd_status bnnd_predict_outcomes(const bnnd_surface *surface, const bnnd_rows *rows, double *out,
+                                  double *noise, bnnd_error *err) {
+    const device_draws *posterior = surface->predictor->posterior;
+    predict_query query = {.info = posterior->base_query,
+                           .request = &(bnnd_predict_query){.watch = surface->watch},
+                           .store = store_outcomes};
+    query.context = &(outcome_tables){surface, &query.info, out, noise};
+
+    query.info.samples = query.info.draws;
+    query.info.draw_step = 1;
+    query_copy_outcomes(posterior, &query.info);
+    return query_run(surface->predictor, rows, &query, err);
 }
 
 typedef struct {

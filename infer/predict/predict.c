@@ -127,7 +127,12 @@ static void store_quantiles(const prediction_writer *w, const answered_cell *ans
         store_conformal(w, answered, row);
 }
 
-static int likeliest(const double *probability, int count) {
+/* The likeliest class, unless the request has a threshold for the second. */
+static int choose_label(const prediction_writer *w, const double *probability, int count) {
+    const double threshold = w->prediction->request.threshold;
+    if (threshold > 0)
+        return probability[1] >= threshold;
+
     int best = 0;
     for (int c = 1; c < count; c++)
         if (probability[c] > probability[best])
@@ -151,7 +156,7 @@ static void store_discrete(const prediction_writer *w, const answered_cell *answ
             crps += pow(below - (i >= observed), 2) * (values[i + 1] - values[i]);
     }
 
-    p->label[row] = isnan(below) ? NAN : values[likeliest(probability, p->values)];
+    p->label[row] = isnan(below) ? NAN : values[choose_label(w, probability, p->values)];
     if (p->pit)
         p->pit[row] = answered->cell->known ? pit : NAN;
     if (p->crps)
@@ -160,28 +165,19 @@ static void store_discrete(const prediction_writer *w, const answered_cell *answ
 
 static void store_number(const prediction_writer *w, const answered_cell *answered, int64_t row) {
     const bnnd_target_prediction *p = &w->prediction->targets[answered->target];
-    const target_units *units = &w->posterior->targets[answered->target];
     const double *answer = answered->answer;
-
-    double origin = units->center, unit = units->scale;
-    if (w->info->logarithmic) { /* the kernels' moments are already those of exp(scale y) */
-        origin = 0;
-        unit = exp(units->center);
-    } else if (p->values) {
-        origin = w->posterior->values[0];
-        unit = w->posterior->values[p->values - 1] - origin;
-    }
+    const double unit = unit_of_moments(w->posterior, answered->target);
 
     const double epistemic = answer[ANSWER_EPISTEMIC_VARIANCE];
     const double aleatoric = answer[ANSWER_ALEATORIC_VARIANCE];
-    p->mean[row] = within_bounds(&units->bounds, origin + unit * answer[ANSWER_MEAN]);
+    p->mean[row] = mean_in_units(w->posterior, answered->target, answer[ANSWER_MEAN]);
     p->sd[row] = unit * sqrt(epistemic + aleatoric);
     p->sd_epistemic[row] = unit * sqrt(epistemic);
     p->sd_aleatoric[row] = unit * sqrt(aleatoric);
 
     for (int s = 0, samples = w->info->samples; s < samples; s++)
         p->mean_samples[row * samples + s] =
-            within_bounds(&units->bounds, origin + unit * answer[w->info->copies_at + s]);
+            mean_in_units(w->posterior, answered->target, answer[w->info->copies_at + s]);
     store_quantiles(w, answered, row);
 
     if (p->values) {
@@ -224,7 +220,7 @@ static void store_class(const prediction_writer *w, const answered_cell *answere
     }
 
     const double information = entropy - answered->answer[ANSWER_MEAN_ENTROPY];
-    p->label[row] = isnan(entropy) ? NAN : (double)likeliest(probability, classes);
+    p->label[row] = isnan(entropy) ? NAN : (double)choose_label(w, probability, classes);
     p->entropy[row] = entropy;
     p->mutual_information[row] = information < 0 ? 0 : information; /* below 0 only by rounding */
     if (p->crps && answered->cell->known && bnnd_likelihoods[w->info->network.likelihood].ordered)
@@ -232,6 +228,17 @@ static void store_class(const prediction_writer *w, const answered_cell *answere
     if (p->nonconformity)
         p->nonconformity[row] =
             answered->cell->known ? 1 - probability[(int)answered->cell->y] : NAN;
+}
+
+static void store_probability_intervals(const prediction_writer *w, const answered_cell *answered,
+                                        int64_t row) {
+    const bnnd_target_prediction *p = &w->prediction->targets[answered->target];
+    const int classes = p->classes + p->values;
+    const double *ends = answered->answer + ANSWER_LIST + classes;
+    for (int c = 0; c < classes; c++, ends += w->info->quantiles) {
+        p->probability_lower[row * classes + c] = ends[w->quantile_index[0]];
+        p->probability_upper[row * classes + c] = ends[w->quantile_index[1]];
+    }
 }
 
 static void store_answer(void *context, const answered_cell *answered) {
@@ -254,6 +261,8 @@ static void store_answer(void *context, const answered_cell *answered) {
         p->samples[row * samples + s] =
             value_in_units(w->posterior, t, answered->answer[w->info->samples_at + s]);
 
+    if (p->probability_lower)
+        store_probability_intervals(w, answered, row);
     if (p->classes)
         store_class(w, answered, row);
     else
@@ -288,10 +297,7 @@ static void choose_draws(const device_draws *posterior, const bnnd_predict_query
     info->draw_step = 1 + (int)(0.618 * info->draws);
     while (bnnd_gcd(info->draw_step, info->draws) != 1)
         info->draw_step++;
-
-    const bool of_classes = posterior->classes && !info->value_count;
-    info->copied_column = of_classes ? COLUMN_CLASSES : COLUMN_MEAN;
-    info->copies = of_classes ? posterior->classes : 1;
+    query_copy_outcomes(posterior, info);
 }
 
 bnnd_status bnnd_predict_into(bnnd_predictor *predictor, const bnnd_rows *rows,
@@ -301,7 +307,7 @@ bnnd_status bnnd_predict_into(bnnd_predictor *predictor, const bnnd_rows *rows,
     const int first_conformal = 2 * request->level_count + request->quantile_count;
     const bool is_conformal = request->calibration || request->margins;
     const int wanted = posterior->classes
-                           ? 0
+                           ? 2 * request->probability_intervals
                            : first_conformal + (is_conformal ? COUNT_OF(conformal_quantiles) : 0);
 
     double *probabilities = malloc((wanted + 1) * sizeof *probabilities);
@@ -331,7 +337,8 @@ bnnd_status bnnd_predict_into(bnnd_predictor *predictor, const bnnd_rows *rows,
 
     free(probabilities);
     free(quantile_index);
-    return status;
+    TRY(status);
+    return predict_gradient(predictor, rows, prediction, first, err);
 }
 
 bnnd_status bnnd_predict(bnnd_predictor *predictor, const bnnd_rows *rows,

@@ -14,7 +14,7 @@ typedef struct {
 } array_entry;
 
 typedef struct {
-    array_entry items[21];
+    array_entry items[24];
 } array_list;
 
 /* Every array of a target, with its numbers for each row: 0 for one that is not wanted. */
@@ -43,6 +43,9 @@ static array_list arrays_of(const bnnd_predict_query *request, bnnd_target_predi
         {&p->entropy, !numeric},
         {&p->mutual_information, !numeric},
         {&p->plausible, request->margins ? classes : 0},
+        {&p->probability_lower, request->probability_intervals ? classes + p->values : 0},
+        {&p->probability_upper, request->probability_intervals ? classes + p->values : 0},
+        {&p->gradient, (size_t)request->gradient.count * bnnd_slope_count(p)},
     }};
 }
 

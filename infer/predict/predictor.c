@@ -39,7 +39,6 @@ static int64_t count_draws(const bnnd_predictor_spec *spec) {
 }
 
 static bnnd_status upload_parameters(bnnd_stream *stream, const bnnd_predictor_spec *spec,
-
                                      device_draws *posterior, bnnd_error *err) {
     const int count = posterior->base_query.draws;
     const size_t dimension = posterior->base_query.network.dimension,
@@ -128,6 +127,7 @@ static void describe_draws(const bnnd_predictor_spec *spec, int count, device_dr
     posterior->base_query = (query_info){
         .draws = count,
         .stride = ROUND_UP(count, DRAWS_PER_VECTOR),
+        .draw_spacing = 1,
         .columns = posterior->classes ? COLUMN_CLASSES + posterior->classes : numeric_columns,
         .counts = kind == BNND_TARGET_COUNT,
         .logarithmic = kind == BNND_TARGET_POSITIVE,
@@ -223,9 +223,11 @@ bnnd_status bnnd_predictor_share(const bnnd_predictor *original, bnnd_stream *st
     return new_predictor(original->posterior, stream, out, err);
 }
 
-bnnd_status predictor_with_network(const bnnd_predictor *original, const bnnd_network *network,
-                                   const float *parameters, const float *sigmas,
-                                   bnnd_predictor **out, bnnd_error *err) {
+/* A predictor like `original`, with room for `draws` draws of `network`. */
+static bnnd_status predictor_like(const bnnd_predictor *original, const bnnd_network *network,
+                                  int draws, size_t bytes[DRAW_BUFFERS], bnnd_predictor **out,
+                                  bnnd_error *err) {
+    *out = NULL;
     const size_t size = sizeof(device_draws) + network->targets * sizeof(target_units);
     device_draws *posterior = malloc(size);
     if (!posterior)
@@ -235,17 +237,73 @@ bnnd_status predictor_with_network(const bnnd_predictor *original, const bnnd_ne
     memset(posterior->buffers, 0, sizeof posterior->buffers);
     posterior->references = 1;
     posterior->base_query.network = *network;
+    posterior->base_query.draws = draws;
+    posterior->base_query.stride = ROUND_UP(draws, DRAWS_PER_VECTOR);
     bnnd_graph_retain(network->graph);
 
-    size_t bytes[DRAW_BUFFERS];
-    const float *const values[] = {[DRAW_PARAMETERS] = parameters, [DRAW_SIGMAS] = sigmas};
     bnnd_status status = alloc_draws(original->stream, posterior, bytes, err);
-    for (int i = 0; status == BNND_OK && i < DRAW_BUFFERS; i++)
-        status = bnnd_upload(original->stream, posterior->buffers[i], 0, values[i], bytes[i], err);
     if (status == BNND_OK)
         status = new_predictor(posterior, original->stream, out, err);
-
     release_draws(posterior);
+    return status;
+}
+
+bnnd_status predictor_with_network(const bnnd_predictor *original, const bnnd_network *network,
+                                   const float *parameters, const float *sigmas,
+                                   bnnd_predictor **out, bnnd_error *err) {
+    size_t bytes[DRAW_BUFFERS];
+    TRY(predictor_like(original, network, bnnd_predictor_draws(original), bytes, out, err));
+    const float *const values[] = {[DRAW_PARAMETERS] = parameters, [DRAW_SIGMAS] = sigmas};
+    for (int i = 0; i < DRAW_BUFFERS; i++)
+        TRY(bnnd_upload(original->stream, (*out)->posterior->buffers[i], 0, values[i], bytes[i],
+                        err));
+    return BNND_OK;
+}
+
+bnnd_status predictor_open_subset(const bnnd_predictor *original, int draws, bnnd_predictor **out,
+                                  bnnd_error *err) {
+    size_t bytes[DRAW_BUFFERS];
+    return predictor_like(original, &original->posterior->base_query.network, draws, bytes, out,
+                          err);
+}
+
+/* `staged` has room for one draw, and for a row of the original's sigmas. */
+static bnnd_status copy_subset(bnnd_stream *stream, const device_draws *from,
+                               const device_draws *to, float *staged, bnnd_error *err) {
+    const query_info *query = &to->base_query;
+    const size_t draw_bytes = sizeof(float) * query->network.dimension;
+    for (int d = 0; d < query->draws; d++) {
+        const size_t draw = query->draw_origin + (size_t)d * query->draw_spacing;
+        TRY(bnnd_download(stream, staged, from->buffers[DRAW_PARAMETERS], draw * draw_bytes,
+                          draw_bytes, err));
+        TRY(bnnd_upload(stream, to->buffers[DRAW_PARAMETERS], d * draw_bytes, staged, draw_bytes,
+                        err));
+    }
+
+    const size_t from_bytes = sizeof(float) * from->base_query.stride;
+    const size_t to_bytes = sizeof(float) * query->stride;
+    for (int t = 0; t < count_sigmas(&query->network); t++) {
+        TRY(bnnd_download(stream, staged, from->buffers[DRAW_SIGMAS], t * from_bytes, from_bytes,
+                          err));
+        for (int d = 0; d < query->stride; d++)
+            staged[d] = staged[d < query->draws ? query->draw_origin + d * query->draw_spacing
+                                                : query->draws - 1];
+        TRY(bnnd_upload(stream, to->buffers[DRAW_SIGMAS], t * to_bytes, staged, to_bytes, err));
+    }
+    return BNND_OK;
+}
+
+bnnd_status predictor_fill_subset(bnnd_predictor *subset, const bnnd_predictor *original, int first,
+                                  int spacing, bnnd_error *err) {
+    const query_info *all = &original->posterior->base_query;
+    subset->posterior->base_query.draw_origin = first;
+    subset->posterior->base_query.draw_spacing = spacing;
+
+    float *staged = malloc(sizeof *staged * MAX(all->network.dimension, all->stride));
+    const bnnd_status status =
+        staged ? copy_subset(subset->stream, original->posterior, subset->posterior, staged, err)
+               : FAIL_MEMORY(err);
+    free(staged);
     return status;
 }
 

@@ -67,11 +67,14 @@ typedef struct {
     query_info info;
     const double *probabilities; /* [info.quantiles] */
     bool wants_noise, wants_crps;
-    const bnnd_predict_query *request; /* for its `piece` and `abandoned` */
+    const bnnd_predict_query *request; /* for its `piece` and `watch` */
     void (*store)(void *context, const answered_cell *answered);
     void *context;
     bool missed_tolerance; /* set by query_run: see bnnd_prediction */
 } predict_query;
+
+/* Asks for the mean, or the class probabilities, under each sample's draw. */
+void query_copy_outcomes(const device_draws *posterior, query_info *info);
 
 /* Runs the kernels over the rows in chunks, and passes each cell's answer to `store`. */
 bnnd_status query_run(bnnd_predictor *predictor, const bnnd_rows *rows, predict_query *query,
@@ -83,13 +86,27 @@ double log_density_in_units(const device_draws *posterior, const answered_cell *
 
 /* Decodes a value, and returns the nearest one that the target can take. */
 double value_in_units(const device_draws *posterior, int target, double encoded);
-double within_bounds(const bnnd_bounds *bounds, double value);
+/* The same for a mean, and the factor for an sd, as the kernels give them. */
+double mean_in_units(const device_draws *posterior, int target, double encoded);
+double unit_of_moments(const device_draws *posterior, int target);
 
 /* A predictor like `original`, but for another network with the same outputs. `parameters` is
- * [draw][dimension], and `sigmas` is what the original's buffer of them holds. */
+ * [draw][dimension], and `sigmas` is what the original's buffer of them holds. Close it even on
+ * failure. */
 bnnd_status predictor_with_network(const bnnd_predictor *original, const bnnd_network *network,
                                    const float *parameters, const float *sigmas,
                                    bnnd_predictor **out, bnnd_error *err);
+
+/* A predictor with room for some of the original's draws. Filling it gives it those from number
+ * `first` on, `spacing` apart, and it may be filled again. */
+bnnd_status predictor_open_subset(const bnnd_predictor *original, int draws, bnnd_predictor **out,
+                                  bnnd_error *err);
+bnnd_status predictor_fill_subset(bnnd_predictor *subset, const bnnd_predictor *original, int first,
+                                  int spacing, bnnd_error *err);
+
+/* Fills in the prediction's `gradient` for `rows`, from its row `first` on. */
+bnnd_status predict_gradient(bnnd_predictor *predictor, const bnnd_rows *rows,
+                             bnnd_prediction *prediction, int64_t first, bnnd_error *err);
 
 /* The network with `inputs` more inputs to its first layer, or fewer if that is negative. */
 bnnd_network network_with_more_inputs(const bnnd_network *network, int inputs);

@@ -10,7 +10,8 @@
 #include <string.h>
 
 extern const bnnd_kernel bnnd_kernel_predict_numbers, bnnd_kernel_predict_classes,
-    bnnd_kernel_predict_quantiles, bnnd_kernel_predict_crps, bnnd_kernel_predict_samples;
+    bnnd_kernel_predict_quantiles, bnnd_kernel_predict_class_quantiles, bnnd_kernel_predict_crps,
+    bnnd_kernel_predict_samples;
 
 enum { THREADS_PER_CELL = 64, MOST_LAUNCHES = 4 };
 
@@ -114,8 +115,10 @@ static int list_launches(const query_runner *r, bnnd_launch launches[MOST_LAUNCH
                             : launch_of(p, &bnnd_kernel_predict_numbers, 1, outputs,
                                         p->posterior->buffers[DRAW_SIGMAS]);
     if (info->quantiles)
-        launches[count++] = launch_of(p, &bnnd_kernel_predict_quantiles, info->quantiles,
-                                      p->work[WORK_PROBABILITIES], NULL);
+        launches[count++] = launch_of(p,
+                                      p->posterior->classes ? &bnnd_kernel_predict_class_quantiles
+                                                            : &bnnd_kernel_predict_quantiles,
+                                      info->quantiles, p->work[WORK_PROBABILITIES], NULL);
     if (r->query->wants_crps)
         launches[count++] = launch_of(p, &bnnd_kernel_predict_crps, 2, NULL, NULL);
     if (info->samples)
@@ -194,9 +197,9 @@ static bnnd_status answer_all(query_runner *r, bnnd_error *err) {
     if (!r->cells || !r->answers || (r->table_size && !r->row_counts))
         return FAIL_MEMORY(err);
 
-    const bnnd_predict_query *request = r->query->request;
+    const bnnd_watch watch = r->query->request->watch;
     for (int64_t first = 0; first < r->rows->count; first += r->chunk_rows) {
-        if (request->abandoned && request->abandoned(request->context))
+        if (watch.is_abandoned && watch.is_abandoned(watch.context))
             return FAIL(err, BNND_CONFLICT, "abandoned",
                         "The prediction was stopped before its end. Send the table again.");
         TRY(answer_chunk(r, first, (int)MIN(r->chunk_rows, r->rows->count - first), err));
@@ -204,9 +207,15 @@ static bnnd_status answer_all(query_runner *r, bnnd_error *err) {
     return BNND_OK;
 }
 
+void query_copy_outcomes(const device_draws *posterior, query_info *info) {
+    const bool of_classes = posterior->classes && !info->value_count;
+    info->copied_column = of_classes ? COLUMN_CLASSES : COLUMN_MEAN;
+    info->copies = of_classes ? posterior->classes : 1;
+}
+
 static void lay_out_answer(const device_draws *posterior, predict_query *query) {
     query_info *info = &query->info;
-    info->width = ANSWER_LIST + posterior->classes + info->quantiles;
+    info->width = ANSWER_LIST + posterior->classes + MAX(posterior->classes, 1) * info->quantiles;
     info->samples_at = query->wants_noise ? info->width : 0;
     info->width += query->wants_noise ? info->samples : 0;
     info->copies_at = info->width;
@@ -259,6 +268,12 @@ bnnd_status query_run(bnnd_predictor *predictor, const bnnd_rows *rows, predict_
     return status;
 }
 
+static double within_bounds(const bnnd_bounds *bounds, double value) {
+    if (bounds->has_floor && value < bounds->floor)
+        return bounds->floor;
+    return bounds->has_cap && value > bounds->cap ? bounds->cap : value;
+}
+
 double value_in_units(const device_draws *posterior, int target, double encoded) {
     const target_units *units = &posterior->targets[target];
     if (posterior->base_query.value_count && !isnan(encoded))
@@ -275,10 +290,22 @@ double value_in_units(const device_draws *posterior, int target, double encoded)
     return within_bounds(&units->bounds, units->bounds.whole ? ceil(value - 0.5) + 0.0 : value);
 }
 
-double within_bounds(const bnnd_bounds *bounds, double value) {
-    if (bounds->has_floor && value < bounds->floor)
-        return bounds->floor;
-    return bounds->has_cap && value > bounds->cap ? bounds->cap : value;
+/* The kernels' moments of a logarithmic target are already those of exp(scale y), and those of a
+ * discrete one are of its values rescaled to run from 0 to 1. */
+double unit_of_moments(const device_draws *posterior, int target) {
+    const int values = posterior->base_query.value_count;
+    if (posterior->base_query.logarithmic)
+        return exp(posterior->targets[target].center);
+    return values ? posterior->values[values - 1] - posterior->values[0]
+                  : posterior->targets[target].scale;
+}
+
+double mean_in_units(const device_draws *posterior, int target, double encoded) {
+    const target_units *units = &posterior->targets[target];
+    const double origin = posterior->base_query.logarithmic   ? 0
+                          : posterior->base_query.value_count ? posterior->values[0]
+                                                              : units->center;
+    return within_bounds(&units->bounds, origin + unit_of_moments(posterior, target) * encoded);
 }
 
 double log_density_in_units(const device_draws *posterior, const answered_cell *answered,

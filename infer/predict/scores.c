@@ -58,11 +58,9 @@ static void add_class(const bnnd_target_prediction *p, int64_t row, double weigh
                       bnnd_scores *sums, double gaps[CONFIDENCE_BINS]) {
     const double *probability = p->probability + row * p->classes;
     const int observed = (int)p->observed[row];
-    int label = 0;
+    const int label = isnan(p->label[row]) ? 0 : (int)p->label[row];
     for (int c = 0; c < p->classes; c++) {
         const double error = probability[c] - (c == observed);
-        if (probability[c] > probability[label])
-            label = c;
         if (p->classes != 2 || c == 1)
             sums->brier += weight * error * error;
     }

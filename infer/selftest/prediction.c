@@ -39,6 +39,7 @@ static bnnd_status predict(const fixture *f, const fixture_side *side, const bnn
                                         .samples = SAMPLES,
                                         .seed = 9,
                                         .calibration = true,
+                                        .probability_intervals = true,
                                         .crps = !f->spec->censored}; /* a bound has none */
 
     const bnnd_target target = fixture_target(f);
@@ -78,6 +79,8 @@ static bnnd_status compare_predictions(fixture *f, const bnnd_target_prediction 
         STATISTIC(pit, 1, TOLERANCE),
         STATISTIC(crps, has_crps, CRPS_TOLERANCE),
         STATISTIC(probability, expected->classes, TOLERANCE),
+        STATISTIC(probability_lower, expected->classes, TOLERANCE),
+        STATISTIC(probability_upper, expected->classes, TOLERANCE),
         STATISTIC(entropy, 1, TOLERANCE),
         STATISTIC(mutual_information, 1, TOLERANCE),
     };

@@ -30,7 +30,7 @@ static bnnd_status mark_extrapolation(const encoder *e, const bnnd_feature *feat
                                       int64_t i, bnnd_error *err) {
     bnnd_rows *rows = e->rows;
     const double value = e->values[rows->source[i]],
-                 extrapolation_sd = extrapolation_sd_at(feature, value);
+                 extrapolation_sd = bnnd_extrapolation_sd(feature, value);
     if (extrapolation_sd > 0) {
         TRY(bnnd_rows_alloc_optional(rows, &rows->extrapolation_sd, 1, err));
         rows->extrapolation_sd[i] = fmaxf(rows->extrapolation_sd[i], (float)extrapolation_sd);

@@ -69,7 +69,7 @@ static bnnd_status copy_parts(const bnnd_encoding *from, bnnd_encoding *to, bnnd
         TRY(copy_feature(&from->features[i], &to->features[i], err));
     for (int i = 0; i < from->shape.targets; i++)
         TRY(copy_target(&from->targets[i], &to->targets[i], err));
-    return BNND_OK;
+    return bnnd_levels_copy(&from->identifiers, &to->identifiers, err);
 }
 
 bnnd_status bnnd_encoding_copy(const bnnd_encoding *encoding, bnnd_encoding *out, bnnd_error *err) {
@@ -79,6 +79,7 @@ bnnd_status bnnd_encoding_copy(const bnnd_encoding *encoding, bnnd_encoding *out
                         .features = calloc(MAX(encoding->feature_count, 1), sizeof(bnnd_feature)),
                         .inputs = calloc(MAX(encoding->shape.inputs, 1), sizeof(bnnd_input)),
                         .targets = calloc(encoding->shape.targets, sizeof(bnnd_target)),
+                        .channel_size = encoding->channel_size,
                         .copies = encoding->copies,
                         .weights_are = encoding->weights_are,
                         .sketch_count = encoding->sketch_count,
@@ -112,6 +113,7 @@ void bnnd_encoding_free(bnnd_encoding *encoding) {
         bnnd_levels_free(&encoding->targets[i].values);
     }
 
+    bnnd_levels_free(&encoding->identifiers);
     free(encoding->features);
     free(encoding->inputs);
     free(encoding->targets);

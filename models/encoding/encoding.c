@@ -243,6 +243,22 @@ static bnnd_status copy_column_names(const bnnd_table *table, const role_columns
     return copied ? BNND_OK : FAIL_MEMORY(err);
 }
 
+static bnnd_status find_identifiers(const training_data *data, role_columns *by_role,
+                                    bnnd_levels *out, bnnd_error *err) {
+    const bnnd_table *table = data->table;
+    out->names = calloc(table->column_count, sizeof *out->names);
+    if (!out->names)
+        return FAIL_MEMORY(err);
+
+    for (int f = 0; f < by_role->feature_count; f++)
+        by_role->fields[by_role->features[f] - table->columns] = "features";
+    for (int c = 0; c < table->column_count; c++)
+        if (!by_role->fields[c] && is_identifier(data, &table->columns[c]) &&
+            !encoding_copy_name(table->columns[c].name, &out->names[out->count++]))
+            return FAIL_MEMORY(err);
+    return BNND_OK;
+}
+
 /* This gives no warning, because encoding the rows gives it later. */
 static bnnd_status drop_copies(training_data *data, const bnnd_encoding *encoding,
                                bnnd_error *err) {
@@ -262,6 +278,7 @@ static bnnd_status learn(training_data *data, const bnnd_roles *roles, const bnn
         TRY(check_target_type(by_role->targets[t], model->likelihood, err));
     TRY(choose_features(data, roles, by_role, err));
     TRY(copy_column_names(data->table, by_role, targets, out, err));
+    TRY(find_identifiers(data, by_role, &out->identifiers, err));
 
     out->copies = roles->copies || bnnd_model_is_default(model) ? roles->copies : BNND_COPIES_KEEP;
     out->weights_are = roles->weights_are;

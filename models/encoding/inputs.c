@@ -38,8 +38,8 @@ double feature_value(const bnnd_feature *feature, double value) {
 
 /* Adds two errors in quadrature: that of the distance lost to saturation, and that of extrapolating
  * a trend. */
-double extrapolation_sd_at(const bnnd_feature *feature, double value) {
-    if (feature->reach == 0)
+double bnnd_extrapolation_sd(const bnnd_feature *feature, double value) {
+    if (feature->reach == 0 || (value >= feature->low && value <= feature->high))
         return 0;
     const double saturated = feature_value(feature, value), range = feature->high - feature->low;
     if (isnan(saturated))

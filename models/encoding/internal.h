@@ -87,9 +87,6 @@ void pool_channels(bnnd_encoding *encoding, bool rescales);
  * UNSEEN_LEVEL. */
 double feature_value(const bnnd_feature *feature, double value);
 
-/* The extra predictive uncertainty of a value beyond the training range, in sds of the target. */
-double extrapolation_sd_at(const bnnd_feature *feature, double value);
-
 /* The index of a value in the feature's `stats`, or -1. */
 int stats_index(const bnnd_feature *feature, double value);
 
@@ -172,6 +169,9 @@ bnnd_status learn_ordered_target(const training_data *data, const bnnd_column *c
 
 /* Removes from `columns`, with a warning, those that cannot help, and returns how many remain. */
 int keep_useful_features(const training_data *data, const bnnd_column **columns, int count);
+
+/* Whether a column only identifies its rows, as an id, a counter or free text does. */
+bool is_identifier(const training_data *data, const bnnd_column *column);
 
 bnnd_status learn_features(const training_data *data, const bnnd_column *const *columns,
                            bnnd_encoding *encoding, bnnd_error *err);

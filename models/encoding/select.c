@@ -106,6 +106,11 @@ static const char *why_labels_rows(const training_data *data, const bnnd_column 
     return labels && distinct > 1 ? "is an identifier" : NULL;
 }
 
+bool is_identifier(const training_data *data, const bnnd_column *column) {
+    const encoding_moments moments = column_moments(data, column->values);
+    return moments.present > 0 && why_labels_rows(data, column, &moments);
+}
+
 /* The reason why a column cannot help, or NULL if it can. A constant column with missing values
  * can, because being missing may be informative. */
 static const char *why_useless(const training_data *data, const bnnd_column *column) {

@@ -41,6 +41,39 @@ static void gather(float *to, const float *from, int columns, const int64_t *ind
         memcpy(to + i * columns, from + indices[i] * columns, columns * sizeof *to);
 }
 
+/* Copies one row of an array that `to` may lack. It is zeros if `from` lacks it. */
+static void copy_row(float *to, int64_t to_row, const float *from, int64_t from_row, int columns) {
+    if (to && from)
+        memcpy(to + to_row * columns, from + from_row * columns, columns * sizeof *to);
+    else if (to)
+        memset(to + to_row * columns, 0, columns * sizeof *to);
+}
+
+void bnnd_rows_copy_inputs(bnnd_rows *to, int64_t to_row, const bnnd_rows *from, int64_t from_row) {
+    copy_row(to->x, to_row, from->x, from_row, to->inputs);
+    copy_row(to->offset, to_row, from->offset, from_row, to->targets);
+    copy_row(to->extrapolation_sd, to_row, from->extrapolation_sd, from_row, 1);
+    copy_row(to->unseen, to_row, from->unseen, from_row, to->categories);
+    memcpy(to->values + to_row * to->features, from->values + from_row * from->features,
+           to->features * sizeof *to->values);
+    to->source[to_row] = from->source[from_row];
+}
+
+static bnnd_status gather_values(const bnnd_rows *rows, const int64_t *indices, bnnd_rows *out,
+                                 bnnd_error *err) {
+    if (!rows->values)
+        return BNND_OK;
+    out->features = rows->features;
+    out->values = alloc_array(out->count, out->features, sizeof *out->values);
+    if (!out->values)
+        return FAIL_MEMORY(err);
+
+    for (int64_t i = 0; i < out->count; i++)
+        memcpy(out->values + i * out->features, rows->values + indices[i] * rows->features,
+               out->features * sizeof *out->values);
+    return BNND_OK;
+}
+
 static bnnd_status gather_optional(const bnnd_rows *rows, const int64_t *indices, bnnd_rows *out,
                                    bnnd_error *err) {
     const int labels = rows->targets * BNND_INTERVAL_LABELS;
@@ -56,6 +89,7 @@ static bnnd_status gather_optional(const bnnd_rows *rows, const int64_t *indices
     gather(out->censoring, rows->censoring, 1, indices, out->count);
     gather(out->extrapolation_sd, rows->extrapolation_sd, 1, indices, out->count);
     gather(out->unseen, rows->unseen, rows->categories, indices, out->count);
+    TRY(gather_values(rows, indices, out, err));
     if (!rows->timeline)
         return BNND_OK;
 
@@ -110,6 +144,8 @@ bnnd_rows bnnd_rows_view(const bnnd_rows *rows, int64_t first, int64_t count) {
         view.unseen += first * rows->categories;
     if (view.source)
         view.source += first;
+    if (view.values)
+        view.values += first * rows->features;
     if (view.place)
         view.place += first;
     return view;
@@ -125,6 +161,7 @@ void bnnd_rows_free(bnnd_rows *rows) {
     free(rows->extrapolation_sd);
     free(rows->unseen);
     free(rows->source);
+    free(rows->values);
     free(rows->place);
     bnnd_timeline_release(rows->timeline);
     *rows = (bnnd_rows){0};

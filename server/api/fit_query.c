@@ -2,6 +2,7 @@
 #include "server/api/fit_query.h"
 
 #include "server/api/fits.h"
+#include "server/predict/kept.h"
 
 bnnd_status fit_query_open(api_server *server, const http_request *request, fit_query *out,
                            bnnd_error *err) {
@@ -16,6 +17,7 @@ bnnd_status fit_query_open(api_server *server, const http_request *request, fit_
  * made after the deletion would stay on the device. */
 void fit_query_close(fit_query *query) {
     answer_close(&query->answer);
+    bnnd_table_free(&query->kept);
     if (fit_cache_release(query->server->fits, query->fit))
         predictor_cache_forget(query->server->predictors, query->id.text);
 }
@@ -24,6 +26,16 @@ json_t *fit_query_verdict(const fit_query *query) {
     json_t *diagnostics = json_object_get(query->fit->description, "diagnostics");
     json_t *verdict = json_object_get(diagnostics, "verdict");
     return verdict ? verdict : json_null();
+}
+
+void fit_query_write_facts(const fit_query *query, text_buffer *text) {
+    json_t *warnings = json_of_notes(&query->warnings);
+    text_printf(text, ",\"fit\":\"%s\",\"device\":\"%s\",\"verdict\":", query->id.text,
+                bnnd_device_describe(query->device).id);
+    text_json(text, fit_query_verdict(query));
+    text_add(text, ",\"warnings\":");
+    text_json(text, warnings);
+    json_decref(warnings);
 }
 
 static bnnd_status require_targets(const fit_query *query, const bnnd_table *table,
@@ -66,14 +78,21 @@ static bool is_abandoned(void *context) {
     return bnnd_seconds() - query->started > 1 && request_abandoned(query->request);
 }
 
+bnnd_watch fit_query_watch(fit_query *query) {
+    return (bnnd_watch){is_abandoned, query};
+}
+
 bnnd_status fit_query_table(fit_query *query, http_body table, table_options reading,
                             answer_purpose purpose, bnnd_error *err) {
     reading.fit = &query->fit->encoding;
     TRY(server_device(query->server, query->options.device, &query->device, err));
     TRY(read_table(query, table, &reading, purpose, err));
 
-    query->answer.request.abandoned = is_abandoned;
-    query->answer.request.context = query;
+    query->answer.request.watch = fit_query_watch(query);
+    if (query->options.keep.count > 0) {
+        TRY(kept_read(table.bytes, table.size, reading, query->options.keep, &query->kept, err));
+        query->answer.kept = &query->kept;
+    }
 
     fit_predictor *predictor;
     TRY(predictor_acquire(query->server->predictors, query->id.text, query->fit, query->device,

@@ -20,6 +20,7 @@ typedef struct {
     predict_options options;
     bnnd_notes warnings;
     table_answer answer;
+    bnnd_table kept;
 } fit_query;
 
 /* Acquires the fit that the request names. `out` needs fit_query_close even if this fails. */
@@ -30,7 +31,12 @@ bnnd_status fit_query_table(fit_query *query, http_body table, table_options rea
                             answer_purpose purpose, bnnd_error *err);
 void fit_query_close(fit_query *query);
 
+/* Stops the work once the client has gone. */
+bnnd_watch fit_query_watch(fit_query *query);
+
 /* The verdict in the fit's diagnostics, or JSON's null. The reference is borrowed. */
 json_t *fit_query_verdict(const fit_query *query);
+/* Adds `fit`, `device`, `verdict` and `warnings` to a reply's object, each after a comma. */
+void fit_query_write_facts(const fit_query *query, text_buffer *text);
 
 #endif

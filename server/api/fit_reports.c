@@ -4,6 +4,7 @@
 #include "server/api/fits.h"
 #include "server/api/routes.h"
 #include "server/json/encoding_json.h"
+#include "server/predict/cells.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -17,14 +18,6 @@ typedef struct {
 
 #define DOUBLE_FIELD(type, name) \
     { #name, offsetof(type, name) }
-
-/* Writes `"key":`, after a comma unless it opens its object. */
-static void write_key(text_buffer *out, const char *key) {
-    if (out->size && out->bytes[out->size - 1] != '{')
-        text_add(out, ",");
-    text_quoted(out, key);
-    text_add(out, ":");
-}
 
 static double double_at(const void *first, size_t stride, int64_t index) {
     double value;
@@ -100,12 +93,12 @@ static void write_summaries(text_buffer *out, const char *first, int count, int 
 
 static void write_parameter(text_buffer *out, const bnnd_parameter *view,
                             const bnnd_summary *summaries) {
-    write_key(out, view->name);
+    write_json_key(view->name, out);
     text_add(out, "{");
 
     for (int i = 0; i < COUNT_OF(summary_fields); i++) {
         const char *first = (const char *)(summaries + view->offset) + summary_fields[i].offset;
-        write_key(out, summary_fields[i].name);
+        write_json_key(summary_fields[i].name, out);
         write_summaries(out, first, view->count, view->rank, view->shape);
     }
     text_add(out, "}");
@@ -115,7 +108,7 @@ static void write_parameter(text_buffer *out, const bnnd_parameter *view,
  * several, and an ODE's states come first. */
 static void write_columns(text_buffer *out, const open_fit *fit, const char *weight) {
     const bnnd_network *network = &fit->network;
-    write_key(out, "columns");
+    write_json_key("columns", out);
     text_add(out, "{");
     if (network->input_layer < 0) {
         text_add(out, "}");
@@ -137,7 +130,7 @@ static void write_columns(text_buffer *out, const open_fit *fit, const char *wei
             names = json_with(names, json_sprintf("%s:embedding_%d", input->name, k));
     }
 
-    write_key(out, weight);
+    write_json_key(weight, out);
     text_json(out, names);
     json_decref(names);
     text_add(out, "}");
@@ -233,12 +226,12 @@ static void write_heldout(text_buffer *out, const open_fit *fit, int target) {
     const bool classes = fit->encoding.shape.target_kind == BNND_TARGET_CLASS;
     const double_field *fields = classes ? class_fields : number_fields;
 
-    write_key(out, fit->encoding.targets[target].name);
+    write_json_key(fit->encoding.targets[target].name, out);
     text_add(out, "{");
     for (int i = 0; i < (classes ? COUNT_OF(class_fields) : COUNT_OF(number_fields)); i++) {
         const char *first =
             (const char *)(fit->heldout + target * fit->heldout_count) + fields[i].offset;
-        write_key(out, fields[i].name);
+        write_json_key(fields[i].name, out);
         if (classes && i < 2)
             write_classes(out, &fit->encoding.targets[target].classes, first, fit->heldout_count);
         else

@@ -12,8 +12,9 @@ bnnd_status api_fit_acquire(api_server *server, const char *ref, resource_id *id
 /* Adds the header that makes a browser, or curl -OJ, save the reply as ID.EXTENSION. */
 void api_fit_offer_file(http_request *request, const resource_id *id, const char *extension);
 
-/* Adds the fit's id, the seed and the warnings as headers, since CSV has no place for them. */
-void api_answer_headers(http_request *request, const char *fit, const table_answer *answer,
-                        const bnnd_notes *warnings);
+/* Adds the fit's id, the seed unless it is negative, and the warnings as headers, since CSV has no
+ * place for them. */
+void api_csv_headers(http_request *request, const char *fit, int64_t seed,
+                     const bnnd_notes *warnings);
 
 #endif

@@ -65,8 +65,8 @@ static bnnd_status reply_csv(http_request *request, const json_t *job, row_range
                              result_cursor *cursor, bnnd_error *err) {
     bnnd_notes warnings = {0};
     json_to_notes(json_object_get(job, "warnings"), &warnings);
-    api_answer_headers(request, json_string_value(json_object_get(job, "fit")),
-                       result_answer(cursor->result), &warnings);
+    api_csv_headers(request, json_string_value(json_object_get(job, "fit")),
+                    answer_seed(result_answer(cursor->result)), &warnings);
 
     set_row_range(cursor, range.offset, range.limit ? range.limit : BNND_MAX_ROWS);
     return reply_stream(request, MEDIA_CSV, (reply_source){next_lines, close_cursor, cursor}, err);
@@ -102,11 +102,17 @@ static void write_opening(const json_t *job, const result_cursor *cursor, text_b
     text_add(text, ",");
 }
 
+/* The most rows that a page may turn out to have. */
+static int64_t page_rows(result_file *result, row_range range) {
+    const int64_t allowed = MIN(result_answer(result)->max_piece_rows, result_rows(result));
+    return MIN(range.limit ? range.limit : USUAL_PAGE_ROWS, allowed);
+}
+
 static bnnd_status reply_page(http_request *request, const json_t *job, row_range range,
                               result_cursor *cursor, bnnd_error *err) {
     const table_answer *answer = result_answer(cursor->result);
     set_row_range(cursor, range.offset,
-                  range.limit ? range.limit : MIN(USUAL_PAGE_ROWS, answer->max_piece_rows));
+                  range.limit ? range.limit : page_rows(cursor->result, range));
     if (cursor->end - cursor->first > answer->max_piece_rows)
         return FAIL(err, BNND_TOO_LARGE, "reply_too_large",
                     "That page would hold over %d numbers. Give a `limit` of at most %" PRId64
@@ -191,7 +197,12 @@ bnnd_status job_result(api_server *server, http_request *request, bnnd_error *er
     if (status == BNND_NOT_FOUND)
         status = store_fail_missing_file(server->store, KIND_JOB, json_string_member(job, "id"),
                                          "damaged_result", err);
-    if (status == BNND_OK && request_prefers(request, "text/csv"))
+    const bool as_csv = request_prefers(request, "text/csv");
+    if (status == BNND_OK)
+        status = result_open_kept(
+            cursor->result, folder.text,
+            as_csv ? result_piece_rows(cursor->result) : page_rows(cursor->result, range), err);
+    if (status == BNND_OK && as_csv)
         return reply_csv(request, job, range, cursor, err);
     if (status == BNND_OK)
         status = reply_page(request, job, range, cursor, err);

@@ -35,23 +35,17 @@ static bnnd_status handle(api_server *server, http_request *request, bnnd_error 
 
 /* Opens the reply's object with the members that both routes have, and leaves it open. */
 static void write_opening(const fit_query *query, text_buffer *text) {
-    json_t *warnings = json_of_notes(&query->warnings);
-    text_printf(text, "{\"fit\":\"%s\",\"rows\":%" PRId64 ",\"device\":\"%s\",\"conformal\":%s",
-                query->id.text, query->answer.rows.count, bnnd_device_describe(query->device).id,
+    text_printf(text, "{\"rows\":%" PRId64 ",\"conformal\":%s", query->answer.rows.count,
                 query->options.conformal ? "true" : "false");
-    text_add(text, ",\"verdict\":");
-    text_json(text, fit_query_verdict(query));
-    text_add(text, ",\"warnings\":");
-    text_json(text, warnings);
-    json_decref(warnings);
+    fit_query_write_facts(query, text);
 }
 
-void api_answer_headers(http_request *request, const char *fit, const table_answer *answer,
-                        const bnnd_notes *warnings) {
+void api_csv_headers(http_request *request, const char *fit, int64_t seed,
+                     const bnnd_notes *warnings) {
     char value[BNND_NOTES_CAPACITY * (sizeof warnings->items[0].code + 2)];
     reply_header(request, "Bnnd-Fit", fit);
-    snprintf(value, sizeof value, "%" PRIu64, answer->request.seed);
-    if (answer->request.samples > 0)
+    snprintf(value, sizeof value, "%" PRId64, seed);
+    if (seed >= 0)
         reply_header(request, "Bnnd-Seed", value);
 
     size_t length = 0;
@@ -63,7 +57,7 @@ void api_answer_headers(http_request *request, const char *fit, const table_answ
 }
 
 static bnnd_status reply_csv(http_request *request, const fit_query *query, bnnd_error *err) {
-    api_answer_headers(request, query->id.text, &query->answer, &query->warnings);
+    api_csv_headers(request, query->id.text, answer_seed(&query->answer), &query->warnings);
     text_buffer text = {0};
     answer_write_csv(&query->answer, &text);
     return reply_text(request, 200, MEDIA_CSV, &text, err);

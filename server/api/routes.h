@@ -13,7 +13,7 @@ extern const route_table model_routes;
 extern const route_table log_prob_routes;
 extern const route_table job_routes;
 extern const route_table fit_routes;
-extern const route_table predict_routes;
+extern const route_table predict_routes, decide_routes;
 extern const route_table fit_report_routes;
 extern const route_table fit_draws_routes;
 extern const route_table fit_timeline_routes;

@@ -37,6 +37,8 @@ void cli_block_stop_signals(sigset_t *out);
 /* Each is defined in the file of its name, and is a row of the table in main.c. */
 extern const cli_command serve_command;
 extern const cli_command predict_command;
+extern const cli_command total_command, explain_command, effect_command,
+    suggest_command; /* decide.c */
 extern const cli_command fit_command;
 extern const cli_command backup_command;
 extern const cli_command devices_command, bench_command, tune_command;

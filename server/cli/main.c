@@ -7,8 +7,9 @@
 #include <sys/stat.h>
 
 static const cli_command *const commands[] = {
-    &serve_command, &predict_command, &fit_command,      &backup_command,   &devices_command,
-    &tune_command,  &bench_command,   &selftest_command, &run_task_command,
+    &serve_command,  &fit_command,      &predict_command,  &total_command,   &explain_command,
+    &effect_command, &suggest_command,  &backup_command,   &devices_command, &tune_command,
+    &bench_command,  &selftest_command, &run_task_command,
 };
 
 static void print_usage(FILE *to) {

@@ -1,47 +1,81 @@
 /* `bnnd predict`: an exported fit's predictions for a table, as CSV, with no daemon. */
-#include "bnnd/selftest.h"
 #include "server/cli/commands.h"
-#include "server/predict/predictor.h"
+#include "server/cli/local_fit.h"
+#include "server/predict/kept.h"
 #include "server/predict/reply.h"
-#include "server/tables/table_read.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
 typedef struct {
     predict_options options;
-    table_options reading;
-    bnnd_device_settings compute;
+    local_settings local;
 } predict_settings;
 
 static const field_spec flag_rows[] = {
     {NULL, FIELD_INLINE, offsetof(predict_settings, options), .members = &predict_option_fields},
-    {"threads", FIELD_INT, offsetof(predict_settings, compute.threads), .min = 1, .max = 1024,
-     .help = "Compute threads (the cores that the process may use)."},
-    {NULL, FIELD_INLINE, offsetof(predict_settings, reading), .members = &table_option_fields},
+    {NULL, FIELD_INLINE, offsetof(predict_settings, local), .members = &local_fields},
 };
 static const field_table flags = {flag_rows, COUNT_OF(flag_rows)};
 
 /* All that the command holds. */
 typedef struct {
     predict_settings settings;
-    bnnd_devices *devices;
-    open_fit *fit;
-    bnnd_notes warnings;
+    local_fit local;
+    text_buffer file;
+    bnnd_table table, kept;
     table_answer answer;
-    predictor_cache *predictors;
-    fit_predictor *predictor;
 } predict_command_state;
 
-static bnnd_status read_table(predict_command_state *state, const char *path, bnnd_error *err) {
-    state->settings.reading.fit = &state->fit->encoding;
-    bnnd_table table;
-    TRY(table_read_path(strcmp(path, "-") == 0 ? "/dev/stdin" : path, &state->settings.reading,
-                        &table, &state->warnings, err));
-    const bnnd_status status = answer_open(state->fit, &table, &state->settings.options, TO_PREDICT,
-                                           &state->warnings, &state->answer, err);
-    bnnd_table_free(&table);
+static bnnd_status text_read_file(text_buffer *text, const char *path, size_t most,
+                                  bnnd_error *err) {
+    FILE *file = fopen(path, "rbe");
+    char block[1 << 16];
+    for (size_t size; file && !text->failed && text->size <= most &&
+                      (size = fread(block, 1, sizeof block, file)) > 0;)
+        text_bytes(text, block, size);
+
+    const bnnd_status status = !file || ferror(file)
+                                   ? FAIL(err, BNND_NOT_FOUND, "unreadable_file",
+                                          "Cannot read %s: %s.", path, strerror(errno))
+                                   : text_check(text, err);
+    if (file)
+        fclose(file);
     return status;
+}
+
+/* Unless --keep names columns, it keeps those of the fit's identifiers that the table has. */
+static bnnd_status keep_identifiers(cli_call *call, predict_command_state *state, bnnd_error *err) {
+    const bnnd_levels *identifiers = &state->local.fit->encoding.identifiers;
+    bnnd_names *keep = &state->settings.options.keep;
+    if (keep->items)
+        return BNND_OK;
+
+    const char **names = arena_alloc(cli_arena(call), sizeof *names * (identifiers->count + 1));
+    keep->items = names;
+    for (int i = 0; names && i < identifiers->count; i++)
+        if (bnnd_table_find(&state->table, identifiers->names[i]))
+            names[keep->count++] = identifiers->names[i];
+    return names ? BNND_OK : FAIL_MEMORY(err);
+}
+
+static bnnd_status read_table(cli_call *call, predict_command_state *state, bnnd_error *err) {
+    const predict_options *options = &state->settings.options;
+    table_options *reading = &state->settings.local.reading;
+    reading->fit = &state->local.fit->encoding;
+    TRY(text_read_file(&state->file, table_path(cli_operand(call, 1)), BNND_MAX_BODY_BYTES, err));
+    TRY(table_read(state->file.bytes, state->file.size, reading, &state->table,
+                   &state->local.warnings, err));
+
+    TRY(keep_identifiers(call, state, err));
+    TRY(answer_open(state->local.fit, &state->table, options, TO_PREDICT, &state->local.warnings,
+                    &state->answer, err));
+    if (options->keep.count == 0)
+        return BNND_OK;
+    state->answer.kept = &state->kept;
+    return kept_read(state->file.bytes, state->file.size, *reading, options->keep, &state->kept,
+                     err);
 }
 
 /* Predicts and prints a bounded number of rows at a time. An empty table still gets its header. */
@@ -50,15 +84,11 @@ static bnnd_status print_pieces(predict_command_state *state, bnnd_error *err) {
     int64_t first = 0;
     do {
         const int64_t count = MIN(answer->max_piece_rows, answer->rows.count - first);
-        TRY(answer_rows(answer, state->predictor, first, count, err));
+        TRY(answer_rows(answer, &state->local.predictor, first, count, err));
 
         text_buffer text = {0};
         answer_write_csv(answer, &text);
-        const bnnd_status status = text_check(&text, err);
-        if (status == BNND_OK)
-            fwrite(text.bytes, 1, text.size, stdout);
-        text_free(&text);
-        TRY(status);
+        TRY(print_text(&text, err));
         first += count;
     } while (first < answer->rows.count && !ferror(stdout));
     return BNND_OK;
@@ -66,32 +96,26 @@ static bnnd_status print_pieces(predict_command_state *state, bnnd_error *err) {
 
 static bnnd_status predict(cli_call *call, predict_command_state *state, bnnd_error *err) {
     const predict_options *options = &state->settings.options;
-    bnnd_device *device;
     TRY(cli_flags(call, &state->settings, err));
-    TRY(fit_open(cli_operand(call, 0), &state->fit, err));
-    TRY(bnnd_devices_open_checked(state->settings.compute, &state->devices, err));
-    TRY(bnnd_devices_get(state->devices, options->device ? options->device : "auto", &device, err));
+    TRY(local_fit_open(cli_operand(call, 0), &state->settings.local, options->device, &state->local,
+                       err));
 
-    TRY(read_table(state, cli_operand(call, 1), err));
+    const bnnd_status status = read_table(call, state, err);
+    text_free(&state->file);
+    bnnd_table_free(&state->table);
+    TRY(status);
+
     if (options->samples > 0 && options->seed < 0)
         fprintf(stderr, "seed: %" PRIu64 "\n", state->answer.request.seed);
-
-    TRY(predictor_cache_open(&state->predictors, err));
-    TRY(predictor_acquire(state->predictors, "", state->fit, device, &state->predictor, err));
     return print_pieces(state, err);
 }
 
 static bnnd_status run(cli_call *call, bnnd_error *err) {
     predict_command_state state = {.settings.options = DEFAULT_PREDICT_OPTIONS};
     const bnnd_status status = predict(call, &state, err);
-    for (int i = 0; i < state.warnings.count; i++)
-        fprintf(stderr, "warning: %s\n", state.warnings.items[i].message);
-
-    predictor_release(state.predictors, state.predictor, status);
-    predictor_cache_close(state.predictors);
     answer_close(&state.answer);
-    fit_close(state.fit);
-    bnnd_devices_close(state.devices);
+    bnnd_table_free(&state.kept);
+    local_fit_close(&state.local);
     return status;
 }
 

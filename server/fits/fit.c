@@ -6,6 +6,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+static bnnd_status list_numeric_features(open_fit *fit, bnnd_error *err) {
+    const bnnd_encoding *encoding = &fit->encoding;
+    const char **names = calloc((size_t)encoding->feature_count + 1, sizeof *names);
+    fit->numeric_features.items = names;
+    for (int f = 0; names && f < encoding->feature_count; f++)
+        if (encoding->features[f].type == BNND_COLUMN_NUMBER)
+            names[fit->numeric_features.count++] = encoding->features[f].name;
+    return names ? BNND_OK : FAIL_MEMORY(err);
+}
+
 bnnd_status fit_open(const char *path, open_fit **out, bnnd_error *err) {
     open_fit *fit = calloc(1, sizeof *fit);
     if (!fit)
@@ -14,6 +24,8 @@ bnnd_status fit_open(const char *path, open_fit **out, bnnd_error *err) {
     bnnd_status status = file_map(path, &fit->file, err);
     if (status == BNND_OK)
         status = (is_groups_file(&fit->file) ? groups_read : fit_read)(fit, err);
+    if (status == BNND_OK)
+        status = list_numeric_features(fit, err);
     if (status != BNND_OK)
         fit_close(fit);
     *out = status == BNND_OK ? fit : NULL;
@@ -23,6 +35,7 @@ bnnd_status fit_open(const char *path, open_fit **out, bnnd_error *err) {
 void fit_close(open_fit *fit) {
     if (!fit)
         return;
+    free((void *)fit->numeric_features.items);
     groups_free(fit);
     fit_free_contents(fit);
     file_unmap(&fit->file);

@@ -136,6 +136,7 @@ static bnnd_status unite_encodings(open_fit *fit, bnnd_error *err) {
         all->shape.target_kind = all->shape.classes ? BNND_TARGET_DISCRETE : broad_kind(all);
     }
 
+    all->identifiers = first->identifiers;
     groups->result_encoding = *first;
     groups->result_encoding.targets = all->targets;
     groups->result_encoding.shape = all->shape;

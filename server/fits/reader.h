@@ -14,6 +14,7 @@ typedef struct {
     bnnd_model model; /* with every "auto" resolved */
     bnnd_network network;
     bnnd_encoding encoding;
+    bnnd_names numeric_features; /* set by fit_open; their names belong to the encoding */
     bnnd_method method;
     bnnd_verdict verdict;
     bnnd_draws draws;

@@ -58,6 +58,13 @@ json_t *table_columns_json(const bnnd_table *table) {
     return list;
 }
 
+json_t *names_json(bnnd_names names) {
+    json_t *list = json_array();
+    for (int i = 0; i < names.count; i++)
+        list = json_with(list, json_of_string(names.items[i]));
+    return list;
+}
+
 json_t *feature_names_json(const bnnd_encoding *encoding) {
     json_t *names = json_array();
     for (int i = 0; i < encoding->feature_count; i++)
@@ -145,8 +152,9 @@ json_t *encoding_public_json(const bnnd_encoding *encoding) {
         }
     }
 
-    return with_time(json_pack("{s:o, s:o, s:o}", "inputs", inputs, "targets",
-                               targets_json(encoding, false), "features", features),
+    return with_time(json_pack("{s:o, s:o, s:o, s:o}", "inputs", inputs, "targets",
+                               targets_json(encoding, false), "features", features, "identifiers",
+                               levels_json(&encoding->identifiers, BNND_MAX_COLUMNS)),
                      encoding);
 }
 
@@ -211,6 +219,8 @@ json_t *encoding_to_json(const bnnd_encoding *encoding) {
         json_with_member(object, "copies", json_of_string(bnnd_copies_names[encoding->copies]));
     object = json_with_member(object, "weights_are",
                               json_of_string(bnnd_weights_are_names[encoding->weights_are]));
+    object = json_with_member(object, "identifiers",
+                              levels_json(&encoding->identifiers, BNND_MAX_COLUMNS));
     object = json_with_member(object, "sketch", sketch_json(encoding));
     return with_time(object, encoding);
 }

@@ -16,7 +16,8 @@ json_t *encoding_to_json(const bnnd_encoding *encoding);
 bnnd_status encoding_from_json(const json_t *json, bnnd_encoding *out, bnnd_error *err);
 
 /* The part of an encoding that users see: `inputs` and `targets`, each with `name`, `center` and
- * `scale`, and `features`, each with its range or its levels in the training rows. */
+ * `scale`; `features`, each with its range or its levels in the training rows; and `identifiers`.
+ */
 json_t *encoding_public_json(const bnnd_encoding *encoding);
 
 /* One level of a category, as a string, a number or a boolean, whichever it was in the table. */
@@ -27,7 +28,8 @@ json_t *level_json(const bnnd_levels *levels, int index);
 bnnd_level_type level_type_of(const json_t *level);
 const char *level_name_of(const json_t *level, char buffer[BNND_NUMBER_CHARS]);
 
-/* The list of the features' names. */
+/* A list of names, and that of the features' names. */
+json_t *names_json(bnnd_names names);
 json_t *feature_names_json(const bnnd_encoding *encoding);
 
 /* A dataset's `columns`: `name`, `type`, `missing`, and a category's `levels`. */

@@ -317,6 +317,8 @@ static bnnd_status read_encoding(const json_t *json, bnnd_encoding *out, bnnd_er
     out->channel_size =
         (int)CLAMP(json_integer_value(json_object_get(json, "channel_size")), 0, BNND_MAX_WIDTH);
     read_row_choices(json, out);
+    TRY(read_levels(json_object_get(json, "identifiers"), BNND_MAX_COLUMNS, &out->identifiers,
+                    err));
 
     TRY(read_time(json_object_get(json, "time"), out, err));
     TRY(read_features(json_object_get(json, "features"), out, err));

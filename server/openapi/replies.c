@@ -157,6 +157,7 @@ const named_shape reply_shapes[] = {
         HAS("inputs", "Scaling[]", NULL),
         HAS("targets", "Scaling[]", NULL),
         HAS("features", "Feature[]", NULL),
+        MAY_HAVE("identifiers", "string[]", "Columns that only identify rows, so are no features."),
         MAY_HAVE("time", "Time", NULL))},
     {"LogProb", "The log joint at one point.", MEMBERS(
         HAS("log_prob", "number?", "With all constants and no Jacobian; null outside the support."),
@@ -390,6 +391,9 @@ const named_shape reply_shapes[] = {
         MAY_HAVE("classes", "Level[]", "Or a number's few values, in the order of `probability`."),
         MAY_HAVE("label", "Level?[]", "The likeliest class."),
         MAY_HAVE("probability", "number?[][]", "[row][class]"),
+        MAY_HAVE("probability_lower", "number?[][]", "With `level`: a quantile over the draws."),
+        MAY_HAVE("probability_upper", "number?[][]", "With `level`: a quantile over the draws."),
+        MAY_HAVE("gradient", "Series{}", "By numeric feature: the slope of `mean`, or a probability."),
         MAY_HAVE("entropy", "number?[]", "For classes."),
         MAY_HAVE("mutual_information", "number?[]", "The part of it that more data would shrink."),
         MAY_HAVE("plausible", "boolean?[][]", "The conformal set: [row][class]."),
@@ -402,6 +406,7 @@ const named_shape reply_shapes[] = {
         HAS("level", "number", "Of `lower` and `upper`."),
         MAY_HAVE("seed", "integer", "Of the samples."),
         MAY_HAVE("quantile_levels", "number[]", "Of each target's `quantiles`."),
+        MAY_HAVE("kept", "Level?[]{}", "The columns that `keep` names."),
         HAS("out_of_range", "boolean[]", "The row lies outside what was fitted."),
         HAS("targets", "TargetPrediction{}", "By name."))},
     {"ResultPage", "Some rows of a predict job's result.", MEMBERS(

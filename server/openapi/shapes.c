@@ -72,7 +72,7 @@ json_t *schema_of_shape(const char *shape) {
     return any_of(choices);
 }
 
-const named_shape *const shape_tables[] = {reply_shapes, inference_shapes, NULL};
+const named_shape *const shape_tables[] = {reply_shapes, decision_shapes, inference_shapes, NULL};
 
 static const shape_member *members_of(const char *name) {
     for (int t = 0; shape_tables[t]; t++)

@@ -32,7 +32,7 @@ typedef struct {
 /* clang-format on */
 
 /* Each ends with a zeroed one. */
-extern const named_shape reply_shapes[], inference_shapes[];
+extern const named_shape reply_shapes[], decision_shapes[], inference_shapes[];
 
 /* Those tables, and then NULL. */
 extern const named_shape *const shape_tables[];

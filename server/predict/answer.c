@@ -17,6 +17,17 @@ bnnd_status answer_open(const open_fit *fit, const bnnd_table *table,
     return answer_condition_series(out, err);
 }
 
+bnnd_status window_add_columns_of_fit(table_window *window, const bnnd_encoding *encoding,
+                                      bnnd_error *err) {
+    for (int f = 0; f < encoding->feature_count; f++)
+        TRY(table_window_add_column(window, encoding->features[f].name, err));
+    for (int t = 0; t < encoding->shape.targets; t++)
+        TRY(table_window_add_column(window, encoding->targets[t].name, err));
+    TRY(table_window_add_column(window, encoding->weights, err));
+    TRY(table_window_add_column(window, bnnd_censoring_column(encoding), err));
+    return table_window_add_column(window, encoding->offset, err);
+}
+
 bnnd_status answer_check_table(table_answer *answer, const bnnd_table_pieces *pieces,
                                bnnd_error *err) {
     if (answer->fit->groups)

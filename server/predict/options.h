@@ -12,12 +12,15 @@ typedef struct {
     int samples;
     int64_t seed;  /* negative where it is not given */
     int condition; /* likewise */
+    bnnd_names keep;
+    bool gradient;
+    double threshold; /* 0 where it is not given */
 } predict_options;
 
 #define DEFAULT_LEVEL 0.9
 #define DEFAULT_PREDICT_OPTIONS ((predict_options){.seed = -1, .condition = -1})
 
-/* Both fill a predict_options. */
-extern const field_table predict_option_fields, evaluate_option_fields;
+/* Each fills a predict_options. The first has `level` and `device`, which the others include. */
+extern const field_table interval_option_fields, predict_option_fields, evaluate_option_fields;
 
 #endif

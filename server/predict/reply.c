@@ -2,10 +2,9 @@
  * quantities serves JSON and CSV, so the two cannot drift apart. */
 #include "server/predict/reply.h"
 
-#include "server/json/encoding_json.h"
+#include "server/predict/cells.h"
 
 #include <math.h>
-#include <string.h>
 
 typedef enum {
     VALUE_PLAIN,           /* a number that needs no more digits than a float's */
@@ -16,8 +15,8 @@ typedef enum {
 
 /* Whether a row has one value of a quantity, or a list of them. For a numeric target, EACH_CLASS
  * gives a single value. The outcomes are a target's classes, or the values of a discrete numeric
- * target. */
-typedef enum { NO_LIST, EACH_QUANTILE, EACH_CLASS, EACH_OUTCOME } list_kind;
+ * target. EACH_SLOPE gives a list only for more than two classes. */
+typedef enum { NO_LIST, EACH_QUANTILE, EACH_CLASS, EACH_OUTCOME, EACH_SLOPE } list_kind;
 
 typedef struct {
     const char *name;
@@ -25,6 +24,7 @@ typedef struct {
     value_kind kind;
     list_kind list;
     bool sampled;       /* a row has the value or the list once for each sample */
+    bool by_feature;    /* likewise for each numeric feature, which then stands for a sample */
     const char *column; /* its name in a CSV header, if that is not `name` */
 } quantity;
 
@@ -39,6 +39,8 @@ static const quantity quantities[] = {
     {QUANTITY(upper), .kind = VALUE_OUTCOME},
     {QUANTITY(label), .kind = VALUE_OUTCOME},
     {QUANTITY(probability), .kind = VALUE_PLAIN, .list = EACH_OUTCOME},
+    {QUANTITY(probability_lower), .kind = VALUE_PLAIN, .list = EACH_OUTCOME},
+    {QUANTITY(probability_upper), .kind = VALUE_PLAIN, .list = EACH_OUTCOME},
     {QUANTITY(entropy), .kind = VALUE_PLAIN},
     {QUANTITY(mutual_information), .kind = VALUE_PLAIN},
     {QUANTITY(plausible), .kind = VALUE_BOOLEAN, .list = EACH_CLASS},
@@ -47,6 +49,7 @@ static const quantity quantities[] = {
     {QUANTITY(samples), .kind = VALUE_OUTCOME, .sampled = true, .column = "sample"},
     {QUANTITY(mean_samples), .kind = VALUE_IN_TARGET_UNITS, .list = EACH_CLASS, .sampled = true,
      .column = "mean_sample"},
+    {QUANTITY(gradient), .kind = VALUE_PLAIN, .list = EACH_SLOPE, .by_feature = true},
 };
 
 /* One quantity of one target. */
@@ -63,16 +66,19 @@ static quantity_values values_of(const table_answer *answer, int t, const quanti
     const bnnd_target *target = &answer->encoding->targets[t];
     const bnnd_data_shape *shape = &answer->encoding->shape;
     const double *values = *(double *const *)((const char *)p + what->array);
-    const int listed = what->list == EACH_QUANTILE  ? answer->request.quantile_count
-                       : what->list == EACH_CLASS   ? p->classes
-                       : what->list == EACH_OUTCOME ? p->classes + p->values
-                                                    : 0;
+    const int listed = what->list == EACH_QUANTILE                  ? answer->request.quantile_count
+                       : what->list == EACH_CLASS                   ? p->classes
+                       : what->list == EACH_OUTCOME                 ? p->classes + p->values
+                       : what->list == EACH_SLOPE && p->classes > 2 ? p->classes
+                                                                    : 0;
 
     return (quantity_values){
         .what = what,
         .target = target,
         .values = values == p->log_density && !answer->holds_target[t] ? NULL : values,
-        .samples = what->sampled ? answer->request.samples : 1,
+        .samples = what->sampled      ? answer->request.samples
+                   : what->by_feature ? answer->request.gradient.count
+                                      : 1,
         .items = MAX(listed, 1),
         .is_list = listed > 0,
         .is_whole = shape->target_kind == BNND_TARGET_COUNT ||
@@ -115,12 +121,6 @@ static void write_finite(const quantity_values *v, double value, text_buffer *te
 
 /* ---- JSON ---- */
 
-static void json_class(const bnnd_levels *classes, int index, text_buffer *text) {
-    json_t *level = level_json(classes, index);
-    text_json(text, level);
-    json_decref(level);
-}
-
 static void json_rows(const quantity_values *v, int64_t rows, int sample, text_buffer *text) {
     text_add(text, "[");
     for (int64_t row = 0; row < rows; row++) {
@@ -135,7 +135,7 @@ static void json_rows(const quantity_values *v, int64_t rows, int sample, text_b
             if (!isfinite(value))
                 text_add(text, "null");
             else if (is_class(v))
-                json_class(&v->target->classes, (int)value, text);
+                write_json_level(&v->target->classes, (int)value, text);
             else
                 write_finite(v, value, text);
         }
@@ -150,7 +150,7 @@ static void json_target(const table_answer *answer, int t, text_buffer *text) {
     const char *prefix = "{\"";
     for (int c = 0; c < classes->count; c++) {
         text_add(text, c == 0 ? "{\"classes\":[" : ",");
-        json_class(classes, c, text);
+        write_json_level(classes, c, text);
         prefix = "],\"";
     }
 
@@ -158,14 +158,16 @@ static void json_target(const table_answer *answer, int t, text_buffer *text) {
         const quantity_values v = values_of(answer, t, &quantities[i]);
         if (!v.values)
             continue;
-        text_printf(text, "%s%s\":%s", prefix, v.what->name, v.what->sampled ? "[" : "");
+        text_printf(text, "%s%s\":", prefix, v.what->name);
+        text_add(text, v.what->sampled ? "[" : v.what->by_feature ? "{" : "");
         for (int sample = 0; sample < v.samples; sample++) {
-            if (sample > 0)
+            if (v.what->by_feature)
+                write_json_key(answer->request.gradient.items[sample], text);
+            else if (sample > 0)
                 text_add(text, ",");
             json_rows(&v, answer->prediction.rows, sample, text);
         }
-        if (v.what->sampled)
-            text_add(text, "]");
+        text_add(text, v.what->sampled ? "]" : v.what->by_feature ? "}" : "");
         prefix = ",\"";
     }
 
@@ -180,6 +182,12 @@ void answer_write_json(const table_answer *answer, text_buffer *text) {
         text_add(text, i + 1 < answer->request.quantile_count ? "," : "],");
     }
 
+    if (answer->kept) {
+        text_add(text, "\"kept\":");
+        write_json_columns(answer->kept, answer->first, answer->prediction.rows, text);
+        text_add(text, ",");
+    }
+
     text_add(text, "\"out_of_range\":[");
     for (int64_t row = 0; row < answer->prediction.rows; row++) {
         if (row > 0)
@@ -189,10 +197,7 @@ void answer_write_json(const table_answer *answer, text_buffer *text) {
 
     text_add(text, "],\"targets\":{");
     for (int t = 0; t < answer->prediction.target_count; t++) {
-        if (t > 0)
-            text_add(text, ",");
-        text_quoted(text, answer->encoding->targets[t].name);
-        text_add(text, ":");
+        write_json_key(answer->encoding->targets[t].name, text);
         json_target(answer, t, text);
     }
     text_add(text, "}");
@@ -200,29 +205,14 @@ void answer_write_json(const table_answer *answer, text_buffer *text) {
 
 /* ---- CSV ---- */
 
-/* Guards against formula injection. A spreadsheet evaluates a cell that starts with =, +, - or @,
- * unless an apostrophe comes first. Text with any common delimiter is quoted, so that no reader
- * splits it into a cell that starts that way. */
-static void csv_text(const char *string, text_buffer *text) {
-    const char start = string[strspn(string, " ")];
-    const bool quoted = strpbrk(string, ",;\t\"\r\n") != NULL;
-    if (quoted)
-        text_add(text, "\"");
-    if (start && strchr("=+-@\t\r\n", start))
-        text_add(text, "'");
-
-    for (const char *c = string; *c; c++)
-        text_bytes(text, *c == '"' ? "\"\"" : c, 1 + (*c == '"'));
-    if (quoted)
-        text_add(text, "\"");
-}
-
 static void csv_heading(const table_answer *answer, const quantity_values *v, int sample, int item,
                         text_buffer *text) {
     text_buffer name = {0};
     text_printf(&name, "%s_%s", v->target->name, v->what->column ? v->what->column : v->what->name);
     if (v->what->sampled)
         text_printf(&name, "_%d", sample);
+    if (v->what->by_feature)
+        text_printf(&name, "_%s", answer->request.gradient.items[sample]);
     if (v->is_list)
         text_add(&name, "_");
     if (v->is_list && v->what->list != EACH_QUANTILE)
@@ -230,26 +220,22 @@ static void csv_heading(const table_answer *answer, const quantity_values *v, in
     if (v->what->list == EACH_QUANTILE)
         text_double(&name, answer->request.quantiles[item]);
 
-    text->failed |= name.failed;
-    if (!name.failed)
-        csv_text(name.bytes, text);
-    text_free(&name);
+    write_csv_heading(&name, text);
 }
 
 static void csv_value(const quantity_values *v, double value, text_buffer *text) {
-    const bnnd_levels *classes = &v->target->classes;
     if (!isfinite(value))
         return;
-    if (!is_class(v))
-        write_finite(v, value, text);
-    else if (classes->type == BNND_LEVEL_NUMBER)
-        text_add(text, classes->names[(int)value]);
+    if (is_class(v))
+        write_csv_level(&v->target->classes, (int)value, text);
     else
-        csv_text(classes->names[(int)value], text);
+        write_finite(v, value, text);
 }
 
 /* Row -1 is the header. */
 static void csv_line(const table_answer *answer, int64_t row, text_buffer *text) {
+    if (answer->kept)
+        write_csv_cells(answer->kept, row < 0 ? row : answer->first + row, text);
     for (int t = 0; t < answer->prediction.target_count; t++) {
         for (int i = 0; i < COUNT_OF(quantities); i++) {
             const quantity_values v = values_of(answer, t, &quantities[i]);

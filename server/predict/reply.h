@@ -5,7 +5,7 @@
 #include "server/base/text.h"
 #include "server/predict/answer.h"
 
-/* The members `out_of_range` and `targets` of an object, without its braces. */
+/* The members `kept`, `out_of_range` and `targets` of an object, without its braces. */
 void answer_write_json(const table_answer *answer, text_buffer *text);
 
 /* A line for each row, after the header if the piece is the first. Text is escaped so that a

@@ -2,6 +2,9 @@
  *
  *     header | the fit's encoding as JSON | pieces
  *
+ * That JSON also has `gradient` and `probability_intervals` if the job asked for them. Kept columns
+ * are a stored table beside this file.
+ *
  * A piece is its rows and then a trailer. A row is `out_of_range` and then its packed prediction,
  * all as doubles. All pieces but the last have the same number of rows, so the offset of any row
  * follows from its index. */
@@ -10,6 +13,7 @@
 #include "server/json/encoding_json.h"
 #include "server/json/json.h"
 #include "server/json/json_load.h"
+#include "server/predict/kept.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -47,6 +51,9 @@ struct result_file {
     double *piece; /* a buffer for one piece */
     result_progress progress;
 
+    json_t *json;
+    const char **gradient; /* its names belong to `json` */
+    table_window *kept;    /* or NULL */
     bnnd_encoding encoding;
     table_answer answer;
 };
@@ -67,6 +74,9 @@ void result_close(result_file *result) {
         close(result->fd);
     answer_close(&result->answer);
     bnnd_encoding_free(&result->encoding);
+    table_window_close(result->kept);
+    json_decref(result->json);
+    free(result->gradient);
     free(result->piece);
     free(result);
 }
@@ -159,11 +169,20 @@ static bool starts_with(const char *path, const text_buffer *start) {
     return same;
 }
 
+static json_t *json_of_answer(const table_answer *answer) {
+    const bnnd_predict_query *request = &answer->request;
+    json_t *json = encoding_to_json(answer->encoding);
+    if (request->probability_intervals)
+        json = json_with_member(json, "probability_intervals", json_true());
+    if (request->gradient.count > 0)
+        json = json_with_member(json, "gradient", names_json(request->gradient));
+    return json;
+}
+
 /* Makes the file start with the header and the encoding, and leaves it alone if it does. */
-static bnnd_status write_start(result_file *result, const bnnd_encoding *encoding,
-                               bnnd_error *err) {
+static bnnd_status write_start(result_file *result, const table_answer *answer, bnnd_error *err) {
     result_header *header = &result->header;
-    json_t *json = encoding_to_json(encoding);
+    json_t *json = json_of_answer(answer);
     text_buffer start = {0};
     text_bytes(&start, header, sizeof *header);
     text_json(&start, json);
@@ -188,7 +207,7 @@ bnnd_status result_open_for_append(const char *folder, const table_answer *answe
     result_file *result = *out;
     result->header = (result_header){.rows = rows, .piece_rows = piece_rows};
     TRY(fill_header(answer, &result->header, err));
-    TRY(write_start(result, answer->encoding, err));
+    TRY(write_start(result, answer, err));
     TRY(allocate_piece(result, err));
 
     result->fd = open(result->path.text, O_RDWR | O_APPEND | O_CLOEXEC);
@@ -287,12 +306,24 @@ static bnnd_status read_start(result_file *result, mapped_file file, bnnd_error 
         header->checksum != header_checksum(header, text))
         return damaged(err);
 
-    json_t *json;
-    TRY(json_load_text(text, header->json_bytes, 0, &json, NULL, err));
-    const bnnd_status status =
-        json ? encoding_from_json(json, &result->encoding, err) : FAIL_MEMORY(err);
-    json_decref(json);
-    return status;
+    TRY(json_load_text(text, header->json_bytes, 0, &result->json, NULL, err));
+    return result->json ? encoding_from_json(result->json, &result->encoding, err)
+                        : FAIL_MEMORY(err);
+}
+
+static bnnd_status restore_extras(result_file *result, bnnd_error *err) {
+    const json_t *names = json_object_get(result->json, "gradient");
+    const size_t count = json_array_size(names);
+    result->gradient = calloc(count + 1, sizeof *result->gradient);
+    if (!result->gradient)
+        return FAIL_MEMORY(err);
+    for (size_t i = 0; i < count; i++)
+        result->gradient[i] = json_string_value(json_array_get(names, i));
+
+    bnnd_predict_query *request = &result->answer.request;
+    request->gradient = (bnnd_names){result->gradient, (int)count};
+    request->probability_intervals = json_object_get(result->json, "probability_intervals");
+    return BNND_OK;
 }
 
 static void restore_options(result_file *result) {
@@ -326,7 +357,13 @@ bnnd_status result_open(const char *folder, result_file **out, bnnd_error *err) 
     TRY(status);
 
     restore_options(result);
+    TRY(restore_extras(result, err));
     return allocate_piece(result, err);
+}
+
+bnnd_status result_open_kept(result_file *result, const char *folder, int64_t most_rows,
+                             bnnd_error *err) {
+    return kept_open(folder, MAX(most_rows, 1), &result->kept, err);
 }
 
 table_answer *result_answer(result_file *result) {
@@ -353,6 +390,8 @@ bnnd_status result_read(result_file *result, int64_t first, int64_t count, bnnd_
                              &answer->request, count, &answer->prediction, err));
     if (1 + (int64_t)bnnd_prediction_width(&answer->prediction) != header->row_values)
         return damaged(err);
+    if (result->kept)
+        TRY(table_window_read(result->kept, first, count, &answer->kept, err));
 
     for (int64_t row = 0; row < count; row++) {
         const int64_t place = (first + row) % header->piece_rows;

@@ -39,6 +39,9 @@ bnnd_status result_sync(result_file *result, bnnd_error *err);
 /* ---- Reading ---- */
 
 bnnd_status result_open(const char *folder, result_file **out, bnnd_error *err);
+/* Makes result_read give the job's kept columns too, if it has any, for up to `most_rows` rows. */
+bnnd_status result_open_kept(result_file *result, const char *folder, int64_t most_rows,
+                             bnnd_error *err);
 
 /* The answer to pass to the writers of reply.h. It is valid until the file is closed. Its options
  * and `max_piece_rows` are set as soon as the file is open, and its predictions by result_read. */

@@ -63,8 +63,11 @@ static bnnd_status open_member(table_answer *answer, const bnnd_table *rows, int
         bnnd_notes_add(&notes, "member_unreliable",
                        "Its fit has the verdict \"unreliable\", and gives the reasons.");
 
-    bnnd_status status = answer_prepare(groups->members[member], rows, &answer->options,
-                                        answer->purpose, &notes, own, err);
+    predict_options options = answer->options;
+    options.gradient = false; /* its slopes are along the whole's features */
+    bnnd_status status =
+        answer_prepare(groups->members[member], rows, &options, answer->purpose, &notes, own, err);
+    own->request.gradient = answer->request.gradient;
     if (status == BNND_OK)
         status = single_fit_encode(own, rows, &notes, err);
     if (status == BNND_OK)
@@ -237,6 +240,29 @@ static void copy_per_class(row_copy copy, const double *from, double *to, int co
     }
 }
 
+/* For either kind of target. */
+static void copy_probabilities(row_copy copy) {
+    copy_per_class(copy, copy.from->probability, copy.to->probability, 1);
+    copy_per_class(copy, copy.from->probability_lower, copy.to->probability_lower, 1);
+    copy_per_class(copy, copy.from->probability_upper, copy.to->probability_upper, 1);
+}
+
+/* A member may know fewer classes than the whole. Where it has slopes only for the second of two,
+ * the first's are their negatives. */
+static void copy_slopes(row_copy copy, int features) {
+    const int own = bnnd_slope_count(copy.from), whole = bnnd_slope_count(copy.to);
+    const int classes = copy.from->classes;
+    for (int f = 0; f < features; f++) {
+        const double *from = copy.from->gradient + (copy.from_row * features + f) * own;
+        double *to = copy.to->gradient + (copy.to_row * features + f) * whole;
+        memset(to, 0, sizeof *to * whole);
+        if (whole == 1)
+            *to = *from;
+        for (int c = 0; whole > 1 && c < classes; c++)
+            to[copy.classes[c]] = own > 1 ? from[c] : c + 1 == classes ? *from : -*from;
+    }
+}
+
 static void copy_class_row(row_copy copy, int observed, int samples) {
     const bnnd_target_prediction *from = copy.from;
     bnnd_target_prediction *to = copy.to;
@@ -252,7 +278,6 @@ static void copy_class_row(row_copy copy, int observed, int samples) {
 
     copy_class_indices(copy, from->label, to->label, 1);
     copy_class_indices(copy, from->samples, to->samples, samples);
-    copy_per_class(copy, from->probability, to->probability, 1);
     copy_per_class(copy, from->plausible, to->plausible, 1);
     copy_per_class(copy, from->mean_samples, to->mean_samples, samples);
 }
@@ -278,7 +303,6 @@ static void copy_number_row(row_copy copy, const bnnd_predict_query *request) {
     COPY(crps, 1);
     COPY(label, 1);
 #undef COPY
-    copy_per_class(copy, copy.from->probability, copy.to->probability, 1);
 }
 
 /* `rows` gives the position in the whole table of each row of the member's current piece. */
@@ -301,6 +325,8 @@ static void join_target(table_answer *answer, const table_answer *own, int t, co
                            answer->request.samples);
         else
             copy_number_row(copy, &answer->request);
+        copy_probabilities(copy);
+        copy_slopes(copy, answer->request.gradient.count);
     }
 }
 
@@ -327,8 +353,8 @@ static bnnd_status predict_member(table_answer *answer, fit_predictor *predictor
 
     table_answer *own = answer->routes->members[member];
     own->origin = answer->origin;
-    own->request.abandoned = answer->request.abandoned;
-    own->request.context = answer->request.context;
+    own->request.watch = answer->request.watch;
+    own->request.level_count = MIN(own->request.level_count, answer->request.level_count);
 
     bnnd_predictor *member_predictor;
     TRY(fit_predictor_member(predictor, answer->fit, member, &member_predictor, err));

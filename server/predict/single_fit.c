@@ -68,21 +68,60 @@ static bnnd_status find_margins(table_answer *answer, bnnd_error *err) {
     return BNND_OK;
 }
 
+static bnnd_status check_threshold(const table_answer *answer, bnnd_error *err) {
+    for (int t = 0; answer->options.threshold > 0 && t < answer->encoding->shape.targets; t++) {
+        const bnnd_target *target = &answer->encoding->targets[t];
+        if (target->classes.count + target->values.count != 2)
+            return FAIL_FIELD(err, "threshold",
+                              "`threshold` chooses between two classes, and the target \"%.200s\" "
+                              "%s. Leave the option out.",
+                              target->name,
+                              target->classes.count ? "does not have two" : "is a number");
+    }
+    return BNND_OK;
+}
+
+bnnd_status require_independent_rows(const open_fit *fit, const char *purpose, const char *field,
+                                     bnnd_error *err) {
+    if (!fit->encoding.time.name)
+        return BNND_OK;
+    return FAIL_FIELD(err, field,
+                      "A neural ODE's row depends on the rows before it, so it has no %s. Predict "
+                      "two versions of a series, and compare them.",
+                      purpose);
+}
+
+static bnnd_status ask_for_gradient(table_answer *answer, bnnd_error *err) {
+    TRY(require_independent_rows(answer->fit, "slope of its own", "gradient", err));
+    answer->request.gradient = answer->fit->numeric_features;
+    if (answer->request.gradient.count > 0)
+        return BNND_OK;
+    return FAIL_FIELD(err, "gradient",
+                      "No feature of this fit is a number, so there is no slope. Ask for a "
+                      "feature's effect instead.");
+}
+
 static bnnd_status make_query(table_answer *answer, const predict_options *options,
                               answer_purpose purpose, bnnd_error *err) {
     TRY(check_quantiles(answer->fit, options->quantiles, err));
     answer->level = options->level > 0 ? options->level : DEFAULT_LEVEL;
 
     bnnd_predict_query *request = &answer->request;
-    *request = (bnnd_predict_query){.levels = &answer->level,
-                                    .level_count = 1,
-                                    .quantiles = options->quantiles.items,
-                                    .quantile_count = options->quantiles.count,
-                                    .samples = options->samples,
-                                    .seed = (uint64_t)options->seed,
-                                    .calibration =
-                                        purpose == TO_EVALUATE && answer->encoding->shape.censored,
-                                    .crps = purpose == TO_EVALUATE};
+    *request = (bnnd_predict_query){
+        .levels = &answer->level,
+        .level_count = 1,
+        .quantiles = options->quantiles.items,
+        .quantile_count = options->quantiles.count,
+        .samples = options->samples,
+        .seed = (uint64_t)options->seed,
+        .calibration = purpose == TO_EVALUATE && answer->encoding->shape.censored,
+        .crps = purpose == TO_EVALUATE,
+        .threshold = options->threshold,
+        .probability_intervals = purpose == TO_PREDICT && options->level > 0,
+        .encoding = answer->encoding};
+    TRY(check_threshold(answer, err));
+    if (options->gradient)
+        TRY(ask_for_gradient(answer, err));
 
     if (purpose == TO_EVALUATE && options->level == 0 && !options->conformal) {
         request->levels = bnnd_scoring_request.levels;
@@ -104,7 +143,10 @@ static int64_t values_per_row(const table_answer *answer) {
         shape->target_kind == BNND_TARGET_CLASS
             ? 4 + classes * (1 + samples + (request->margins != NULL))
             : 5 + classes + 2 * request->level_count + request->quantile_count + samples;
-    return 1 + answer->fit->network.targets * (each + samples);
+    const int64_t intervals = request->probability_intervals ? 2 * classes : 0;
+    const int64_t slopes = request->gradient.count * (classes > 2 ? classes : 1);
+    return 1 + answer->options.keep.count +
+           answer->fit->network.targets * (each + samples + intervals + slopes);
 }
 
 static void warn_if_thinned(const table_answer *answer) {
@@ -120,8 +162,11 @@ bnnd_status single_fit_encode(table_answer *answer, const bnnd_table *table, bnn
     answer->out_of_range = malloc(table->rows + 1);
     if (!answer->out_of_range)
         return FAIL_MEMORY(err);
-    return bnnd_encode_new(answer->encoding, table, &answer->rows, answer->out_of_range, warnings,
-                           err);
+    TRY(bnnd_encode_new(answer->encoding, table, &answer->rows, answer->out_of_range, warnings,
+                        err));
+    if (answer->request.gradient.count == 0)
+        return BNND_OK;
+    return bnnd_encode_values(answer->encoding, table, &answer->rows, err);
 }
 
 bnnd_status answer_condition_series(table_answer *answer, bnnd_error *err) {
@@ -177,8 +222,8 @@ static bool has_nulls(const bnnd_prediction *prediction) {
     for (int t = 0; t < prediction->target_count; t++) {
         const bnnd_target_prediction *p = &prediction->targets[t];
         for (int64_t row = 0; row < prediction->rows; row++) {
-            const int64_t end = row * prediction->request.level_count;
-            if (!isfinite(p->classes ? p->entropy[row] : p->mean[row] + p->sd[row] + p->upper[end]))
+            const double upper = p->upper ? p->upper[row * prediction->request.level_count] : 0;
+            if (!isfinite(p->classes ? p->entropy[row] : p->mean[row] + p->sd[row] + upper))
                 return true;
         }
     }

@@ -22,6 +22,8 @@ typedef struct {
      * one for each class. That is also enough for two classes of each target. */
     double level, margins[BNND_MAX_CLASSES];
     bnnd_predict_query request;
+    /* Columns to give back, or NULL; it is borrowed. Its rows are those of `rows`. */
+    const bnnd_table *kept;
     bool holds_target[BNND_MAX_TARGETS]; /* the table has that column */
     bnnd_rows rows;                      /* all of the table */
     bool *out_of_range;                  /* [rows.count] */
@@ -41,6 +43,10 @@ typedef struct {
 bnnd_status answer_prepare(const open_fit *fit, const bnnd_table *table,
                            const predict_options *options, answer_purpose purpose,
                            bnnd_notes *warnings, table_answer *out, bnnd_error *err);
+
+/* Refuses a neural ODE, for a `purpose` that changes one row at a time. `field` may be NULL. */
+bnnd_status require_independent_rows(const open_fit *fit, const char *purpose, const char *field,
+                                     bnnd_error *err);
 
 /* Applies the option `condition` to the encoded rows. Only a neural ODE accepts that option. */
 bnnd_status answer_condition_series(table_answer *answer, bnnd_error *err);

@@ -24,13 +24,6 @@ bnnd_status dataset_save(resource_store *store, const char *id, const bnnd_table
     return status;
 }
 
-/* Makes a missing dataset the fault of the request's field "dataset". */
-static bnnd_status blame_dataset(bnnd_status status, bnnd_error *err) {
-    if (status == BNND_NOT_FOUND)
-        snprintf(err->field, sizeof err->field, "dataset");
-    return status;
-}
-
 static bnnd_status find_table(resource_store *store, const char *ref, resource_id *id,
                               file_path *path, bnnd_error *err) {
     resource_id found;
@@ -43,17 +36,27 @@ static bnnd_status find_table(resource_store *store, const char *ref, resource_i
     return store_fail_missing_file(store, KIND_DATASET, found.text, "damaged_dataset", err);
 }
 
+bnnd_status dataset_find(resource_store *store, const char *ref, const char *field, resource_id *id,
+                         file_path *path, bnnd_error *err) {
+    const bnnd_status status = find_table(store, ref, id, path, err);
+    if (status == BNND_NOT_FOUND) {
+        snprintf(err->field, sizeof err->field, "%s", field);
+        path->text[0] = '\0';
+    }
+    return status;
+}
+
 bnnd_status dataset_load(resource_store *store, const char *ref, resource_id *id, bnnd_table *out,
                          bnnd_error *err) {
     *out = (bnnd_table){0};
     file_path path;
-    TRY(blame_dataset(find_table(store, ref, id, &path, err), err));
+    TRY(dataset_find(store, ref, "dataset", id, &path, err));
     return table_file_read(path.text, out, err);
 }
 
 bnnd_status dataset_open(resource_store *store, const char *ref, resource_id *id, int64_t capacity,
                          table_window **out, bnnd_error *err) {
     file_path path;
-    TRY(blame_dataset(find_table(store, ref, id, &path, err), err));
+    TRY(dataset_find(store, ref, "dataset", id, &path, err));
     return table_window_open(path.text, capacity, out, err);
 }

@@ -10,8 +10,12 @@ file_path dataset_path(const resource_store *store, const char *id);
 bnnd_status dataset_save(resource_store *store, const char *id, const bnnd_table *table,
                          bnnd_error *err);
 
-/* `ref` is an id or a name. If there is no such dataset, the error names the field "dataset". `id`
- * may be NULL. The caller frees the table with bnnd_table_free. */
+/* Finds a dataset's file. `ref` is an id or a name, and `id` may be NULL. If there is no such
+ * dataset, the error names `field`, and `path` is empty. */
+bnnd_status dataset_find(resource_store *store, const char *ref, const char *field, resource_id *id,
+                         file_path *path, bnnd_error *err);
+
+/* Reads the table that the field "dataset" names. The caller frees it with bnnd_table_free. */
 bnnd_status dataset_load(resource_store *store, const char *ref, resource_id *id, bnnd_table *out,
                          bnnd_error *err);
 /* The same, for a table that is read a few rows at a time: see table_window_open. */

@@ -76,7 +76,7 @@ DEVICE void add_extrapolation_noise(mixture m, int output, int column) {
     const int last = m.query->draws - 1,
               count = m.cell.extrapolation_sd > 0.0f ? m.query->stride : 0;
     for (int d = THREAD; d < count; d += THREADS) {
-        const int draw = d < last ? d : last;
+        const int draw = m.query->draw_origin + m.query->draw_spacing * (d < last ? d : last);
         const float z = normal_from(random_at(source, draw / 2).a);
         floats_of(m, column)[d] += (draw % 2 ? -z : z) * m.cell.extrapolation_sd;
     }

@@ -37,8 +37,9 @@ enum {
 
 #define COMPONENT_COLUMN(k, which) (COLUMN_COMPONENTS + (k)*COMPONENT_COLUMNS + (which))
 
-/* A cell's answer is these doubles, then its quantiles or class probabilities, then its samples,
- * and then copies of what those samples' draws hold, such as their means. */
+/* A cell's answer is these doubles, then its class probabilities, then its quantiles (of each
+ * class's probability, if it has classes), then its samples, and then copies of what those samples'
+ * draws hold, such as their means. */
 enum {
     ANSWER_LOG_DENSITY,
     ANSWER_MEAN,
@@ -67,6 +68,8 @@ typedef struct {
     int samples_at, copies_at; /* within an answer, or 0 where they are not wanted */
     int copied_column, copies; /* the columns to copy for each sample's draw */
     int first_draw, draw_step; /* sample s comes from draw (first_draw + s draw_step) % draws */
+    /* Draw d is number draw_origin + d draw_spacing of the fit's, and takes that one's noise. */
+    int draw_origin, draw_spacing;
     int wants_pit;
     int counts, logarithmic; /* what kind of target the likelihood has */
     /* The values of a discrete numeric target, which the likelihood treats as classes. For any

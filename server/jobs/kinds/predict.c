@@ -8,6 +8,7 @@
 #include "server/fits/groups.h"
 #include "server/jobs/runner.h"
 #include "server/json/json.h"
+#include "server/predict/kept.h"
 #include "server/predict/result_file.h"
 #include "server/sampling/fit_sampler.h"
 
@@ -43,11 +44,13 @@ typedef struct {
 
 /* How many rows a piece has. Each group that occurs in a piece costs some launches, so a fit of
  * groups gets large pieces. */
-static int64_t affordable_rows(const open_fit *whole) {
+static int64_t affordable_rows(const open_fit *whole, bool has_gradient) {
     const open_fit *fit = whole->groups ? whole->groups->members[0] : whole;
     const int64_t draws =
         MIN((int64_t)fit->draws.chains * fit->draws.draws, BNND_MAX_PREDICTION_DRAWS);
-    const int64_t in_time = PIECE_PRODUCTS / (draws * (fit->network.dimension + MIXTURE_PRODUCTS));
+    const int64_t passes = 1 + (has_gradient ? 2 * whole->numeric_features.count : 0);
+    const int64_t in_time =
+        PIECE_PRODUCTS / (passes * draws * (fit->network.dimension + MIXTURE_PRODUCTS));
     const int64_t least = MAX(LEAST_PIECE_ROWS, whole->groups ? 32 * whole->groups->count : 0);
     const int64_t in_memory = 1 + PIECE_VALUES / (1 + fit->network.inputs);
     return MIN(CLAMP(in_time, least, MOST_PIECE_ROWS), in_memory);
@@ -55,16 +58,9 @@ static int64_t affordable_rows(const open_fit *whole) {
 
 static bnnd_status open_window(loaded_job *job, task_scorer *scorer, bnnd_error *err) {
     predict_state *state = job->state;
-    const bnnd_encoding *encoding = &state->fit->encoding;
     TRY(job_open_table(job, state->piece_rows, &scorer->table, err));
     state->rows = table_window_rows(scorer->table);
-    for (int f = 0; f < encoding->feature_count; f++)
-        TRY(table_window_add_column(scorer->table, encoding->features[f].name, err));
-    for (int t = 0; t < encoding->shape.targets; t++)
-        TRY(table_window_add_column(scorer->table, encoding->targets[t].name, err));
-    TRY(table_window_add_column(scorer->table, encoding->weights, err));
-    TRY(table_window_add_column(scorer->table, bnnd_censoring_column(encoding), err));
-    return table_window_add_column(scorer->table, encoding->offset, err);
+    return window_add_columns_of_fit(scorer->table, &state->fit->encoding, err);
 }
 
 static bnnd_status open_answer(const loaded_job *job, task_scorer *scorer, const bnnd_table *table,
@@ -119,14 +115,30 @@ static bnnd_status require(const char *given, const char *field, const char *mea
                       meaning);
 }
 
+/* Checks that the table has the columns to keep and, given a `folder`, saves them there. */
+static bnnd_status with_kept_columns(loaded_job *job, const char *folder, bnnd_error *err) {
+    const bnnd_names names = job->spec.options.predicting.keep;
+    if (names.count == 0)
+        return BNND_OK;
+
+    const int64_t rows = folder ? ((predict_state *)job->state)->rows : 0;
+    table_window *window = NULL;
+    bnnd_status status = job_open_table(job, MAX(rows, 1), &window, err);
+    if (status == BNND_OK)
+        status = kept_save(window, names, rows, folder, err);
+    table_window_close(window);
+    return status;
+}
+
 static bnnd_status load(loaded_job *job, bnnd_error *err) {
     predict_state *state = job->state;
     TRY(require(job->spec.fit, "fit", "the fit to predict with", err));
     TRY(require(job->spec.fit_request.data.dataset, "dataset", "the table to score", err));
     TRY(job_find_devices(job, NULL, err));
     TRY(job_open_fit(job, "fit", job->spec.fit, &state->fit, err));
-    state->piece_rows = affordable_rows(state->fit);
-    return load_scorer(job, state->scorers, err);
+    state->piece_rows = affordable_rows(state->fit, job->spec.options.predicting.gradient);
+    TRY(load_scorer(job, state->scorers, err));
+    return with_kept_columns(job, NULL, err);
 }
 
 /* It first reads through the table, so that a row which cannot be scored is refused at once. */
@@ -250,6 +262,8 @@ static bnnd_status join_results(loaded_job *job, result_file **whole, bnnd_error
 static bnnd_status merge(loaded_job *job, bool all_computed, job_output *out, bnnd_error *err) {
     TRY(runner_save(job, err));
     out->is_whole = all_computed;
+    if (all_computed)
+        TRY(with_kept_columns(job, job->home.text, err));
     if (!needs_joining(job) || !all_computed)
         return BNND_OK;
 
