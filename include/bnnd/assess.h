@@ -22,10 +22,11 @@ typedef struct {
     double max_rhat, min_ess;
     int64_t divergences;
     bnnd_validation validation;
+    bool was_stopped; /* by the evidence's `limits`, so that nothing was measured */
 } bnnd_assessment;
 
-/* Assesses a finished fit. The result is deterministic, and the cost is bounded whatever the
- * numbers of rows, chains and draws. */
+/* Assesses a finished fit. Without time limits the result is deterministic, and the cost is bounded
+ * whatever the numbers of rows, chains and draws. */
 bnnd_status bnnd_assess(bnnd_stream *stream, const bnnd_evidence *evidence, bnnd_assessment **out,
                         bnnd_error *err);
 void bnnd_assessment_free(bnnd_assessment *assessment);

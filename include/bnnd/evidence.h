@@ -7,6 +7,16 @@
 #include "bnnd/schedule.h"
 #include "bnnd/scores.h"
 
+/* Limits on an assessment's time. A zeroed one sets none. */
+typedef struct {
+    /* On the clock of bnnd_seconds. To end by then, fewer held-out rows are scored, and the
+     * features' importance is left out. */
+    double deadline;
+    /* Asked between the steps. Once it is true the assessment is given up. May be NULL. */
+    bool (*must_stop)(const void *context);
+    const void *context;
+} bnnd_time_limits;
+
 typedef struct {
     const bnnd_schedule *schedule;
     const bnnd_encoding *encoding;
@@ -19,7 +29,17 @@ typedef struct {
     const bnnd_notes *warnings;
     const bnnd_folds *folds;      /* NULL or empty for a fit that is not validated */
     const bnnd_draws *fold_draws; /* [folds->count]; if one has no draws, nothing is validated */
+    bnnd_time_limits limits;
 } bnnd_evidence;
+
+#define BNND_STOPPED "stopped" /* the code of the error below */
+
+static inline bnnd_status bnnd_check_stop(const bnnd_evidence *evidence, bnnd_error *err) {
+    const bnnd_time_limits *limits = &evidence->limits;
+    if (!limits->must_stop || !limits->must_stop(limits->context))
+        return BNND_OK;
+    return FAIL(err, BNND_CONFLICT, BNND_STOPPED, "The assessment was stopped.");
+}
 
 /* One held-out row's prediction of one target, in the user's units. Files store it as it is. */
 typedef struct {
@@ -66,9 +86,10 @@ typedef struct {
     bnnd_comparison *comparisons; /* [target] */
     bnnd_comparison *latest;      /* [target]: on the latest rows; NULL if they were not held out */
     /* [feature]: when that feature is shuffled, `relevance` is the fall in a row's log density, and
-     * `importance` is the rise in the RMSE or log loss. */
+     * `importance` is the rise in the RMSE or log loss. Both are NaN if time ran out. */
     double *relevance, *importance;
-    bnnd_heldout *heldout; /* [target][row] */
+    bool has_fewer_rows, lacks_importance; /* for lack of time */
+    bnnd_heldout *heldout;                 /* [target][row] */
     double *nonconformity; /* [target][row], each target's sorted in ascending order */
 } bnnd_validation;
 

@@ -310,10 +310,11 @@ static bnnd_status refit_and_store(const regression *r, double *sigma, float *pa
     return BNND_OK;
 }
 
-static bnnd_status fit_targets(regression *r, const bnnd_rows *original, bnnd_baselines *out,
+static bnnd_status fit_targets(regression *r, const bnnd_evidence *evidence, bnnd_baselines *out,
                                bnnd_error *err) {
     standardize(r);
     for (r->target = 0; r->target < r->rows.targets; r->target++) {
+        TRY(bnnd_check_stop(evidence, err));
         r->total = 0;
         for (int64_t row = 0; row < r->rows.count; row++)
             r->total += weight_of(r, row);
@@ -334,7 +335,7 @@ static bnnd_status fit_targets(regression *r, const bnnd_rows *original, bnnd_ba
             sigma = floored_sigma(r, sigma);
             parameters[r->network->weights + r->target] = (float)sigma;
             if (r->network->extra_outputs || r->network->label_columns)
-                TRY(bnnd_fit_noise_shape(r->network, original, r->target, parameters, err));
+                TRY(bnnd_fit_noise_shape(r->network, evidence->rows, r->target, parameters, err));
         }
     }
     return BNND_OK;
@@ -381,7 +382,7 @@ bnnd_status bnnd_baselines_fit(const bnnd_evidence *evidence, bnnd_baselines *ou
     }
 
     const bnnd_status status =
-        block && out->records ? fit_targets(&r, rows, out, err) : FAIL_MEMORY(err);
+        block && out->records ? fit_targets(&r, evidence, out, err) : FAIL_MEMORY(err);
     free(block);
     bnnd_rows_free(&r.rows);
     return status;

@@ -14,6 +14,7 @@ int bnnd_affordable_draws(const bnnd_draws *draws, int most) {
 bnnd_status bnnd_open_thinned_predictor(bnnd_stream *stream, const bnnd_evidence *evidence,
                                         const bnnd_draws *draws, int most, bnnd_predictor **out,
                                         bnnd_error *err) {
+    TRY(bnnd_check_stop(evidence, err));
     const bnnd_predictor_spec spec = {.network = &evidence->schedule->network,
                                       .targets = evidence->encoding->targets,
                                       .draws = draws,
@@ -60,6 +61,7 @@ bnnd_status bnnd_measure_findings(bnnd_stream *stream, const bnnd_evidence *evid
 
     const bnnd_method method = evidence->schedule->request.method;
     if (method != BNND_METHOD_PRIOR && method != BNND_METHOD_SVI) {
+        TRY(bnnd_check_stop(evidence, err));
         count_divergences(findings);
         TRY(bnnd_measure_mixing(stream, evidence, &findings->mixing, err));
         TRY(bnnd_measure_agreement(stream, evidence, &findings->agreement, err));

@@ -76,9 +76,13 @@ typedef struct {
 } bnnd_loss_sums;
 
 /* Scores a sample of `rows`, first as they are and then with each feature shuffled in turn, and
- * adds the results to `sums`, which is [1 + feature][target]. */
+ * adds the results to `sums`, which is [1 + feature][target]. It fails with BNND_OUT_OF_TIME once
+ * `deadline` has passed, unless that is 0. */
 bnnd_status bnnd_shuffle_features(bnnd_stream *stream, const bnnd_evidence *evidence,
-                                  const bnnd_rows *rows, bnnd_loss_sums *sums, bnnd_error *err);
+                                  const bnnd_rows *rows, double deadline, bnnd_loss_sums *sums,
+                                  bnnd_error *err);
+#define BNND_OUT_OF_TIME "out_of_time"
+
 /* Sets the relevance and the importance from such sums. */
 bnnd_status bnnd_rank_features(const bnnd_encoding *encoding, const bnnd_loss_sums *sums,
                                bnnd_validation *out, bnnd_error *err);
@@ -95,7 +99,8 @@ static inline bool bnnd_is_identified(const bnnd_network *network) {
 
 /* How many draws to put on the device: `most`, or fewer if the network is very large. */
 int bnnd_affordable_draws(const bnnd_draws *draws, int most);
-/* Opens a predictor of the fit's network, with `draws` thinned to about that many. */
+/* Opens a predictor of the fit's network, with `draws` thinned to about that many. Every measure
+ * begins with this, so it is also where a stop is heeded. */
 bnnd_status bnnd_open_thinned_predictor(bnnd_stream *stream, const bnnd_evidence *evidence,
                                         const bnnd_draws *draws, int most, bnnd_predictor **out,
                                         bnnd_error *err);

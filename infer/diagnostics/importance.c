@@ -22,6 +22,8 @@ enum { OVERHEAD = 1000 };
 enum { BLOCK_INPUTS = 32 };
 
 typedef struct {
+    const bnnd_evidence *evidence;
+    double deadline;
     bnnd_predictor *predictor;
     bnnd_rows rows, shuffled;
     bnnd_keyed *order; /* [2][row] */
@@ -86,6 +88,10 @@ static bnnd_status add_losses_without(shuffler *s, const bnnd_feature *feature,
 static bnnd_status shuffle_features(shuffler *s, const bnnd_feature *features, int count,
                                     bnnd_loss_sums *sums, bnnd_error *err) {
     for (int f = 0; f < count; f++) {
+        TRY(bnnd_check_stop(s->evidence, err));
+        if (s->deadline > 0 && bnnd_seconds() > s->deadline)
+            return FAIL(err, BNND_CONFLICT, BNND_OUT_OF_TIME, "The time ran out.");
+
         TRY(add_losses_without(s, &features[f], sums + f * s->rows.targets, err));
         s->category += bnnd_spreads_unseen(&features[f]);
     }
@@ -95,7 +101,10 @@ static bnnd_status shuffle_features(shuffler *s, const bnnd_feature *features, i
 static bnnd_status shuffle_block(const shuffler *whole, const bnnd_restriction *restriction,
                                  bnnd_free_inputs block, const bnnd_feature *features, int count,
                                  bnnd_loss_sums *sums, bnnd_error *err) {
-    shuffler s = {.order = whole->order, .first_input = block.first_input};
+    shuffler s = {.evidence = whole->evidence,
+                  .deadline = whole->deadline,
+                  .order = whole->order,
+                  .first_input = block.first_input};
     bnnd_status status = bnnd_restrict(restriction, block, &s.predictor, &s.rows, err);
     if (status == BNND_OK)
         status = bnnd_rows_sample(&s.rows, s.rows.count, &s.shuffled, err);
@@ -159,8 +168,9 @@ static int64_t affordable_rows(const bnnd_evidence *evidence) {
 }
 
 bnnd_status bnnd_shuffle_features(bnnd_stream *stream, const bnnd_evidence *evidence,
-                                  const bnnd_rows *rows, bnnd_loss_sums *sums, bnnd_error *err) {
-    shuffler s = {0};
+                                  const bnnd_rows *rows, double deadline, bnnd_loss_sums *sums,
+                                  bnnd_error *err) {
+    shuffler s = {.evidence = evidence, .deadline = deadline};
     bnnd_status status = bnnd_rows_sample(rows, affordable_rows(evidence), &s.rows, err);
     if (status == BNND_OK)
         status = bnnd_rows_sample(&s.rows, s.rows.count, &s.shuffled, err);

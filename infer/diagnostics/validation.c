@@ -10,12 +10,17 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { HELDOUT_CELLS = 20000, TRAINING_CELLS = 2000, FEWEST_ROWS = 200 };
 /* More rows are scored if that is needed to include this many of the rarest class. */
 enum { ROWS_OF_RARE_CLASS = 100, MOST_CLASS_CELLS = 200000 };
 /* Budgets for rows times targets times draws. */
 enum { HELDOUT_TERMS = 400000, TRAINING_TERMS = 100000, FEWEST_DRAWS = 64, MOST_DRAWS = 1000 };
+/* Under a deadline, this many cells are scored first, to learn the pace. */
+enum { TRIAL_CELLS = 2000 };
+static const double SCORING_SHARE = 0.6; /* of the time that is left after that */
+static const double LEAST_IMPORTANCE_SECONDS = 0.3;
 #define MOST_PERSISTENCE 0.95 /* so that even a long run of errors counts as a few rows */
 
 /* The main fit or a fold's, and a sample of the rows that it is scored on. */
@@ -31,6 +36,7 @@ typedef struct {
     /* One for each of `fits`; NULL to score the main fit on its own rows. */
     const bnnd_fold *folds;
     int targets, log_likelihood_count;
+    int64_t unhurried_rows; /* how many would be scored with no deadline, if that is more */
     scored_fit fits[BNND_MAX_FOLDS];
     bnnd_scored_rows scored; /* the rows of all the fits, one fit's after another's */
 } scorer;
@@ -49,20 +55,22 @@ static int64_t most_heldout_cells(const bnnd_evidence *evidence) {
     return CLAMP(ROWS_OF_RARE_CLASS * rows->count / rarest, HELDOUT_CELLS, MOST_CLASS_CELLS);
 }
 
-static bnnd_status choose_rows(scorer *s, bnnd_error *err) {
+static int64_t held_rows(const scorer *s) {
+    int64_t held = 0;
+    for (int k = 0; s->folds && k < s->log_likelihood_count; k++)
+        held += s->folds[k].test.count;
+    return held;
+}
+
+static bnnd_status choose_rows(scorer *s, int64_t most, bnnd_error *err) {
     const bnnd_evidence *evidence = s->evidence;
-    const int64_t cells = s->folds ? most_heldout_cells(evidence) : TRAINING_CELLS;
-    const int64_t most = MAX(cells / s->targets, FEWEST_ROWS);
     if (!s->folds) {
         s->fits[0].fit = *evidence;
         s->scored.rows = MIN(most, evidence->rows->count);
         return bnnd_rows_sample(evidence->rows, most, &s->fits[0].test, err);
     }
 
-    int64_t held = 0;
-    for (int k = 0; k < s->log_likelihood_count; k++)
-        held += s->folds[k].test.count;
-
+    const int64_t held = held_rows(s);
     for (int k = 0; k < s->log_likelihood_count; k++) {
         const bnnd_fold *fold = &s->folds[k];
         bnnd_evidence *own = &s->fits[k].fit;
@@ -107,8 +115,8 @@ static bnnd_status predict_fit(scorer *s, const scored_fit *one, int64_t first, 
             one->test.extrapolation_sd ? one->test.extrapolation_sd[row] : 0;
     }
 
-    const int64_t draws =
-        (s->folds ? HELDOUT_TERMS : TRAINING_TERMS) / (s->scored.rows * s->targets);
+    const int64_t draws = (s->folds ? HELDOUT_TERMS : TRAINING_TERMS) /
+                          (MAX(s->scored.rows, s->unhurried_rows) * s->targets);
     bnnd_predictor *predictor = NULL;
     TRY(bnnd_open_thinned_predictor(s->stream, &one->fit, &one->fit.draws,
                                     (int)CLAMP(draws, FEWEST_DRAWS, MOST_DRAWS), &predictor, err));
@@ -246,32 +254,33 @@ static bnnd_status keep_heldout(const scorer *s, bnnd_validation *out, bnnd_erro
     return BNND_OK;
 }
 
+/* Half of the features would mislead, so if time runs out, none gets a figure. */
 static bnnd_status keep_importance(const scorer *s, bnnd_validation *out, bnnd_error *err) {
     const bnnd_encoding *encoding = s->evidence->encoding;
+    double deadline = s->evidence->limits.deadline;
+    if (deadline > 0)
+        deadline = fmax(deadline, bnnd_seconds() + LEAST_IMPORTANCE_SECONDS);
+
     bnnd_loss_sums *sums = calloc((size_t)(1 + encoding->feature_count) * s->targets, sizeof *sums);
     bnnd_status status = sums ? BNND_OK : FAIL_MEMORY(err);
-    for (int k = 0; status == BNND_OK && k < s->log_likelihood_count; k++)
-        status = bnnd_shuffle_features(s->stream, &s->fits[k].fit, &s->fits[k].test, sums, err);
-    if (status == BNND_OK)
+    for (const scored_fit *one = s->fits;
+         status == BNND_OK && one < s->fits + s->log_likelihood_count; one++)
+        status = bnnd_shuffle_features(s->stream, &one->fit, &one->test, deadline, sums, err);
+
+    out->lacks_importance = status != BNND_OK && strcmp(err->code, BNND_OUT_OF_TIME) == 0;
+    if (status == BNND_OK || out->lacks_importance)
         status = bnnd_rank_features(encoding, sums, out, err);
     free(sums);
-    return status;
+    TRY(status);
+
+    for (int f = 0; out->lacks_importance && f < encoding->feature_count; f++)
+        out->importance[f] = out->relevance[f] = NAN;
+    return BNND_OK;
 }
 
 /* ---- Scoring ---- */
 
-static bnnd_status score_fits(scorer *s, bnnd_comparison **out, bnnd_error *err) {
-    TRY(choose_rows(s, err));
-    TRY(predict_fits(s, err));
-
-    *out = calloc(s->targets, sizeof **out);
-    if (!*out)
-        return FAIL_MEMORY(err);
-    for (int target = 0; target < s->targets; target++)
-        TRY(compare(s, target, &(*out)[target], err));
-    return BNND_OK;
-}
-
+/* Leaves it ready to predict again. */
 static void scorer_free(scorer *s) {
     for (int k = 0; k < s->log_likelihood_count; k++)
         bnnd_rows_free(&s->fits[k].test);
@@ -280,6 +289,45 @@ static void scorer_free(scorer *s) {
     bnnd_prediction_free(&s->scored.fit);
     free(s->scored.weight);
     free(s->scored.extrapolation_sd);
+    s->scored = (bnnd_scored_rows){0};
+}
+
+/* Under a deadline it predicts a small sample, and then a larger one if its pace allows. */
+static bnnd_status predict_in_time(scorer *s, bnnd_error *err) {
+    const int64_t cells = s->folds ? most_heldout_cells(s->evidence) : TRAINING_CELLS;
+    const int64_t trial = MAX(TRIAL_CELLS / s->targets, FEWEST_ROWS);
+    const double deadline = s->evidence->limits.deadline, start = bnnd_seconds();
+    int64_t most = MAX(cells / s->targets, FEWEST_ROWS);
+
+    if (deadline > 0 && MIN(most, held_rows(s)) > 2 * trial) {
+        s->unhurried_rows = MIN(most, held_rows(s));
+        TRY(choose_rows(s, trial, err));
+        TRY(predict_fits(s, err));
+
+        const double now = bnnd_seconds();
+        const double growth = SCORING_SHARE * (deadline - now) / (now - start);
+        if (growth < 2)
+            return BNND_OK;
+        if (growth * (double)trial < (double)s->unhurried_rows)
+            most = (int64_t)(growth * (double)trial);
+        else
+            s->unhurried_rows = 0;
+        scorer_free(s);
+    }
+
+    TRY(choose_rows(s, most, err));
+    return predict_fits(s, err);
+}
+
+static bnnd_status score_fits(scorer *s, bnnd_comparison **out, bnnd_error *err) {
+    TRY(predict_in_time(s, err));
+
+    *out = calloc(s->targets, sizeof **out);
+    if (!*out)
+        return FAIL_MEMORY(err);
+    for (int target = 0; target < s->targets; target++)
+        TRY(compare(s, target, &(*out)[target], err));
+    return BNND_OK;
 }
 
 static bnnd_status score_latest(bnnd_stream *stream, const bnnd_evidence *evidence,
@@ -307,6 +355,7 @@ bnnd_status bnnd_measure_scores(bnnd_stream *stream, const bnnd_evidence *eviden
                 .log_likelihood_count = validated ? bnnd_main_folds(evidence->folds) : 1};
 
     bnnd_status status = score_fits(&s, &out->comparisons, err);
+    out->has_fewer_rows = s.unhurried_rows > 0;
     if (status == BNND_OK && validated)
         status = keep_heldout(&s, out, err);
     if (status == BNND_OK && validated)

@@ -4,7 +4,9 @@
 #include "bnnd/tolerance.h"
 #include "bnnd/util.h"
 
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 const char *const bnnd_verdict_names[BNND_VERDICTS] = {"ok", "warning", "unreliable"};
 
@@ -69,6 +71,23 @@ static bnnd_verdict apply_rules(const bnnd_findings *findings, bnnd_notes *reaso
     return verdict;
 }
 
+static void leave_unassessed(const bnnd_evidence *evidence, bnnd_assessment *out) {
+    bnnd_validation_free(&out->validation);
+    *out = (bnnd_assessment){.max_rhat = NAN, .min_ess = NAN, .was_stopped = true};
+
+    rule_context ctx = {.evidence = evidence,
+                        .schedule = evidence->schedule,
+                        .code = "partial",
+                        .reasons = &out->reasons};
+    rule_partial(&ctx);
+    ctx.code = "not_assessed";
+    out->verdict =
+        REPORT_PROBLEM(&ctx, !evidence->partial,
+                       "There was no time to check this fit, so nothing is known of its "
+                       "quality. %s",
+                       evidence->partial ? "Resume the job." : "Allow more max_seconds.");
+}
+
 bnnd_status bnnd_assess(bnnd_stream *stream, const bnnd_evidence *evidence, bnnd_assessment **out,
                         bnnd_error *err) {
     bnnd_assessment *assessment = calloc(1, sizeof *assessment);
@@ -78,6 +97,11 @@ bnnd_status bnnd_assess(bnnd_stream *stream, const bnnd_evidence *evidence, bnnd
     bnnd_findings findings;
     const bnnd_status status =
         bnnd_measure_findings(stream, evidence, &findings, &assessment->validation, err);
+    if (status != BNND_OK && strcmp(err->code, BNND_STOPPED) == 0) {
+        leave_unassessed(evidence, assessment);
+        *out = assessment;
+        return BNND_OK;
+    }
     if (status != BNND_OK) {
         bnnd_assessment_free(assessment);
         return status;

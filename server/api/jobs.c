@@ -8,8 +8,8 @@
 #include <string.h>
 
 static const double POLL_SECONDS = 0.1;
-/* Cancelling takes effect at once, but the reply waits up to this long for the partial fit. */
-static const double CANCEL_SECONDS = 10;
+/* A cancel waits this long for the partial fit. After that it answers without it. */
+static const double CANCEL_SECONDS = 0.7;
 
 static bnnd_status present(api_server *server, const stored_resource *job, bnnd_error *err) {
     return job->unfinished ? scheduler_show(server->jobs, job->id.text, job->document, err)
@@ -123,10 +123,29 @@ static bnnd_status get(api_server *server, http_request *request, bnnd_error *er
     return collection_reply(server, request, &jobs, id.text, 200, err);
 }
 
+/* A job that users see as cancelled may still be saving its work. This waits for that. */
+static bnnd_status await_saved(api_server *server, http_request *request, resource_id *id,
+                               bnnd_error *err) {
+    json_t *job;
+    TRY(store_resolve(server->store, KIND_JOB, request_ref(request), id, err));
+    TRY(collection_show(server, &jobs, id->text, &job, err));
+    if (is_in_state(job, "cancelled") && json_is_null(json_object_get(job, "finished")))
+        await_end(server, request, id->text, INFINITY);
+    json_decref(job);
+    return BNND_OK;
+}
+
+static bnnd_status delete_job(api_server *server, http_request *request, bnnd_error *err) {
+    TRY(await_saved(server, request, &(resource_id){0}, err));
+    return collection_delete(server, request, err);
+}
+
 /* If the job ends by itself before the cancellation reaches it, the reply shows that ending. */
 static bnnd_status cancel(api_server *server, http_request *request, bnnd_error *err) {
+    double wait;
     resource_id id;
     json_t *job;
+    TRY(read_wait(request, &wait, err));
     TRY(store_resolve(server->store, KIND_JOB, request_ref(request), &id, err));
     TRY(collection_show(server, &jobs, id.text, &job, err));
     const bool failed = is_in_state(job, "failed"), succeeded = is_in_state(job, "succeeded");
@@ -139,6 +158,8 @@ static bnnd_status cancel(api_server *server, http_request *request, bnnd_error 
 
     scheduler_cancel(server->jobs, id.text);
     await_end(server, request, id.text, CANCEL_SECONDS);
+    const bool is_saving = scheduler_confirm_cancel(server->jobs, id.text);
+    await_end(server, request, id.text, is_saving ? wait : INFINITY);
     return collection_reply(server, request, &jobs, id.text, 200, err);
 }
 
@@ -146,7 +167,7 @@ static bnnd_status resume(api_server *server, http_request *request, bnnd_error 
     double wait;
     resource_id id;
     TRY(read_wait(request, &wait, err));
-    TRY(store_resolve(server->store, KIND_JOB, request_ref(request), &id, err));
+    TRY(await_saved(server, request, &id, err));
     if (scheduler_resume(server->jobs, id.text, err) != BNND_OK)
         return reply_refused(request, err);
     return reply_accepted(server, request, id.text, wait, err);
@@ -160,7 +181,7 @@ static const http_route rows[] = {
      .data = &jobs, .reply = "JobPage"},
     {"GET", "/v1/jobs/{id}", get, "Shows a job, with its progress.", .options = {&wait_options},
      .reply = "Job"},
-    {"DELETE", "/v1/jobs/{id}", collection_delete, "Deletes a job that has ended, but not its fit.",
+    {"DELETE", "/v1/jobs/{id}", delete_job, "Deletes a job that has ended, but not its fit.",
      .data = &jobs},
     {"GET", "/v1/jobs/{id}/events", job_events, "Follows a job by server-sent events.",
      .data = &jobs, .media = MEDIA_EVENTS},
@@ -168,7 +189,8 @@ static const http_route rows[] = {
      "Gives a predict job's predictions, in pages or whole as CSV, or a sweep's members.",
      .options = {&result_options}, .data = &jobs, .reply = "Result", .media = MEDIA_CSV},
     {"POST", "/v1/jobs/{id}/cancel", cancel,
-     .summary = "Stops a job, and keeps its draws so far as a partial fit.", .reply = "Job"},
+     .summary = "Stops a job, and keeps its draws so far as a partial fit.",
+     .options = {&wait_options}, .reply = "Job"},
     {"POST", "/v1/jobs/{id}/resume", resume, "Continues a cancelled or failed job, to a new fit.",
      .options = {&wait_options}, .reply = "Job", .statuses = {202, 200}},
 };

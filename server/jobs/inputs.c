@@ -148,7 +148,8 @@ bnnd_status job_begin_fit(const loaded_job *job, job_output *out, file_path *pat
         snprintf(path->text, sizeof path->text, "%s", job->services->files.output);
         return BNND_OK;
     }
-    out->fit = store_new_id(KIND_FIT);
+    if (!out->fit.text[0])
+        out->fit = store_new_id(KIND_FIT);
     *path = fit_stored_path(store, out->fit.text);
     return folder_make(store_folder(store, KIND_FIT, out->fit.text).text, err);
 }

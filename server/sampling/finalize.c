@@ -175,7 +175,9 @@ static int part_count(sampled_fit fit) {
     return MAX(fit.parts->spec.parts, 1);
 }
 
-static bool is_sampled(sampled_fit fit) {
+static bool is_whole(sampled_fit fit) {
+    if (fit.partial_until > 0)
+        return false;
     for (int part = 0; part < part_count(fit); part++)
         if (!fit_sampler_progress(&fit.parts[part]).computed)
             return false;
@@ -235,6 +237,52 @@ void warn_if_over_budget(double seconds, double max_seconds, bnnd_notes *warning
                        seconds, max_seconds);
 }
 
+static void warn_of_haste(const bnnd_validation *validation, bnnd_notes *warnings) {
+    if (validation->has_fewer_rows)
+        bnnd_notes_add(warnings, "validation_shortened",
+                       "To keep to max_seconds, only %lld held-out rows were scored.",
+                       (long long)validation->rows);
+    if (validation->lacks_importance)
+        bnnd_notes_add(warnings, "importance_skipped",
+                       "There was no time to measure the features' importance. Allow more "
+                       "max_seconds.");
+}
+
+/* ---- Time ---- */
+
+double partial_deadline(stop_reason stop) {
+    static const double PARTIAL_SECONDS = 0.4;
+    return stop == STOP_CANCEL ? bnnd_seconds() + PARTIAL_SECONDS : 0;
+}
+
+double seconds_left(double max_seconds, double spent) {
+    return max_seconds > 0 ? MAX(max_seconds - spent, 1e-9) : 0;
+}
+
+/* When to give an assessment up. */
+typedef struct {
+    const _Atomic int *stop; /* a cancel ends it; may be NULL */
+    double at;               /* or 0 */
+} give_up_rule;
+
+static bool is_cancelled(const give_up_rule *rule) {
+    return rule->stop && *rule->stop == STOP_CANCEL;
+}
+
+static bool must_stop(const void *context) {
+    const give_up_rule *rule = context;
+    return is_cancelled(rule) || (rule->at > 0 && bnnd_seconds() > rule->at);
+}
+
+/* A fit without a verdict is of little use, so the checks that cannot be shortened may overrun. */
+static give_up_rule give_up_rule_of(sampled_fit fit, double deadline) {
+    static const double OVERRUN_SECONDS = 5;
+    if (fit.partial_until > 0)
+        return (give_up_rule){.at = fit.partial_until};
+    return (give_up_rule){.stop = fit.parts->spec.stop,
+                          .at = deadline > 0 ? deadline + MAX(OVERRUN_SECONDS, fit.seconds) : 0};
+}
+
 /* ---- The fit ---- */
 
 /* Keeps the main fit's chains that have a draw. A partial fit is not validated, because the user
@@ -284,7 +332,7 @@ static bnnd_status gather_draws(sampled_fit fit, const char *path, gathered_draw
         return FAIL_MEMORY(err);
 
     bnnd_status status = BNND_OK;
-    if (is_sampled(fit))
+    if (is_whole(fit))
         status = choose_chains(fit, keep, warnings, err);
     else
         choose_partial_chains(fit, keep, warnings);
@@ -299,9 +347,11 @@ static bnnd_status gather_draws(sampled_fit fit, const char *path, gathered_draw
 }
 
 static bnnd_status write_fit(sampled_fit fit, bnnd_stream *stream, const gathered_draws *gathered,
-                             const char *dataset, finalized_fit *out, bnnd_error *err) {
+                             const char *dataset, double deadline, finalized_fit *out,
+                             bnnd_error *err) {
+    const give_up_rule give_up = give_up_rule_of(fit, deadline);
     const fit_problem *problem = problem_of(fit);
-    const bool is_complete = is_sampled(fit);
+    const bool whole = is_whole(fit);
     const slot_location first = locate_slot(fit, 0);
     const bnnd_schedule schedule =
         bnnd_schedule_as_run(&problem->schedule, chains_states(first.group, first.slot));
@@ -310,13 +360,19 @@ static bnnd_status write_fit(sampled_fit fit, bnnd_stream *stream, const gathere
                                     .rows = &problem->rows,
                                     .table = problem->table,
                                     .draws = gathered->draws[0],
-                                    .partial = !is_complete,
+                                    .partial = !whole,
                                     .warnings = &problem->warnings,
-                                    .folds = is_complete ? &problem->folds : NULL,
-                                    .fold_draws = gathered->draws + 1};
+                                    .folds = whole ? &problem->folds : NULL,
+                                    .fold_draws = gathered->draws + 1,
+                                    .limits = {deadline, must_stop, &give_up}};
     bnnd_assessment *assessment;
     TRY(bnnd_assess(stream, &evidence, &assessment, err));
+    if (assessment->was_stopped && is_cancelled(&give_up)) {
+        bnnd_assessment_free(assessment);
+        return bnnd_check_stop(&evidence, err);
+    }
     warn_of_missed_tolerance(&assessment->reasons, &out->warnings);
+    warn_of_haste(&assessment->validation, &out->warnings);
 
     const fit_facts facts = {.evidence = &evidence,
                              .assessment = assessment,
@@ -347,6 +403,7 @@ int64_t fit_finalize_bytes(const fit_problem *problem) {
 
 bnnd_status fit_finalize(sampled_fit fit, const char *path, const char *dataset, finalized_fit *out,
                          bnnd_error *err) {
+    const double deadline = fit.seconds > 0 ? bnnd_seconds() + fit.seconds : 0;
     *out = (finalized_fit){0};
     fit_warnings(fit, &out->warnings);
     warn_of_unlike_devices(fit, &out->warnings);
@@ -358,7 +415,7 @@ bnnd_status fit_finalize(sampled_fit fit, const char *path, const char *dataset,
     gathered_draws gathered = {0};
     bnnd_status status = gather_draws(fit, path, &gathered, &out->warnings, err);
     if (status == BNND_OK)
-        status = write_fit(fit, stream, &gathered, dataset, out, err);
+        status = write_fit(fit, stream, &gathered, dataset, deadline, out, err);
     gathered_free(&gathered);
 
     out->cost = cost_add(out->cost, stream, before);

@@ -7,11 +7,16 @@
 #include "server/fits/writer.h"
 #include "server/sampling/fit_sampler.h"
 
+#include <string.h>
+
 /* One problem of a sampler. If the fit is split among tasks, `parts` is the array of all their
  * samplers; otherwise it points to the only one. */
 typedef struct {
     const fit_sampler *parts;
     int problem;
+    /* For a cancelled job: the fit is partial, and its assessment is given up at this time. */
+    double partial_until;
+    double seconds; /* that are left of `max_seconds` for it, or 0 for no limit */
 } sampled_fit;
 
 typedef struct {
@@ -28,10 +33,20 @@ void fit_warnings(sampled_fit fit, bnnd_notes *out);
 /* About the most memory that finalizing takes on the CPU, beside the problem itself. */
 int64_t fit_finalize_bytes(const fit_problem *problem);
 
-/* Writes the fit to `path`. It is marked partial unless sampling has finished. `dataset` is the id
- * to record, or NULL. */
+/* Writes the fit to `path`. It is marked partial if sampling has not finished, or `partial_until`
+ * is set. If the job is cancelled meanwhile, a whole fit fails with BNND_STOPPED. `dataset` is the
+ * id to record, or NULL. */
 bnnd_status fit_finalize(sampled_fit fit, const char *path, const char *dataset, finalized_fit *out,
                          bnnd_error *err);
+
+static inline bool is_stopped(bnnd_status status, const bnnd_error *err) {
+    return status != BNND_OK && strcmp(err->code, BNND_STOPPED) == 0;
+}
+
+/* The `partial_until` of a job that has this stop_reason now. */
+double partial_deadline(stop_reason stop);
+/* The `seconds` of a job that has spent so many of its `max_seconds`. */
+double seconds_left(double max_seconds, double spent);
 
 /* Warns of a job that has taken longer than its `max_seconds`, if it has any. */
 void warn_if_over_budget(double seconds, double max_seconds, bnnd_notes *warnings);

@@ -80,9 +80,9 @@ static json_t *restored_fields(json_t *document, const json_t *request) {
 }
 
 static json_t *details_of(const live_job *job) {
-    return json_pack("{sO sI sI si}", "request", job->request, "device_bytes",
+    return json_pack("{sO sI sI si sb}", "request", job->request, "device_bytes",
                      (json_int_t)job->device_bytes, "host_bytes", (json_int_t)job->host_bytes,
-                     "strikes", job->crash_count);
+                     "strikes", job->crash_count, CANCELLED_FLAG, job->is_saving);
 }
 
 /* ---- Making one ---- */
@@ -155,6 +155,9 @@ bnnd_status live_job_restore(const job_services *services, const stored_resource
     job->recovered = stored->unfinished;
     if (job->recovered)
         job->crash_count = (int)json_integer_value(json_object_get(stored->details, "strikes"));
+    job->is_saving =
+        job->recovered && json_is_true(json_object_get(stored->details, CANCELLED_FLAG));
+    job->stop = job->is_saving ? STOP_CANCEL : STOP_NONE;
 
     const json_t *progress = json_object_get(stored->document, "progress");
     job->has_started = json_is_string(json_object_get(stored->document, "started"));
@@ -204,7 +207,13 @@ bnnd_status live_job_update(live_job *job, const job_status *status, json_t *fie
 
 bnnd_status live_job_show(live_job *job, json_t *out, bnnd_error *err) {
     pthread_mutex_lock(&job->lock);
-    json_t *document = document_of(job->fields, &job->status);
+    job_status status = job->status;
+    if (job->is_saving && status.finished == 0) {
+        status.state = JOB_CANCELLED;
+        status.eta_seconds = NAN;
+        strcpy(status.phase, "saving");
+    }
+    json_t *document = document_of(job->fields, &status);
     pthread_mutex_unlock(&job->lock);
     return json_object_update_new(out, document) == 0 ? BNND_OK : FAIL_MEMORY(err);
 }
@@ -324,8 +333,20 @@ static void log_ending(const live_job *job, const job_status *status) {
     /* clang-format on */
 }
 
+bool live_job_confirm_cancel(live_job *job) {
+    pthread_mutex_lock(&job->lock);
+    job->is_saving |= !job->ending && job->stop == STOP_CANCEL;
+    pthread_mutex_unlock(&job->lock);
+    return job->is_saving;
+}
+
 job_state live_job_end(live_job *job, job_state state, bnnd_error failure, job_output output) {
+    pthread_mutex_lock(&job->lock);
     job->ending = true;
+    pthread_mutex_unlock(&job->lock);
+    if (job->is_saving)
+        state = JOB_CANCELLED;
+
     job->crash_count = 0;
     job_status status = last_status(job, state, &failure);
     if (output.description && failure.status == BNND_OK) {

@@ -9,6 +9,9 @@
 
 #include <pthread.h>
 
+/* In the `details` of an unfinished job: users have been told that it is cancelled. */
+#define CANCELLED_FLAG "cancelled"
+
 typedef enum { JOB_QUEUED, JOB_RUNNING, JOB_SUCCEEDED, JOB_CANCELLED, JOB_FAILED } job_state;
 
 typedef struct {
@@ -38,6 +41,7 @@ typedef struct {
 
     _Atomic int stop;        /* a stop_reason */
     _Atomic bool ending;     /* it does no more work */
+    _Atomic bool is_saving;  /* users see it as cancelled, while it still saves its work */
     _Atomic bool unrecorded; /* it has ended, but the store cannot be written */
 
     /* That thread writes these under the lock, and any other reads them under it. */
@@ -64,6 +68,9 @@ bnnd_status live_job_update(live_job *job, const job_status *status, json_t *fie
 bnnd_status live_job_show(live_job *job, json_t *out, bnnd_error *err);
 /* Writes the row of a job that goes on. */
 bnnd_status live_job_record(live_job *job, bnnd_error *err);
+
+/* Shows a job as cancelled from now on, and makes it end so. Returns false if it is too late. */
+bool live_job_confirm_cancel(live_job *job);
 
 /* Records how the job ended. Its fit, the fit's name and its own last state appear all at once.
  *

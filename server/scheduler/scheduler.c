@@ -239,16 +239,37 @@ bnnd_status scheduler_resume(job_scheduler *scheduler, const char *id, bnnd_erro
 
 /* ---- Jobs in the queue ---- */
 
-void scheduler_cancel(job_scheduler *scheduler, const char *id) {
-    memory_commit();
-    pthread_mutex_lock(&scheduler->commands);
+static bool stop_if_queued(job_scheduler *scheduler, const char *id) {
     pthread_mutex_lock(&scheduler->lock);
     const queue_entry *entry = queue_find(&scheduler->queue, id);
     if (entry && !scheduler->closing)
         entry->job->stop = STOP_CANCEL;
     admit(scheduler);
     pthread_mutex_unlock(&scheduler->lock);
+    return entry;
+}
+
+/* Only a job that is still entering the queue waits for `commands`, which a resume holds for as
+ * long as its table takes to load. */
+void scheduler_cancel(job_scheduler *scheduler, const char *id) {
+    memory_commit();
+    if (stop_if_queued(scheduler, id))
+        return;
+    pthread_mutex_lock(&scheduler->commands);
+    stop_if_queued(scheduler, id);
     pthread_mutex_unlock(&scheduler->commands);
+}
+
+/* If the store cannot be written, only a crash in the next moments would undo the cancel. */
+bool scheduler_confirm_cancel(job_scheduler *scheduler, const char *id) {
+    pthread_mutex_lock(&scheduler->lock);
+    const queue_entry *entry = queue_find(&scheduler->queue, id);
+    const bool is_confirmed = entry && live_job_confirm_cancel(entry->job);
+    pthread_mutex_unlock(&scheduler->lock);
+
+    if (is_confirmed)
+        store_flag_unfinished(scheduler->services.store, id, CANCELLED_FLAG, &(bnnd_error){0});
+    return is_confirmed;
 }
 
 bool scheduler_await(job_scheduler *scheduler, const char *id, double seconds) {

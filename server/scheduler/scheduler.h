@@ -32,6 +32,10 @@ void scheduler_admit(job_scheduler *scheduler);
 /* Asks a job to stop and keep its draws, and returns at once. One that has ended is left alone. */
 void scheduler_cancel(job_scheduler *scheduler, const char *id);
 
+/* For a cancelled job that is slow to save its work: shows it as cancelled already, and sees to it
+ * that it ends so, even across a crash. Returns false if it is ending anyway. */
+bool scheduler_confirm_cancel(job_scheduler *scheduler, const char *id);
+
 /* Waits at most `seconds` for a job to end, and says whether it has. */
 bool scheduler_await(job_scheduler *scheduler, const char *id, double seconds);
 

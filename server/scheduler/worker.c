@@ -160,7 +160,6 @@ void worker_finish(job_worker *worker) {
         return;
     }
 
-    const bool cut_short = job->stop == STOP_CANCEL && !(loaded && progress_of(worker).computed);
     bnnd_error *err = &worker->failure;
     job_output output = {0};
     if (loaded && err->status == BNND_OK) {
@@ -169,6 +168,7 @@ void worker_finish(job_worker *worker) {
             err->status = show_progress(worker, err);
     }
 
+    const bool cut_short = job->stop == STOP_CANCEL && !output.is_whole;
     const job_executor *executor = pinned_executor(job->services, job->request);
     if (!loaded && job->recovered && executor->is_remote)
         executor->abandon(executor->settings, job->id.text);

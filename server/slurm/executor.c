@@ -207,7 +207,7 @@ static bnnd_status finish(loaded_job *job, job_output *out, bnnd_error *err) {
     /* The last reports may have come in while the tasks were being stopped. */
     const bnnd_status status = job->kind->merge(job, progress(job).computed, out, err);
     const bool lacks_output = status == BNND_OK ? !out->is_whole : status == BNND_DAMAGED;
-    if (!reported_done || !lacks_output)
+    if (!reported_done || !lacks_output || *job->stop == STOP_CANCEL)
         return status;
 
     /* The tasks reported success, but their output is incomplete. Without their reports they are

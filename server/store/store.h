@@ -132,6 +132,10 @@ typedef struct {
 bnnd_status store_update(resource_store *store, const char *id, const store_change *change,
                          bnnd_error *err);
 
+/* Sets one member of an unfinished job's `details` to true. A job that has ended is left alone. */
+bnnd_status store_flag_unfinished(resource_store *store, const char *id, const char *flag,
+                                  bnnd_error *err);
+
 /* Gives the resource this name, even if another has it. NULL removes the resource's name. */
 bnnd_status store_rename(resource_store *store, resource_kind kind, const char *id,
                          const char *name, bnnd_error *err);

@@ -98,6 +98,18 @@ bnnd_status store_update(resource_store *store, const char *id, const store_chan
     return transact_even_if_full(store, write_change, &(row_edit){.id = id, .change = change}, err);
 }
 
+static bnnd_status set_flag(resource_store *store, const row_edit *edit, bnnd_error *err) {
+    return sql_run(&store->writer,
+                   "UPDATE resources SET details = json_set(details, '$.' || ?2, json('true'))"
+                   " WHERE id = ?1 AND unfinished",
+                   SQL_WITH(SQL_TEXT(edit->id), SQL_TEXT(edit->name)), err);
+}
+
+bnnd_status store_flag_unfinished(resource_store *store, const char *id, const char *flag,
+                                  bnnd_error *err) {
+    return transact_even_if_full(store, set_flag, &(row_edit){.id = id, .name = flag}, err);
+}
+
 /* A resource that loses its name is marked as changed just now. It then has the whole retention
  * time before it expires, during which the name can be given back. */
 static bnnd_status move_name(resource_store *store, const row_edit *edit, bnnd_error *err) {

@@ -60,7 +60,7 @@ class Job(Resource):
     @property
     def done(self) -> bool:
         """Whether it had ended when it was last read."""
-        return self.state not in ("queued", "running")
+        return self.document["finished"] is not None
 
     @property
     def fit(self) -> Fit | None:
@@ -108,6 +108,9 @@ class Job(Resource):
     def cancel(self) -> Self:
         """Stops it. Its draws so far are kept, as a fit marked `partial`."""
         self.document = self._call("POST", "/cancel")
+        if not self.done:  # it is still saving that fit
+            for _ in self._polls(float("inf")):
+                pass
         return self
 
     def resume(self) -> Self:

@@ -167,14 +167,14 @@ static void close_task(loaded_job *job, int task) {
 /* ---- The whole job ---- */
 
 /* The tasks' folders decide whether the fit is whole, since a remote task's report may be stale. */
-static bnnd_status merge(loaded_job *job, bool all_computed, job_output *out, bnnd_error *err) {
-    (void)all_computed;
+static bnnd_status finalize(loaded_job *job, job_output *out, bnnd_error *err) {
     fit_state *state = job->state;
-    for (int task = 0; task < job->task_count; task++)
-        TRY(runner_open_task(job, task, err));
-
-    const sampled_fit fit = {.parts = sampler_of(job, 0)};
-    out->is_whole = runner_progress(job).computed;
+    const job_progress progress = runner_progress(job);
+    const double max_seconds = job->spec.fit_request.request.max_seconds;
+    const sampled_fit fit = {.parts = sampler_of(job, 0),
+                             .partial_until = partial_deadline(*job->stop),
+                             .seconds = seconds_left(max_seconds, progress.cost.seconds)};
+    out->is_whole = progress.computed && fit.partial_until == 0;
     if (!out->is_whole) {
         TRY(runner_save(job, err));
         if (!fit_has_draws(fit))
@@ -187,10 +187,19 @@ static bnnd_status merge(loaded_job *job, bool all_computed, job_output *out, bn
         fit_finalize(fit, path.text, id_or_null(&job->dataset), &state->finalized, err);
     state->is_finalized = true;
     out->description = state->finalized.description;
-    job->merge_cost = state->finalized.cost;
-    warn_if_over_budget(runner_progress(job).cost.seconds,
-                        job->spec.fit_request.request.max_seconds, &state->finalized.warnings);
+    job->merge_cost = cost_sum(job->merge_cost, state->finalized.cost);
+    warn_if_over_budget(runner_progress(job).cost.seconds, max_seconds, &state->finalized.warnings);
     return status;
+}
+
+/* A cancel during the assessment makes the fit a partial one. */
+static bnnd_status merge(loaded_job *job, bool all_computed, job_output *out, bnnd_error *err) {
+    (void)all_computed;
+    for (int task = 0; task < job->task_count; task++)
+        TRY(runner_open_task(job, task, err));
+
+    const bnnd_status status = finalize(job, out, err);
+    return is_stopped(status, err) ? finalize(job, out, err) : status;
 }
 
 static json_t *describe(const loaded_job *job, bnnd_notes *warnings) {

@@ -26,6 +26,7 @@ struct sweep_batch {
     member_result *results;
     int finalized_count;
     double finalizing_seconds;
+    double member_seconds, partial_until; /* see sampled_fit */
     bool ended;
     job_progress last_progress; /* once it has ended */
 };
@@ -113,8 +114,11 @@ void batch_close(sweep_batch *batch) {
 
 static bnnd_status finalize_member(void *context, int index, bnnd_error *err) {
     sweep_batch *batch = context;
-    const sampled_fit fit = {.parts = &batch->sampler, .problem = index};
-    const bool partial = !fit_sampler_progress(&batch->sampler).computed;
+    const sampled_fit fit = {.parts = &batch->sampler,
+                             .problem = index,
+                             .partial_until = batch->partial_until,
+                             .seconds = batch->member_seconds};
+    const bool partial = batch->partial_until > 0;
     if (partial && !fit_has_draws(fit))
         return BNND_OK;
 
@@ -125,7 +129,7 @@ static bnnd_status finalize_member(void *context, int index, bnnd_error *err) {
 
     member_result *result = &batch->results[index];
     result->cost = finalized.cost;
-    if (!is_member_failure(status))
+    if (!is_member_failure(status) || is_stopped(status, err))
         return status;
     result->error = json_of_error(err);
     return result->error ? BNND_OK : FAIL_MEMORY(err);
@@ -154,17 +158,24 @@ static bnnd_status write_outcome(sweep_batch *batch, bnnd_error *err) {
  * after the last. */
 static bnnd_status finalize_some(sweep_batch *batch, int threads, double until, bnnd_error *err) {
     const double start = bnnd_seconds();
+    const int rounds = CEIL_DIV(batch->spec.member_count - batch->finalized_count, threads);
+    batch->member_seconds = seconds_left(batch->sampler.schedule.request.max_seconds,
+                                         batch_progress(batch).cost.seconds) /
+                            MAX(rounds, 1);
+
     parallel_loop loop = {.work = finalize_member,
                           .context = batch,
                           .next = batch->finalized_count,
                           .end = batch->spec.member_count,
                           .threads = threads,
                           .until = until};
-    TRY(parallel_for(&loop, err));
+    const bnnd_status status = parallel_for(&loop, err);
+    if (status != BNND_OK)
+        return is_stopped(status, err) ? BNND_OK : status;
     batch->finalized_count = loop.next;
     batch->finalizing_seconds += bnnd_seconds() - start;
 
-    const bool is_over = loop.next == loop.end && fit_sampler_progress(&batch->sampler).computed;
+    const bool is_over = loop.next == loop.end && batch->partial_until == 0;
     return is_over ? write_outcome(batch, err) : BNND_OK;
 }
 
@@ -199,11 +210,13 @@ bnnd_status batch_save(sweep_batch *batch, bnnd_error *err) {
     return batch->ended ? BNND_OK : fit_sampler_save(&batch->sampler, err);
 }
 
-bnnd_status batch_cut_short(sweep_batch *batch, int threads, bnnd_error *err) {
+bnnd_status batch_cut_short(sweep_batch *batch, int threads, double partial_until,
+                            bnnd_error *err) {
     if (batch->ended)
         return BNND_OK;
-    if (!fit_sampler_progress(&batch->sampler).computed)
-        TRY(batch_save(batch, err));
+    TRY(batch_save(batch, err));
+    batch->partial_until = partial_until;
+    batch->finalized_count = 0;
     return finalize_some(batch, threads, 0, err);
 }
 

@@ -31,9 +31,9 @@ bnnd_status batch_step(sweep_batch *batch, int threads, bnnd_error *err);
 /* It is computed once its outcome is written. */
 job_progress batch_progress(const sweep_batch *batch);
 bnnd_status batch_save(sweep_batch *batch, bnnd_error *err);
-/* For a job that is being stopped. If sampling is done, this ends the batch. Otherwise it saves a
- * checkpoint, and writes a partial fit for each member that has draws. */
-bnnd_status batch_cut_short(sweep_batch *batch, int threads, bnnd_error *err);
+/* For a job that is being stopped. Unless the batch has ended, this saves a checkpoint, and writes
+ * a partial fit for each member that has draws. For `partial_until`, see sampled_fit. */
+bnnd_status batch_cut_short(sweep_batch *batch, int threads, double partial_until, bnnd_error *err);
 
 /* ---- The files in a batch's folder ---- */
 

@@ -309,7 +309,8 @@ static bnnd_status begin(loaded_job *job, bnnd_error *err) {
 /* ---- Merging ---- */
 
 /* Collects whatever a task has produced, whether it has ended, stopped halfway or never run. */
-static bnnd_status collect_for_merge(loaded_job *job, int task, bnnd_error *err) {
+static bnnd_status collect_for_merge(loaded_job *job, int task, double partial_until,
+                                     bnnd_error *err) {
     const sweep_state *state = job->state;
     const job_task *entry = &job->tasks[task];
     TRY(runner_collect_task(job, task, err));
@@ -317,7 +318,7 @@ static bnnd_status collect_for_merge(loaded_job *job, int task, bnnd_error *err)
         return BNND_OK;
 
     TRY(runner_open_task(job, task, err));
-    TRY(batch_cut_short(*batch_of(job, task), state->finalize_threads, err));
+    TRY(batch_cut_short(*batch_of(job, task), state->finalize_threads, partial_until, err));
     TRY(runner_collect_task(job, task, err));
     runner_close_task(job, task);
     return entry->is_collected ? BNND_OK : add_fits(job, task, NULL, err);
@@ -377,8 +378,9 @@ static bnnd_status report_failures(sweep_state *state, bnnd_error *err) {
 static bnnd_status merge(loaded_job *job, bool all_computed, job_output *out, bnnd_error *err) {
     (void)all_computed;
     sweep_state *state = job->state;
+    const double partial_until = partial_deadline(STOP_CANCEL);
     for (int task = 0; task < job->task_count; task++)
-        TRY(collect_for_merge(job, task, err));
+        TRY(collect_for_merge(job, task, partial_until, err));
     const job_progress progress = runner_progress(job);
     out->is_whole = progress.computed;
 
