@@ -5,6 +5,12 @@
 
 #include "server/tables/raw_table.h"
 
+/* What to do about a cell such as <0.5, which says too much to be made missing. */
+#define BOUND_REMEDY \
+    "Write each bound as a number, and add a column that says which rows have one (left for <, " \
+    "right for >). If this is the target, give that column to the fit as \"censored\". To keep " \
+    "the cells as words, use categorical=."
+
 /* Detects the type of each column that was not given one. */
 void detect_types(raw_table *raw);
 

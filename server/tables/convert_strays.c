@@ -9,9 +9,7 @@ static bnnd_status refuse_bound(const raw_table *raw, const raw_column *column, 
                                 bnnd_error *err) {
     return FAIL_CELL(err, BNND_INVALID, "not_a_number", column->name, word_line(raw, column, word),
                      "Column \"%.150s\" holds numbers, but %s %" PRId64 " has \"%.*s\", which is "
-                     "only a bound. Write the bound as a number, and add a column that says which "
-                     "rows have one (left for <, right for >). If this is the target, give that "
-                     "column to the fit as \"censored\".",
+                     "only a bound. " BOUND_REMEDY,
                      column->name, raw_table_line_word(raw), word_line(raw, column, word),
                      SPAN_SHOWN(dictionary_text(&column->words, word)));
 }

@@ -37,7 +37,7 @@ static double score(const row_sample *sample) {
         if (sample->dialect.delimiter == DELIMITER_NONE && row->has_missplit_cell && !row->comment)
             return -SAMPLE_ROWS;
         begun |= has_usual_width(sample, row);
-        names_a_feature |= row->names_a_feature;
+        names_a_feature |= row->names_a_feature && has_usual_width(sample, row);
         if (begun)
             sum += has_usual_width(sample, row) ? row->quality : -0.25;
     }

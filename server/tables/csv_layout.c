@@ -256,7 +256,7 @@ static int find_names(const layout_search *search, int heading) {
     for (int i = heading - 1; i >= 0 && !search->rows[i + 1].after_blank; i--) {
         if (search->kinds[i] == ROW_HEADING)
             top = i;
-        else if (search->kinds[i] != ROW_OTHER || !is_usual(search, i))
+        else if (search->kinds[i] != ROW_OTHER || !is_usual(search, i) || !search->rows[i].filled)
             break;
     }
     while (top < heading && is_title_above(search, top))

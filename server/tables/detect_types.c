@@ -22,7 +22,7 @@ typedef struct {
     word_count all, numbers, dates; /* placeholders are left out of all three */
     bool all_booleans;              /* every word is a spelling of true or false */
     bool all_digits, all_strings;
-    word_count codes, bounds; /* such as 007, and such as <0.5 */
+    word_count codes;         /* such as 007 */
     size_t shortest, longest; /* of the numbers */
     unsigned marks;
     int first_code;
@@ -61,8 +61,6 @@ static void count_number(word_kinds *kinds, const raw_column *column, int index)
 static void count_stray(word_kinds *kinds, const raw_column *column, int index) {
     if (kinds->first_stray < 0)
         kinds->first_stray = index;
-    if (number_is_bound(dictionary_text(&column->words, index)))
-        count_word(&kinds->bounds, &column->words.words[index]);
     if (number_prefix(dictionary_text(&column->words, index)).marks)
         kinds->measures += column->words.words[index].count;
 }
@@ -131,10 +129,7 @@ static bnnd_column_type choose_type(const raw_table *raw, const raw_column *colu
         return BNND_COLUMN_NUMBER;
     if ((kinds->all_booleans && kinds->numbers.cells < kinds->all.cells) || are_codes(kinds))
         return BNND_COLUMN_CATEGORY;
-
-    word_count all = kinds->all; /* limits of detection count as one stray, however many they are */
-    all.distinct -= MAX(kinds->bounds.distinct - 1, 0);
-    if (prevails(kinds->numbers, all, kinds->marks) && !are_labels(raw, column, kinds))
+    if (prevails(kinds->numbers, kinds->all, kinds->marks) && !are_labels(raw, column, kinds))
         return BNND_COLUMN_NUMBER;
     return prevails(kinds->dates, kinds->all, true) ? BNND_COLUMN_DATETIME : BNND_COLUMN_CATEGORY;
 }
@@ -145,13 +140,21 @@ static void warn_if_mostly_values(const raw_table *raw, const raw_column *column
     if (kinds->all_booleans || kinds->first_stray < 0 || 2 * values <= kinds->all.cells)
         return;
 
+    const span stray = dictionary_text(&column->words, kinds->first_stray);
+    if (kinds->marks && number_is_bound(stray)) {
+        bnnd_notes_add(raw->warnings, "read_as_words",
+                       "Column \"%.100s\" has many bounds such as \"%.*s\", so it was read as "
+                       "words. " BOUND_REMEDY,
+                       column->name, SPAN_SHOWN(stray));
+        return;
+    }
+
     const bool dates = kinds->dates.cells > kinds->numbers.cells;
     bnnd_notes_add(raw->warnings, "read_as_words",
                    "Column \"%.100s\" looks like %s, but has too many cells such as \"%.*s\" in %s "
                    "%" PRId64 ", so it was read as words. Correct them, or say which is meant with "
                    "categorical= or %s=.",
-                   column->name, dates ? "dates" : "numbers",
-                   SPAN_SHOWN(dictionary_text(&column->words, kinds->first_stray)),
+                   column->name, dates ? "dates" : "numbers", SPAN_SHOWN(stray),
                    raw_table_line_word(raw), word_line(raw, column, kinds->first_stray),
                    dates ? "datetime" : "numeric");
 }

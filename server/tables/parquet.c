@@ -4,16 +4,27 @@
 
 #include "server/tables/child.h"
 
-static const char QUERY[] =
-    "SET threads = 1; SET memory_limit = '1GB'; SET temp_directory = '';"
-    "SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;"
-    "SET allowed_paths = ['/dev/stdin', '/dev/stdout']; SET enable_external_access = false;"
-    "SET lock_configuration = true;"
-    "COPY (FROM read_parquet('/dev/stdin')) TO '/dev/stdout' (FORMAT json)";
+#include <inttypes.h>
+
+enum { SHORTEST_ROW_BYTES = sizeof "{\"x\":0}" };
+
+#define TOO_MANY_ROWS "too many rows"
+
+/* It takes the most rows that the file may have. */
+#define QUERY \
+    "SET threads = 1; SET memory_limit = '1GB'; SET temp_directory = '';" \
+    "SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;" \
+    "SET allowed_paths = ['/dev/stdin', '/dev/stdout']; SET enable_external_access = false;" \
+    "SET lock_configuration = true;" \
+    "CREATE TABLE checked AS SELECT error('" TOO_MANY_ROWS "' || num_rows)" \
+    "  FROM parquet_file_metadata('/dev/stdin') WHERE num_rows > %" PRId64 ";" \
+    "COPY (FROM read_parquet('/dev/stdin')) TO '/dev/stdout' (FORMAT json)"
 
 bnnd_status parquet_to_json(span bytes, spool_file *spool, span *out, bnnd_error *err) {
+    char query[sizeof QUERY + 20];
+    snprintf(query, sizeof query, QUERY, spool_max_bytes(spool->limits) / SHORTEST_ROW_BYTES);
     const char *const arguments[] = {"duckdb", "-init", "/dev/null", "-batch",
-                                     "-bail",  "-c",    QUERY,       NULL};
+                                     "-bail",  "-c",    query,       NULL};
     const bnnd_status status = run_converter(arguments[0], arguments, bytes, spool, err);
     if (status == BNND_NOT_FOUND)
         return FAIL(
@@ -21,6 +32,8 @@ bnnd_status parquet_to_json(span bytes, spool_file *spool, span *out, bnnd_error
             "The table is a Parquet file, which bnnd reads with DuckDB 1.4 or later, and "
             "there is no `duckdb` on its PATH. Install it (pip install duckdb-cli), or "
             "convert the file: pandas.read_parquet(FILE).to_csv(\"table.csv\", index=False)");
+    if (status == BNND_MALFORMED && strstr(err->message, TOO_MANY_ROWS))
+        return spool_refuse(spool->limits, err);
     if (status == BNND_MALFORMED)
         return FAIL(
             err, status, "malformed_file",

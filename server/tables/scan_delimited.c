@@ -159,6 +159,14 @@ static bnnd_status put_cells(const row_reader *reader, raw_table *raw, int64_t r
     return BNND_OK;
 }
 
+/* A table to predict keeps every row, so that the answers line up with it. */
+static bool skips_summary(row_scan *scan, const row_reader *reader) {
+    if (!is_summary_row(&scan->summaries_found, reader, scan->raw))
+        return false;
+    tally_line(&scan->summaries, reader);
+    return !scan->raw->settings->fit;
+}
+
 static bnnd_status scan_row(row_scan *scan, const row_reader *reader, bnnd_error *err) {
     raw_table *raw = scan->raw;
     if (scan->separators.count == 0)
@@ -170,8 +178,8 @@ static bnnd_status scan_row(row_scan *scan, const row_reader *reader, bnnd_error
     scan->after_remark = is_remark(reader, scan->width, scan->after_remark);
     if (scan->after_remark) {
         tally_line(&scan->remarks, reader);
-    } else if (is_summary_row(&scan->summaries_found, reader, raw)) {
-        tally_line(&scan->summaries, reader);
+    } else if (skips_summary(scan, reader)) {
+        return BNND_OK;
     } else if (is_header_again(reader, raw)) {
         tally_line(&scan->headers, reader);
     } else if (opens_another_table(scan, reader)) {
@@ -207,14 +215,21 @@ static void warn_of_rows(const row_scan *scan) {
     warn_of_skipped(raw, scan->remarks, "comments or notes", "being", "");
     warn_of_skipped(raw, scan->headers, "the header repeated", "being", "");
     warn_of_skipped(raw, scan->separators, "separators with no values", "above", "");
-    warn_of_skipped(raw, scan->summaries, "totals or other summaries", "being", remedy);
+    if (raw->settings->fit && scan->summaries.count > 0)
+        bnnd_notes_add(raw->warnings, "totals_kept",
+                       "Line %" PRId64
+                       " sums up other rows, but was taken as a row itself, so that "
+                       "the answers line up with the table. Remove it, or ignore its answer.",
+                       scan->summaries.line);
+    else
+        warn_of_skipped(raw, scan->summaries, "totals or other summaries", "being", remedy);
 
     if (scan->blanks.count > 0)
         bnnd_notes_add(raw->warnings, "lines_skipped",
                        "Skipped empty lines, the first above line %" PRId64 ". In a table of one "
                        "column, write a missing value as NA.",
                        scan->blanks.line);
-    if (found->kept_line)
+    if (found->kept_line && !raw->settings->fit)
         bnnd_notes_add(raw->warnings, "totals_kept",
                        "Line %" PRId64 " is labelled as a total, but is not the sum of the rows "
                        "above it, so it was kept. Remove such rows, or confirm them with "

@@ -16,6 +16,13 @@ int64_t spool_max_bytes(spool_limits limits) {
     return limits.max_bytes ? limits.max_bytes : BNND_MAX_BODY_BYTES;
 }
 
+bnnd_status spool_refuse(spool_limits limits, bnnd_error *err) {
+    return FAIL(err, BNND_TOO_LARGE, "too_large",
+                "The file unpacks to more than the limit of %" PRId64
+                " bytes. Send fewer rows or columns.",
+                spool_max_bytes(limits));
+}
+
 bnnd_status spool_open_file(spool_limits limits, int *fd, bnnd_error *err) {
     const char *folder = limits.folder ? limits.folder : getenv("TMPDIR");
     file_path path = path_join(folder ? folder : P_tmpdir, "unpacked-XXXXXX");
@@ -39,10 +46,7 @@ static bnnd_status flush(spool_file *spool, bnnd_error *err) {
 bnnd_status spool_write(spool_file *spool, const void *bytes, size_t size, bnnd_error *err) {
     spool->size += (int64_t)size;
     if (spool->size > spool_max_bytes(spool->limits))
-        return FAIL(err, BNND_TOO_LARGE, "too_large",
-                    "The file unpacks to more than the limit of %" PRId64
-                    " bytes. Send fewer rows or columns.",
-                    spool_max_bytes(spool->limits));
+        return spool_refuse(spool->limits, err);
 
     text_bytes(&spool->pending, bytes, size);
     TRY(text_check(&spool->pending, err));

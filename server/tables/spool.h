@@ -24,7 +24,10 @@ typedef struct {
 
 int64_t spool_max_bytes(spool_limits limits);
 
-/* Refuses bytes past the limit, with BNND_TOO_LARGE. */
+/* The error for a file that unpacks to more. */
+bnnd_status spool_refuse(spool_limits limits, bnnd_error *err);
+
+/* Refuses bytes past the limit. */
 bnnd_status spool_write(spool_file *spool, const void *bytes, size_t size, bnnd_error *err);
 
 /* Ends the writing. `out` is valid until the spool is cleared. */

@@ -4,7 +4,12 @@
 
 #include "bnnd/util.h"
 
-enum { MOST_FOOTER_ROWS = 24, FEWEST_SUMMED_ROWS = 2, LONGEST_LABEL = 60 };
+enum {
+    MOST_FOOTER_ROWS = 24,
+    FEWEST_SUMMED_ROWS = 2,
+    LONGEST_LABEL = 60,
+    MOST_SEARCHED_LEVELS = 1000
+};
 
 typedef enum {
     LABEL_TOTAL,
@@ -155,13 +160,13 @@ static int count_footer(const row_reader *reader) {
     bnnd_error ignored;
     int labelled = 0, column;
     for (int row = 0; labelled >= 0; row++) {
-        if (row == MOST_FOOTER_ROWS || row_reader_next(&ahead, &ignored) != BNND_OK)
-            labelled = -1;
-        else if (ahead.count == 0)
+        const bool was_read =
+            row < MOST_FOOTER_ROWS && row_reader_next(&ahead, &ignored) == BNND_OK;
+        if (was_read && ahead.count == 0)
             break;
-        else if (find_row_label(&ahead, &column) != NO_LABEL)
+        if (was_read && find_row_label(&ahead, &column) != NO_LABEL)
             labelled++;
-        else if (ahead.used > 1 && !span_starts(ahead.cells[0], "#"))
+        else if (!was_read || (ahead.used > 1 && !span_starts(ahead.cells[0], "#")))
             labelled = -1;
     }
     row_reader_free(&ahead);
@@ -180,13 +185,22 @@ static bool opens_footer(const row_reader *reader, const raw_table *raw, int lab
            (following > 0 && raw->columns[column].words.count == raw->rows);
 }
 
-/* A table to predict keeps every row, so that the answers line up with it. */
+/* Whether the option `categorical`, or a fit that knows the label, says that it is a level. */
+static bool is_declared_level(const raw_table *raw, const raw_column *column, span label) {
+    if (!raw->settings->fit || !column->known || column->known->count > MOST_SEARCHED_LEVELS)
+        return column->type == BNND_COLUMN_CATEGORY;
+    for (int level = 0; level < column->known->count; level++)
+        if (span_is_like(label, column->known->names[level]))
+            return true;
+    return false;
+}
+
 bool is_summary_row(summary_finder *finder, const row_reader *reader, const raw_table *raw) {
-    if (raw->settings->fit || reader->used < 2 || reader->used > raw->column_count)
+    if (reader->used < 2 || reader->used > raw->column_count)
         return false;
     int column;
     const int label = find_row_label(reader, &column);
-    if (label == NO_LABEL || raw->columns[column].type == BNND_COLUMN_CATEGORY)
+    if (label == NO_LABEL || is_declared_level(raw, &raw->columns[column], reader->cells[column]))
         return false;
 
     const bool is_total = label == GROUP_TOTAL || labels[label].kind == LABEL_TOTAL;

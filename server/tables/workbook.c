@@ -60,12 +60,14 @@ static bnnd_status on_relationship(void *context, const char *name, const char *
     const char *id = xml_attribute(attributes, "Id"), *target = xml_attribute(attributes, "Target");
     span type = span_of(xml_attribute(attributes, "Type"));
 
-    char *part = span_take_last(&type, "/styles")          ? book->styles_part
-                 : span_take_last(&type, "/sharedStrings") ? book->strings_part
-                                                           : NULL;
-    for (int i = 0; !part && *id && i < book->sheet_count; i++)
+    char *part = NULL;
+    for (int i = 0; *id && i < book->sheet_count; i++)
         if (strcmp(book->sheets[i].relation, id) == 0)
             part = book->sheets[i].part;
+    if (span_take_last(&type, "/styles"))
+        part = book->styles_part;
+    else if (span_take_last(&type, "/sharedStrings"))
+        part = book->strings_part;
     if (part)
         snprintf(part, sizeof book->styles_part, *target == '/' ? "%s" : "xl/%s",
                  target + (*target == '/'));

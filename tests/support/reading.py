@@ -1,11 +1,15 @@
 """Shows what the daemon made of a table, through fits that take no time."""
 
 import io
+import os
+import sysconfig
 import zipfile
 
 from fitting import run
 
 LINEAR = {"hidden": []}
+# pip puts DuckDB's program beside Python.
+WITH_DUCKDB = {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
 
 
 def fit_of(daemon, table, target="y", model=LINEAR, options=None, **fields):

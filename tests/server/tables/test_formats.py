@@ -5,9 +5,7 @@ import gzip
 import io
 import json
 import lzma
-import os
 import shutil
-import sysconfig
 import tarfile
 import tempfile
 import zlib
@@ -20,10 +18,8 @@ import pyreadstat
 import pytest
 from daemon import Daemon, run_bnnd
 from fitting import codes, draws_of, same_bits
-from reading import described, fit_of, messages, predict, refusal, zipped
+from reading import WITH_DUCKDB, described, fit_of, messages, predict, refusal, zipped
 
-# pip puts DuckDB's program beside Python.
-WITH_DUCKDB = {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
 TOWNS = ["Bern", "New York", "Zürich"]
 
 

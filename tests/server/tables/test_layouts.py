@@ -93,6 +93,8 @@ def test_a_fit_finds_the_table_likewise(daemon):
     expected = predict(daemon, fit, ("time,flow\n" + PAIRS).encode())["targets"]
     for header in ["time,flow\ns,l/min\n", "Made by,Ann\ntime,flow\n", "# time,flow\n"]:
         assert predict(daemon, fit, (header + PAIRS).encode())["targets"] == expected
+    lone = b'A report\nExported 2024-03-11\n""\ntime\n0\n1.5\n'
+    assert predict(daemon, fit, lone)["targets"]["flow"]["mean"] == expected["flow"]["mean"][:2]
 
 
 @pytest.mark.parametrize("last", ["Average,1", "Max,35"])

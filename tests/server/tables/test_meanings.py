@@ -101,10 +101,12 @@ def test_a_mark_among_numbers_is_missing(daemon, mark):
 
 
 def test_a_limit_of_detection_is_not_to_be_made_missing(daemon):
-    limits = ["<0.5", "< 0.2", "<0.1", ">90"]
+    limits = ["<0.5", "< 0.2", ">90"]
     error = refusal(daemon, table(lead=limits + [row + 0.5 for row in range(12)]))
     assert (error["code"], error["row"]) == ("not_a_number", 2)
     assert "censored" in error["message"] and "missing" not in error["message"]
+    many = daemon.upload(table(lead=[*limits, "<0.1", *(row + 0.5 for row in range(12))]))
+    assert "censored" in messages(many, "read_as_words")[0]
 
 
 # ---- Dates ----

@@ -4,11 +4,12 @@ import gzip
 import json
 import lzma
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 from daemon import Daemon
 from fitting import peak_bytes
-from reading import refusal, zipped
+from reading import WITH_DUCKDB, refusal, zipped
 
 LIMIT = 4_000_000
 ROWS = b"1,2\n" * 250_000
@@ -16,7 +17,7 @@ ROWS = b"1,2\n" * 250_000
 
 @pytest.fixture(scope="module")
 def daemon(tmp_path_factory):
-    running = Daemon(tmp_path_factory.mktemp("daemon"), "--max-body-bytes", LIMIT)
+    running = Daemon(tmp_path_factory.mktemp("daemon"), "--max-body-bytes", LIMIT, env=WITH_DUCKDB)
     yield running
     running.stop()
 
@@ -38,6 +39,8 @@ HUGE = {
     "zip": lambda: zipped({"a.csv": ROWS * 5}),
     "gzip in gzip": lambda: gzip.compress(gzip.compress(ROWS) * 2000),
     "a workbook's part": lambda: zipped({"xl/workbook.xml": b" " * 2 * LIMIT}),
+    "Parquet of many rows": lambda: pd.DataFrame({"x": [0] * 600_000}).to_parquet(),
+    "Parquet of long words": lambda: pd.DataFrame({"x": ["a" * 1000] * 9000}).to_parquet(),
     "JSON rows": lambda: json.dumps(sparse_rows(50_000)).encode(),
     "JSON columns": lambda: json.dumps(
         {f"k{c}": {f"{c}{r}": 1 for r in range(5)} for c in range(5000)}

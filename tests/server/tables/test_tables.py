@@ -249,7 +249,8 @@ def test_a_row_of_totals_is_skipped(daemon, clean):
     assert fit["encoding"] == clean["encoding"]
     assert "line 26" in messages(fit["table"], "lines_skipped")[0]
     assert daemon.upload(body, categorical="city")["rows"] == len(ROWS) + 1
-    assert predict(daemon, clean, body)["rows"] == len(ROWS) + 1
+    answer = predict(daemon, clean, body)
+    assert answer["rows"] == len(ROWS) + 1 and "Line 26" in messages(answer, "totals_kept")[0]
 
 
 # The body; the error's code, line and column; the option that it names, and a value that works.
