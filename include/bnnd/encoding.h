@@ -86,6 +86,7 @@ typedef struct {
     /* For a feature that is a time: how far the target moves over the range, in the target's
      * sds. */
     double trend;
+    bool percent; /* its training column was written in % */
     bnnd_wild wild;
     bnnd_level_stats stats;
 } bnnd_feature;

@@ -6,6 +6,7 @@
 /* Tables */
 #define BNND_MAX_ROWS 100000000
 #define BNND_MAX_COLUMNS 10000
+#define BNND_MAX_COLUMN_NAME_BYTES 2000
 #define BNND_MAX_CELLS 500000000 /* rows times columns, before and after encoding */
 #define BNND_MAX_LEVELS 100000   /* of a categorical column; one with more counts as text */
 

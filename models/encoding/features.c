@@ -287,6 +287,7 @@ static bnnd_status learn_feature(const training_data *data, const bnnd_column *c
     const int embedding = embedding_of(data, column->name);
     feature->type =
         column->type == BNND_COLUMN_TEXT || embedding >= 0 ? BNND_COLUMN_CATEGORY : column->type;
+    feature->percent = column->percent;
     feature->first_input = encoding->shape.inputs;
     const bool is_category = feature->type == BNND_COLUMN_CATEGORY;
     if (is_category)

@@ -63,7 +63,9 @@ static bnnd_status find_rows(fit_query *query, http_request *request, decision *
     if (!request_route(request)->bulk)
         return BNND_OK;
 
-    table_options reading = {.fit = d->options.by ? NULL : &query->fit->encoding};
+    table_options reading = {.fit = &query->fit->encoding,
+                             .also_read = d->options.by,
+                             .limits = request_limits(request)};
     TRY(request_options(request, &table_option_fields, &reading, err));
     return table_read(body.bytes, body.size, &reading, &d->rows.whole, d->warnings, err);
 }

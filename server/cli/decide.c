@@ -28,7 +28,8 @@ static const field_table suggest_flags = FLAGS_WITH(suggest_fields);
 /* Does nothing for a NULL `path`. */
 static bnnd_status read_source(const decision *d, const char *path, table_options reading,
                                table_source *out, bnnd_error *err) {
-    reading.fit = d->options.by ? NULL : &d->fit->encoding;
+    reading.fit = &d->fit->encoding;
+    reading.also_read = d->options.by;
     return path ? table_read_path(table_path(path), &reading, &out->whole, d->warnings, err)
                 : BNND_OK;
 }

@@ -186,12 +186,12 @@ static json_t *feature_json(const bnnd_encoding *encoding, const bnnd_feature *f
         inputs = json_with(inputs, with_origin(object, input));
     }
 
-    return json_pack("{s:o, s:s, s:o, s:f, s:f, s:f, s:f, s:o, s:o, s:o}", "name",
+    return json_pack("{s:o, s:s, s:o, s:f, s:f, s:f, s:f, s:b, s:o, s:o, s:o}", "name",
                      json_of_string(feature->name), "type", bnnd_column_type_names[feature->type],
                      "levels", levels_json(&feature->levels, BNND_MAX_LEVELS), "low", feature->low,
                      "high", feature->high, "trend", feature->trend, "reach", feature->reach,
-                     "wild", wild_json(&feature->wild), "stats", stats_json(&feature->stats),
-                     "inputs", inputs);
+                     "percent", feature->percent, "wild", wild_json(&feature->wild), "stats",
+                     stats_json(&feature->stats), "inputs", inputs);
 }
 
 json_t *encoding_to_json(const bnnd_encoding *encoding) {

@@ -147,6 +147,7 @@ static bnnd_status read_feature(const json_t *json, bnnd_feature *out, bnnd_inpu
     TRY(read_levels(json_object_get(json, "levels"), BNND_MAX_LEVELS, &out->levels, err));
 
     out->reach = fmax(number_at(json, "reach"), 0);
+    out->percent = json_is_true(json_object_get(json, "percent"));
     out->trend = fmax(number_at(json, "trend"), 0);
     REQUIRE(out->reach == 0 || (out->low < out->high && type != BNND_COLUMN_CATEGORY), "reach");
 

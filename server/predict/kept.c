@@ -29,7 +29,7 @@ static bnnd_status move_to_front(bnnd_table *table, bnnd_names names, const char
 
 bnnd_status kept_read(const void *bytes, size_t size, table_options reading, bnnd_names names,
                       bnnd_table *out, bnnd_error *err) {
-    reading.fit = NULL;
+    reading.as_typed = names;
     TRY(table_read(bytes, size, &reading, out, NULL, err));
 
     int count;

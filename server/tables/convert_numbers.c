@@ -165,6 +165,35 @@ static bnnd_status check_fit_decimal(const raw_table *raw, const raw_column *col
     return BNND_OK;
 }
 
+/* Looks for a plain 20 where the fit had 20%. */
+static bnnd_status check_fit_percent(const raw_table *raw, const raw_column *column,
+                                     bnnd_error *err) {
+    const bnnd_feature *feature = column->feature;
+    bool warned = false;
+    for (int i = 0; feature && feature->percent && i < column->words.count; i++) {
+        const span text = dictionary_text(&column->words, i);
+        const double value = column->words.words[i].value;
+        if (span_has(text, '%') || (value >= feature->low && value <= feature->high) ||
+            !suits(feature, value / 100))
+            continue;
+
+        char message[sizeof(bnnd_note){0}.message];
+        snprintf(message, sizeof message,
+                 "Column \"%.200s\" was fitted in %%, from %g%% to %g%%, but %s %" PRId64
+                 " has %.*s, "
+                 "which stands for %g%%. Write the sign (%g%%), or the fraction (%g).",
+                 column->name, 100 * feature->low, 100 * feature->high, raw_table_line_word(raw),
+                 word_line(raw, column, i), SPAN_SHOWN(text), 100 * value, value, value / 100);
+        if (!suits(feature, value))
+            return FAIL_CELL(err, BNND_INVALID, "ambiguous_number", column->name,
+                             word_line(raw, column, i), "%s", message);
+        if (!warned && fabs(value) > 1)
+            bnnd_notes_add(raw->warnings, "percentages", "%s", message);
+        warned |= fabs(value) > 1;
+    }
+    return BNND_OK;
+}
+
 bnnd_status convert_numbers(const raw_table *raw, raw_column *column, bnnd_spelling *spelling,
                             bnnd_error *err) {
     const char decimal = column_decimal(raw, column, spelling);
@@ -190,6 +219,7 @@ bnnd_status convert_numbers(const raw_table *raw, raw_column *column, bnnd_spell
     }
 
     column->percent = 2 * percentages > numbers;
+    TRY(check_fit_percent(raw, column, err));
     if (percentages > 0)
         bnnd_notes_add(
             raw->warnings, "percentages",

@@ -130,7 +130,7 @@ static bnnd_status choose_member(const text_buffer *names, const char *wanted, c
 static bnnd_status open_archive(const format_search *search, const text_buffer *names,
                                 bnnd_error *err) {
     table_format *format = search->format;
-    table_source *source = &format->source;
+    scan_source *source = &format->source;
     const span archive = source->file;
     spool_file *spool;
     TRY(next_spool(search, &spool, err));

@@ -10,7 +10,7 @@ enum { MOST_UNPACKINGS = 4 }; /* enough for a workbook in a compressed archive *
 /* A file that is ready to scan, and the memory that its source points into. */
 typedef struct {
     table_scan *scan;
-    table_source source;
+    scan_source source;
     spool_file unpacked[MOST_UNPACKINGS];
     int unpacked_count;
     spool_file catalog; /* the value labels that came with a SAS file, if any */

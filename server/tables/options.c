@@ -160,7 +160,7 @@ static bnnd_status split_list(const char *text, comma_list *list, bnnd_error *er
 static bnnd_status index_fit_names(table_settings *settings, bnnd_error *err) {
     const bnnd_encoding *fit = settings->fit;
     const char *const others[] = {fit->time.name, fit->time.series, bnnd_censoring_column(fit),
-                                  fit->offset, fit->weights};
+                                  fit->offset,    fit->weights,     settings->also_read};
     const char **names =
         calloc(fit->feature_count + fit->shape.targets + COUNT_OF(others), sizeof *names);
     settings->fit_names = names;
@@ -203,6 +203,7 @@ bnnd_status table_settings_parse(const table_options *options, table_settings *o
         return BNND_OK;
 
     out->fit = options->fit;
+    out->also_read = options->also_read;
     out->limits = options->limits;
     for (int option = 0; option < TABLE_OPTIONS; option++) {
         const char *text = options->values[option];

@@ -32,6 +32,7 @@ typedef struct {
      * read as the types that it stored. All others keep their names, hold only missing values, and
      * cause no error. */
     const bnnd_encoding *fit;
+    const char *also_read; /* a column to read though the fit does not use it, or NULL */
     /* If it lists any, only these columns are read, and as text just as they were typed. The rows
      * are the same as without it. */
     bnnd_names as_typed;
@@ -72,6 +73,7 @@ typedef struct {
     name_index as_typed; /* empty unless the options list some */
 
     const bnnd_encoding *fit;
+    const char *also_read;
     const char **fit_names; /* of the columns that the fit reads: its features, then the others */
     name_index fit_index;   /* of `fit_names` */
 } table_settings;

@@ -68,7 +68,8 @@ static bnnd_status assign_type(const table_settings *settings, raw_column *colum
         column->lenient = true;
         column->accepts_booleans = true;
     }
-    column->verbatim = column->type != BNND_AUTO && column->type != BNND_COLUMN_NUMBER;
+    column->verbatim = (column->type != BNND_AUTO && column->type != BNND_COLUMN_NUMBER) ||
+                       (column->feature && column->feature->percent);
     return BNND_OK;
 }
 

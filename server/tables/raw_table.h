@@ -16,8 +16,6 @@
 
 #include <math.h>
 
-#define BNND_MAX_COLUMN_NAME_BYTES 2000
-
 typedef struct {
     char *name;
     bool unnamed;                /* its header cell is empty, so `name` is made up */

@@ -9,9 +9,9 @@
 typedef struct {
     span file;
     sheet_extent sheet; /* if `file` is a workbook's sheet, written as delimited text */
-} table_source;
+} scan_source;
 
-typedef bnnd_status table_scan(const table_source *source, raw_table *raw, bnnd_error *err);
+typedef bnnd_status table_scan(const scan_source *source, raw_table *raw, bnnd_error *err);
 
 /* These three take UTF-8. */
 table_scan scan_delimited;

@@ -168,7 +168,7 @@ static bnnd_status scan_lines(arff_scanner *arff, bnnd_error *err) {
     return BNND_OK;
 }
 
-bnnd_status scan_arff(const table_source *source, raw_table *raw, bnnd_error *err) {
+bnnd_status scan_arff(const scan_source *source, raw_table *raw, bnnd_error *err) {
     TRY(raw_table_refuse_renaming(raw, err));
     raw->delimiter = ',';
     arff_scanner arff = {.text = source->file, .raw = raw};

@@ -282,7 +282,7 @@ static bnnd_status rescan_table(row_reader *reader, raw_table *raw, bnnd_error *
     return BNND_OK;
 }
 
-static bnnd_status scan_sampled(const table_source *source, row_sample *sample, raw_table *raw,
+static bnnd_status scan_sampled(const scan_source *source, row_sample *sample, raw_table *raw,
                                 bnnd_error *err) {
     TRY(detect_csv_dialect(source->file, source->sheet, raw->settings, sample, err));
     TRY(refuse_joined_lines(source->file, raw->settings, err));
@@ -298,7 +298,7 @@ static bnnd_status scan_sampled(const table_source *source, row_sample *sample, 
     return status;
 }
 
-bnnd_status scan_delimited(const table_source *source, raw_table *raw, bnnd_error *err) {
+bnnd_status scan_delimited(const scan_source *source, raw_table *raw, bnnd_error *err) {
     row_sample *sample = malloc(sizeof *sample);
     const bnnd_status status = sample ? scan_sampled(source, sample, raw, err) : FAIL_MEMORY(err);
     free(sample);

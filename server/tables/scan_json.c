@@ -349,7 +349,7 @@ bool is_json(span text) {
            (json_accept(&json, '[') && strchr("{[]\"/", json_peek(&json)));
 }
 
-bnnd_status scan_json(const table_source *source, raw_table *raw, bnnd_error *err) {
+bnnd_status scan_json(const scan_source *source, raw_table *raw, bnnd_error *err) {
     raw->lines_are_row_numbers = true;
     raw->typed = true;
     text_buffer unescaped = {0};

@@ -141,7 +141,7 @@ static int64_t fortran_index(const npy_array *array, int64_t index) {
     return place;
 }
 
-bnnd_status scan_npy(const table_source *source, raw_table *raw, bnnd_error *err) {
+bnnd_status scan_npy(const scan_source *source, raw_table *raw, bnnd_error *err) {
     npy_array array = {0};
     TRY(read_header(source->file, raw->settings->limits, &array, err));
     const int64_t rows = array.shape[0], columns = array.columns;

@@ -222,7 +222,7 @@ static bnnd_status run_passes(statistical_scanner *scanner, span stream, bnnd_er
     return text_check(&scanner->key, err);
 }
 
-bnnd_status scan_statistical(const table_source *source, raw_table *raw, bnnd_error *err) {
+bnnd_status scan_statistical(const scan_source *source, raw_table *raw, bnnd_error *err) {
     TRY(raw_table_refuse_renaming(raw, err));
     raw->lines_are_row_numbers = true;
     raw->typed = true;

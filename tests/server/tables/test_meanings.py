@@ -191,6 +191,27 @@ def test_a_fits_decimal_mark_does_not_make_thousands(daemon, fitted, new, decima
     assert means(daemon, fit, new, decimal=decimal) == means(daemon, fit, b'{"x": 1.25}')
 
 
+def test_a_column_of_percentages_stays_one(daemon):
+    fit = fit_of(daemon, table(discount=[f"{share}%" for share in range(5, 40)]))
+    error = refusal(daemon, b"discount\n20\n", fit=fit)
+    assert error["column"] == "discount" and "20%" in error["message"] and "0.2" in error["message"]
+    assert "200%" in messages(predict(daemon, fit, b"discount\n2\n"), "percentages")[0]
+    fraction = predict(daemon, fit, b'{"discount": 0.2}')
+    assert fraction["warnings"] == []
+    assert fraction["targets"]["y"]["mean"] == means(daemon, fit, b"discount\n20%\n")
+
+
+def test_columns_beside_a_fits_own_do_not_change_how_it_reads(daemon):
+    fit = fit_of(daemon, b"x;y\n1,5;1\n0,25;2\n2,5;4\n")
+    body = b"id\tshop\tx\n007\ta\t1,250\n1.10\ta\t1,250\nNA\tb\t2\nTotal\t\t4,500\n"
+    answer = predict(daemon, fit, body, keep="id")
+    assert answer["kept"] == {"id": ["007", "1.10", "NA", "Total"]}
+    total = daemon.post(f"/v1/fits/{fit['id']}/total?by=shop", data=body.partition(b"Total")[0])
+    first, second, *_ = answer["targets"]["y"]["mean"]
+    assert total["groups"] == ["a", "b"]
+    assert total["targets"]["y"]["mean"][0] == pytest.approx(first + second, rel=1e-4)
+
+
 def test_a_fit_settles_what_one_row_cannot(daemon):
     header = "code;day;x;y\n"
     lines = ["007;03/04/2020;1.234;1\n", "A7;25/04/2020;0,5;2\n", "B2;01/05/2020;2.000,5;3\n"]

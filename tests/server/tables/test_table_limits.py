@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from daemon import Daemon
 from fitting import peak_bytes
-from reading import WITH_DUCKDB, refusal, zipped
+from reading import WITH_DUCKDB, fit_of, refusal, zipped
 
 LIMIT = 4_000_000
 ROWS = b"1,2\n" * 250_000
@@ -61,6 +61,13 @@ def test_the_limit_holds_for_a_content_encoding(daemon):
     for route in ["/v1/datasets", "/v1/jobs"]:
         sent = {"data": HUGE["gzip"](), "headers": {"Content-Encoding": "gzip"}}
         assert "unpacks" in daemon.refused(413, "POST", route, **sent)["message"]
+
+
+@pytest.mark.parametrize("route", ["predict", "evaluate", "total", "explain"])
+def test_the_limit_holds_for_a_table_that_is_sent_to_a_fit(daemon, route):
+    fit = fit_of(daemon, b"x,y\n1,2\n3,5\n")
+    error = daemon.refused(413, "POST", f"/v1/fits/{fit['id']}/{route}", data=HUGE["zip"]())
+    assert str(LIMIT) in error["message"]
 
 
 def test_what_is_within_the_limit_is_read(daemon):
