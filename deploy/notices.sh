@@ -35,9 +35,9 @@ copy_cuda_notice() {
 mkdir -p "$folder"
 cat >"$folder/README" <<'END'
 Each file here is the notice of the Debian package that it is named after. Code of that package is
-compiled into bnnd, or lies beside it as a library, unchanged but for its search path.
-`apt-get source NAME` fetches its source. cuda-toolkit, if it is here, is Nvidia's licence for the
-Philox generator of cuRAND, which the CUDA kernels contain.
+compiled into bnnd, or lies beside it as a library, unchanged but for its search path and, in ICU,
+the removal of unused data. `apt-get source NAME` fetches its source. cuda-toolkit, if it is here,
+is Nvidia's licence for the Philox generator of cuRAND, which the CUDA kernels contain.
 END
 for file in "${compiled_in[@]}" "$@"; do
     package=$(package_of "$file")

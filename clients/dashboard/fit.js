@@ -115,7 +115,7 @@ function scoringCard(fit) {
   return card(
     "Score a file",
     quiet(`It needs the columns ${needed.join(", ")}. Each row gets a row of predictions.`),
-    dropZone("Drop a CSV file here, or choose one", take),
+    dropZone("Drop a table here, or choose one", take),
     place,
   );
 }

@@ -94,5 +94,5 @@ export function newFit(started) {
         .catch((error) => secondTry(error, options, (mended) => read(file, mended)));
     fill(place, upload, `Reading ${file.name}…`);
   }
-  return card("Fit a table", dropZone("Drop a CSV file here, or choose one", read), place);
+  return card("Fit a table", dropZone("Drop a table here, or choose one", read), place);
 }

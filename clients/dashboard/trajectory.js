@@ -80,7 +80,7 @@ export function simulationCard(fit, target) {
     "Simulate a file",
     quiet("Each series runs from its inputs alone, once its first rows have set its start."),
     el("div", { class: "row" }, field("Rows that set the start", condition)),
-    dropZone("Drop a CSV file here to plot it, or choose one", take),
+    dropZone("Drop a table here to plot it, or choose one", take),
     place,
   );
 }

@@ -64,8 +64,8 @@ const named_shape reply_shapes[] = {
     {"Devices", "The CPU comes first.", MEMBERS(HAS("items", "Device[]", NULL))},
 
     /* ---- Datasets ---- */
-    {"Table", "A table as JSON: {\"rows\": [{\"x\": 1}]}, {\"columns\": {\"x\": [1]}}, or a bare "
-              "list of rows.", .same_as = "object | any[]"},
+    {"Table", "A table as JSON: {\"rows\": [{\"x\": 1}]}, {\"columns\": {\"x\": [1]}}, a bare "
+              "list of rows, or what pandas' to_json writes.", .same_as = "object | any[]"},
     {"Column", "A column, as it was read.", MEMBERS(
         HAS("name", "string", NULL),
         HAS("type", "'number' | 'category' | 'datetime' | 'text'", NULL),

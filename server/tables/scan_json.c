@@ -243,18 +243,22 @@ static bnnd_status scan_column_cell(json_scanner *scanner, int64_t row, void *co
 /* The cell of a column that is an object lies in the row that its key labels. */
 static bnnd_status scan_labelled_cell(json_scanner *scanner, int64_t index, void *context,
                                       bnnd_error *err) {
-    (void)index;
     raw_column *column = context;
     span label;
     TRY(json_read_key(&scanner->json, &label, err));
-    const int row = dictionary_add(&scanner->row_labels, label, WORD_TEXT, 0);
+
+    /* Columns nearly always list their labels in the same order. */
+    table_dictionary *labels = &scanner->row_labels;
+    const bool is_in_order =
+        index < labels->count && span_is(label, dictionary_text(labels, (int)index).at);
+    const int row = is_in_order ? (int)index : dictionary_add(labels, label, WORD_TEXT, 0);
     if (row < 0)
         return FAIL_MEMORY(err);
 
-    double *last_column = &scanner->row_labels.words[row].value;
+    double *last_column = &labels->words[row].value;
     const double number = (double)(column - scanner->raw->columns + 1);
     if (*last_column == number)
-        return refuse_repeated(dictionary_text(&scanner->row_labels, row).at, row, err);
+        return refuse_repeated(dictionary_text(labels, row).at, row, err);
     *last_column = number;
     return scan_column_cell(scanner, row, column, err);
 }

@@ -278,3 +278,24 @@ bnnd_status table_read_path(const char *path, const table_options *options, bnnd
     text_free(&bytes);
     return status;
 }
+
+void warn_of_other_spelling(const bnnd_table *table, const bnnd_encoding *fit,
+                            bnnd_notes *warnings) {
+    const bnnd_date_order order = table->spelling.date_order, fitted = fit->spelling.date_order;
+    if (order && fitted && order != fitted)
+        bnnd_notes_add(
+            warnings, "date_order_changed",
+            "The dataset's dates were read as %s, but the fit's were %s. If that is wrong, "
+            "upload it again with date_order=.",
+            bnnd_date_order_names[order], bnnd_date_order_names[fitted]);
+
+    for (int f = 0; f < fit->feature_count; f++) {
+        const bnnd_column *column =
+            fit->features[f].percent ? bnnd_table_find_from(table, fit->features[f].name, f) : NULL;
+        if (column && !column->percent)
+            bnnd_notes_add(warnings, "percentages",
+                           "Column \"%.200s\" was fitted in %%, but the dataset's numbers have no "
+                           "such sign, so they count as fractions: 0.2 is 20%%, and 20 is 2000%%.",
+                           column->name);
+    }
+}

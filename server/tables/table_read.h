@@ -16,4 +16,9 @@ bnnd_status table_read(const void *bytes, size_t size, const table_options *opti
 bnnd_status table_read_path(const char *path, const table_options *options, bnnd_table *out,
                             bnnd_notes *warnings, bnnd_error *err);
 
+/* For a table that was read without the fit that it is now given to: warns where it wrote its dates
+ * or percentages in another way than the fit's table did. */
+void warn_of_other_spelling(const bnnd_table *table, const bnnd_encoding *fit,
+                            bnnd_notes *warnings);
+
 #endif

@@ -44,6 +44,13 @@ def test_it_takes_only_the_c_runtime_from_its_host(folder):
     assert not [name for name in outside if not HOSTS_OWN.match(name)]
 
 
+def test_it_reads_other_character_sets(folder, tmp_path):
+    (tmp_path / "table.csv").write_bytes(("城市,价格\n" + "北京,1\n上海,2\n" * 9).encode("gbk"))
+    options = ["--target", "价格", "--method", "prior", "--device", "cpu", "-o", tmp_path / "fit"]
+    output_of(folder / "bnnd", "fit", tmp_path / "table.csv", *options)
+    assert (tmp_path / "fit").exists()
+
+
 def test_the_cuda_licence_is_found_where_nvcc_is_a_script_in_another_folder(tmp_path):
     toolkit, elsewhere = tmp_path / "toolkit", tmp_path / "bin"
     toolkit.mkdir()

@@ -72,6 +72,9 @@ static bnnd_status open_answer(const loaded_job *job, task_scorer *scorer, const
     if (status != BNND_OK && field_find(&predict_option_fields, err->field))
         field_blame_within(err, "options");
     TRY(status);
+    if (scorer == state->scorers)
+        warn_of_other_spelling(table, &state->fit->encoding, &state->warnings);
+
     const int64_t in_memory =
         1 + scorer->answer.max_piece_rows * PIECE_VALUES / BNND_MAX_REPLY_VALUES;
     state->piece_rows = MIN(state->piece_rows, in_memory);

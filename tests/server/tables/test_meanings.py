@@ -201,6 +201,23 @@ def test_a_column_of_percentages_stays_one(daemon):
     assert fraction["targets"]["y"]["mean"] == means(daemon, fit, b"discount\n20%\n")
 
 
+def test_a_dataset_that_is_spelled_otherwise_than_its_fit_is_reported(daemon):
+    def dataset(form, sign):
+        return table(
+            d=[form.format(day) for day in range(13, 20)], x=[f"{x}{sign}" for x in range(7)]
+        )
+
+    fit = fit_of(daemon, dataset("{}/04/2023", "%"))
+    for body, expected in [
+        (dataset("{}/04/2023", "%"), []),
+        (dataset("04/{}/2023", ""), ["date_order_changed", "percentages"]),
+    ]:
+        job = run(
+            daemon, {"kind": "predict", "fit": fit["id"], "dataset": daemon.upload(body)["id"]}
+        )
+        assert codes(job["warnings"]) == expected
+
+
 def test_columns_beside_a_fits_own_do_not_change_how_it_reads(daemon):
     fit = fit_of(daemon, b"x;y\n1,5;1\n0,25;2\n2,5;4\n")
     body = b"id\tshop\tx\n007\ta\t1,250\n1.10\ta\t1,250\nNA\tb\t2\nTotal\t\t4,500\n"
