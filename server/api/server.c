@@ -5,6 +5,7 @@
 #include "server/jobs/runner.h"
 #include "server/json/log.h"
 #include "server/slurm/executor.h"
+#include "server/slurm/spool.h"
 
 #include <string.h>
 
@@ -53,6 +54,7 @@ static bnnd_status open_parts(api_server *server, bnnd_error *err) {
 
     TRY(store_open(settings->data_dir, &server->store, err));
     store_set_quota(server->store, settings->quota);
+    spool_remove_orphans(settings->cluster.spool, server->store);
     TRY(registry_open(server->store, server->devices, &server->memory, &server->models, err));
     TRY(tuner_open(server->devices, settings->data_dir, &server->tuner, err));
     TRY(fit_cache_open(&server->memory, &server->fits, err));

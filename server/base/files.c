@@ -258,6 +258,37 @@ bnnd_status file_link_or_copy(const char *from, const char *to, bnnd_error *err)
     return draft_end(&draft, draft_append_file(&draft, from, err), err);
 }
 
+static bnnd_status read_open_file(FILE *file, const char *path, char **bytes, size_t *size,
+                                  bnnd_error *err) {
+    struct stat info;
+    if (fstat(fileno(file), &info) != 0)
+        return file_failure("read", path, err);
+    *bytes = malloc((size_t)info.st_size + 1);
+    if (!*bytes)
+        return FAIL_MEMORY(err);
+
+    *size = fread(*bytes, 1, (size_t)info.st_size, file);
+    (*bytes)[*size] = '\0';
+    return ferror(file) ? file_failure("read", path, err) : BNND_OK;
+}
+
+bnnd_status file_read(const char *path, char **bytes, size_t *size, bnnd_error *err) {
+    *bytes = NULL;
+    *size = 0;
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return file_failure("read", path, err);
+
+    const bnnd_status status = read_open_file(file, path, bytes, size, err);
+    fclose(file);
+    if (status != BNND_OK) {
+        free(*bytes);
+        *bytes = NULL;
+        *size = 0;
+    }
+    return status;
+}
+
 bnnd_status file_map_open(int fd, const char *path, mapped_file *out, bnnd_error *err) {
     *out = (mapped_file){.bytes = ""};
     struct stat info;

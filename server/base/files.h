@@ -68,6 +68,10 @@ bnnd_status draft_append_file(file_draft *draft, const char *path, bnnd_error *e
  * for files that never change. Either name can then be deleted without affecting the other. */
 bnnd_status file_link_or_copy(const char *from, const char *to, bnnd_error *err);
 
+/* Reads a whole file, and puts a NUL after it. The caller frees `*bytes`. Use this, and not a
+ * mapping, for a file that another machine may replace: on NFS a mapping of it raises SIGBUS. */
+bnnd_status file_read(const char *path, char **bytes, size_t *size, bnnd_error *err);
+
 /* A file mapped read-only into memory. The bytes stay readable if the file is deleted. Unmapping a
  * zeroed mapped_file does nothing. */
 typedef struct {

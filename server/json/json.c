@@ -297,12 +297,13 @@ bnnd_status json_file_write(const char *path, json_t *value, bnnd_error *err) {
 
 bnnd_status json_file_read(const char *path, json_t **out, bnnd_error *err) {
     *out = NULL;
-    mapped_file file;
-    TRY(file_map(path, &file, err));
+    char *text;
+    size_t size;
+    TRY(file_read(path, &text, &size, err));
 
     json_error_t fault;
-    const bnnd_status status = json_load_text(file.bytes, file.size, 0, out, &fault, err);
-    file_unmap(&file);
+    const bnnd_status status = json_load_text(text, size, 0, out, &fault, err);
+    free(text);
     if (status != BNND_OK || *out)
         return status;
 

@@ -31,32 +31,34 @@ static uint64_t checksum_of(const file_header *header, size_t size) {
 }
 
 /* Returns the reason why the file cannot be resumed from, or NULL if it can. */
-static const char *why_unusable(mapped_file file, uint32_t identity, size_t state_bytes) {
-    const file_header *header = (const file_header *)file.bytes;
-    if (file.size < sizeof SIGNATURE ||
+static const char *why_unusable(const file_header *header, size_t size, uint32_t identity,
+                                size_t state_bytes) {
+    if (size < sizeof SIGNATURE ||
         memcmp(header->signature.magic, SIGNATURE.magic, sizeof SIGNATURE.magic) != 0)
         return "The checkpoint is damaged.";
     if (memcmp(&header->signature, &SIGNATURE, sizeof SIGNATURE) != 0)
         return "The checkpoint was made by another version of bnnd.";
 
-    if (file.size < sizeof *header || header->checksum != checksum_of(header, file.size))
+    if (size < sizeof *header || header->checksum != checksum_of(header, size))
         return "The checkpoint is damaged.";
-    if (header->head.identity != identity || file.size != sizeof *header + state_bytes)
+    if (header->head.identity != identity || size != sizeof *header + state_bytes)
         return "The checkpoint is of another table, model, schedule or seed.";
     return NULL;
 }
 
 bnnd_status checkpoint_read(const char *path, uint32_t identity, checkpoint *out, void *states,
                             size_t state_bytes, bnnd_error *err) {
-    mapped_file file;
-    TRY(file_map(path, &file, err));
+    char *bytes;
+    size_t size;
+    TRY(file_read(path, &bytes, &size, err));
 
-    const char *reason = why_unusable(file, identity, state_bytes);
+    const file_header *header = (const file_header *)bytes;
+    const char *reason = why_unusable(header, size, identity, state_bytes);
     if (!reason) {
-        *out = ((const file_header *)file.bytes)->head;
-        memcpy(states, file.bytes + sizeof(file_header), state_bytes);
+        *out = header->head;
+        memcpy(states, header + 1, state_bytes);
     }
-    file_unmap(&file);
+    free(bytes);
     return reason ? FAIL(err, BNND_DAMAGED, "damaged", "%s", reason) : BNND_OK;
 }
 

@@ -76,9 +76,8 @@ static int spawn(const command_line *line, const int outputs[2], int lock, pid_t
     return cause;
 }
 
-/* Waits for the child, killing it on `stop` or on the timeout. Returns whether it succeeded. */
-static bool wait_for_child(pid_t child, const _Atomic int *stop) {
-    const double end = bnnd_seconds() + TIMEOUT_SECONDS;
+/* Waits for the child, killing it on `stop` or at the time `end`. Returns whether it succeeded. */
+static bool wait_for_child(pid_t child, const _Atomic int *stop, double end) {
     int status = 0;
     pid_t ended;
     while ((ended = waitpid(child, &status, WNOHANG)) == 0) {
@@ -99,7 +98,8 @@ static bnnd_status read_output(int fd, text_buffer *out, bnnd_error *err) {
 }
 
 /* Makes an error of the command's standard error, on one line. */
-static bnnd_status fail_with_stderr(const char *name, int errors, bnnd_error *err) {
+static bnnd_status fail_with_stderr(const char *name, int errors, bool was_killed,
+                                    bnnd_error *err) {
     text_buffer message = {0};
     bnnd_status status = read_output(errors, &message, err);
     while (message.size > 0 && message.bytes[message.size - 1] == '\n')
@@ -108,8 +108,11 @@ static bnnd_status fail_with_stderr(const char *name, int errors, bnnd_error *er
         if (message.bytes[i] == '\n')
             message.bytes[i] = ' ';
 
+    const bool has_timed_out =
+        was_killed || (message.size > 0 && strcasestr(message.bytes, "timed out"));
     if (status == BNND_OK)
-        status = FAIL(err, BNND_CONFLICT, SLURM_FAILED, "Slurm's %s failed: \"%.500s\".", name,
+        status = FAIL(err, BNND_CONFLICT, has_timed_out ? SLURM_TIMED_OUT : SLURM_FAILED,
+                      "Slurm's %s failed: \"%.500s\".", name,
                       message.size ? message.bytes : "no answer");
     text_free(&message);
     return status;
@@ -130,11 +133,12 @@ static bnnd_status run(const command_line *line, const int outputs[2], command_c
                     "Slurm's %s cannot be run: %s. It must be on the daemon's PATH.", name,
                     strerror_r(cause, (char[128]){0}, 128));
 
-    if (wait_for_child(child, context.stop))
+    const double end = bnnd_seconds() + TIMEOUT_SECONDS;
+    if (wait_for_child(child, context.stop, end))
         return read_output(outputs[0], output, err);
     if (context.stop && *context.stop)
         return FAIL(err, BNND_CONFLICT, COMMAND_STOPPED, "The job was stopped.");
-    return fail_with_stderr(name, outputs[1], err);
+    return fail_with_stderr(name, outputs[1], bnnd_seconds() > end, err);
 }
 
 bnnd_status command_run(command_line *line, command_context context, text_buffer *output,

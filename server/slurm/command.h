@@ -15,8 +15,10 @@ typedef struct {
 
 __attribute__((format(printf, 2, 3))) void command_add(command_line *line, const char *format, ...);
 
-/* The error codes of command_run: the command failed, or the job was stopped while it ran. */
+/* The error codes of command_run: the command failed; the controller did not answer in time, and
+ * may or may not have done what was asked; or the job was stopped while the command ran. */
 #define SLURM_FAILED "slurm_failed"
+#define SLURM_TIMED_OUT "slurm_timed_out"
 #define COMMAND_STOPPED "stopped"
 
 typedef struct {

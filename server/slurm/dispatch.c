@@ -1,4 +1,5 @@
-/* The queue is read before the reports, so the report of a task that has left the queue is final.
+/* The queue is read before the reports, so the report of a task that has left the queue is final,
+ * unless the file system is slow to show it.
  *
  * The job's folder is locked from reading the queue until submitting, and sbatch inherits the lock.
  * So even an sbatch that outlives its daemon has ended before the next daemon reads the queue, and
@@ -42,16 +43,20 @@ bnnd_status dispatch_open(const slurm_job *job, int count, task_dispatch *out, b
     if (!out->tasks || !out->submissions)
         return FAIL_MEMORY(err);
 
+    for (int task = 0; task < count; task++)
+        out->tasks[task].stages_at_submission = -1;
+
+    slurm_recall_cluster(&out->job);
     TRY(slurm_prepare(job, err));
     TRY(dispatch_read_reports(out, err));
     if (spool_is_stopped(job->folder))
         TRY(reset_retries(out, err));
 
-    mapped_file file;
-    if (file_map(submissions_path(out).text, &file, err) != BNND_OK)
-        return BNND_OK;
-    memcpy(out->submissions, file.bytes, MIN(file.size, sizeof *out->submissions * count));
-    file_unmap(&file);
+    char *saved;
+    size_t size;
+    if (file_read(submissions_path(out).text, &saved, &size, err) == BNND_OK)
+        memcpy(out->submissions, saved, MIN(size, sizeof *out->submissions * count));
+    free(saved);
     return BNND_OK;
 }
 
@@ -105,6 +110,15 @@ static void update_entry(void *context, const slurm_entry *entry) {
     if (entry->task < 0 || entry->task >= dispatch->count)
         return;
     watched_task *task = &dispatch->tasks[entry->task];
+    if (task->is_unconfirmed && entry->array != task->entry.array &&
+        (!entry->has_ended || entry->array > task->entry.array)) {
+        task->is_unconfirmed = false;
+        dispatch->submissions[entry->task]++;
+        task->seen_at = bnnd_seconds();
+    }
+
+    if (task->entry.array == 0)
+        task->seen_at = bnnd_seconds();
     if (!entry->has_ended || (!is_in_queue(task) && entry->array >= task->entry.array))
         task->entry = *entry;
     dispatch->latest_array = MAX(dispatch->latest_array, entry->array);
@@ -120,6 +134,8 @@ static bnnd_status read_queue(task_dispatch *dispatch, bnnd_error *err) {
     memcpy(before, dispatch->tasks, size);
 
     for (int task = 0; task < dispatch->count; task++) {
+        if (is_in_queue(&dispatch->tasks[task]))
+            dispatch->tasks[task].seen_at = bnnd_seconds();
         dispatch->tasks[task].entry.has_ended = true;
         dispatch->tasks[task].entry.is_running = false;
     }
@@ -138,26 +154,50 @@ static int count_in_queue(const task_dispatch *dispatch) {
     return count;
 }
 
+/* Once it has left the queue it is submitted again, which counts as a retry. */
+static bnnd_status cancel_stuck_tasks(const task_dispatch *dispatch, bnnd_error *err) {
+    for (const watched_task *task = dispatch->tasks; task < dispatch->tasks + dispatch->count;
+         task++)
+        if (is_in_queue(task) && task->entry.is_stuck)
+            TRY(slurm_cancel_task(&dispatch->job, &task->entry, err));
+    return BNND_OK;
+}
+
 /* ---- Submitting ---- */
+
+/* A task that exits with 0 has written a report that says it is done, or has reached a new stage.
+ * If Slurm has forgotten how the task ended, one retry costs little, and only later ones wait. */
+static bool awaits_report(const task_dispatch *dispatch, int index) {
+    const watched_task *task = &dispatch->tasks[index];
+    const int stages = task->report.progress.published_stages;
+    const bool is_fresh = task->report.state == TASK_WAITING && stages > task->stages_at_submission;
+    if (is_fresh || task->entry.array == 0 ||
+        bnnd_seconds() > task->seen_at + VISIBLE_WITHIN_SECONDS)
+        return false;
+    if (slurm_state_is_final(task->entry.state))
+        return strcmp(task->entry.state, "COMPLETED") == 0;
+    return !task->entry.is_stuck && dispatch->submissions[index] > 1 + stages;
+}
 
 /* Fails the job for a task that has used up its retries, and quotes the end of its log. */
 static bnnd_status give_up(const task_dispatch *dispatch, int index, bnnd_error *err) {
     const watched_task *task = &dispatch->tasks[index];
     const file_path path = slurm_log_path(&dispatch->job, &task->entry);
-    mapped_file log;
-    file_map(path.text, &log, err);
-    size_t end = log.size, start = end - MIN(end, LOG_TAIL_BYTES);
-    while (end > start && log.bytes[end - 1] == '\n')
+    char *log;
+    size_t end;
+    file_read(path.text, &log, &end, err);
+    const size_t start = end - MIN(end, LOG_TAIL_BYTES);
+    while (end > start && log[end - 1] == '\n')
         end--;
 
+    const char *state = task->entry.is_stuck ? task->entry.reason : task->entry.state;
     (void)FAIL(
         err, BNND_CONFLICT, "task_failed",
         "Task %d ended unfinished %d times, last as %s. Resuming the job tries again; raise "
         "--slurm-time or --slurm-retries if it needs longer. Its log, %.200s, ends: \"%.*s\"",
         index, dispatch->submissions[index] - task->report.progress.published_stages,
-        task->entry.state[0] ? task->entry.state : "unknown", path.text, (int)(end - start),
-        log.bytes + start);
-    file_unmap(&log);
+        state[0] ? state : "unknown", path.text, (int)(end - start), log ? log + start : "");
+    free(log);
     return BNND_CONFLICT;
 }
 
@@ -171,7 +211,8 @@ static bnnd_status choose_tasks(const task_dispatch *dispatch, int *chosen, int 
 
     for (int index = 0; index < dispatch->count; index++) {
         const task_report *report = &dispatch->tasks[index].report;
-        if (is_in_queue(&dispatch->tasks[index]) || !can_advance(report, least))
+        if (is_in_queue(&dispatch->tasks[index]) || !can_advance(report, least) ||
+            awaits_report(dispatch, index))
             continue;
         if (dispatch->submissions[index] > settings->retries + report->progress.published_stages)
             return give_up(dispatch, index, err);
@@ -181,8 +222,24 @@ static bnnd_status choose_tasks(const task_dispatch *dispatch, int *chosen, int 
     return BNND_OK;
 }
 
+static bool has_timed_out(bnnd_status status, const bnnd_error *err) {
+    return status != BNND_OK && strcmp(err->code, SLURM_TIMED_OUT) == 0;
+}
+
+/* An sbatch that timed out may have queued the tasks all the same. The next poll finds out, since
+ * it reads the queue first. Should they show up later still, a task's own lock makes the second run
+ * wait for the first. */
 static bnnd_status submit(task_dispatch *dispatch, const int *chosen, int count, bnnd_error *err) {
-    TRY(slurm_submit(&dispatch->job, chosen, count, &dispatch->latest_array, err));
+    const bnnd_status status =
+        slurm_submit(&dispatch->job, chosen, count, &dispatch->latest_array, err);
+    for (int i = 0; i < count; i++) {
+        watched_task *task = &dispatch->tasks[chosen[i]];
+        task->is_unconfirmed = has_timed_out(status, err);
+        if (status == BNND_OK || task->is_unconfirmed)
+            task->stages_at_submission = task->report.progress.published_stages;
+    }
+    TRY(status);
+
     dispatch->submitted_at = bnnd_seconds();
     log_event("info", "array_submitted",
               json_pack("{ss sI si}", "job", dispatch->job.id, "array",
@@ -198,25 +255,42 @@ static bnnd_status submit(task_dispatch *dispatch, const int *chosen, int count,
 
 static bool was_ever_submitted(const task_dispatch *dispatch) {
     for (int task = 0; task < dispatch->count; task++)
-        if (dispatch->submissions[task] > 0)
+        if (dispatch->submissions[task] > 0 || dispatch->tasks[task].is_unconfirmed)
             return true;
     return false;
 }
 
-static bnnd_status poll_and_submit(task_dispatch *dispatch, int *chosen, bnnd_error *unreachable,
-                                   bnnd_error *err) {
-    const bnnd_status status = read_queue(dispatch, err);
-    if (status == BNND_CONFLICT && was_ever_submitted(dispatch)) {
-        *unreachable = *err;
-        return BNND_OK;
-    }
-    TRY(status);
-    unreachable->status = BNND_OK;
-
+static bnnd_status act_on_queue(task_dispatch *dispatch, int *chosen, bnnd_error *err) {
+    TRY(cancel_stuck_tasks(dispatch, err));
     TRY(dispatch_read_reports(dispatch, err));
+
     int count = 0;
     TRY(choose_tasks(dispatch, chosen, &count, err));
     return count > 0 ? submit(dispatch, chosen, count, err) : BNND_OK;
+}
+
+/* A job outlasts a busy controller, and once it is under way an absent one. It outlasts a refusal,
+ * such as a limit on submitted jobs, for as long as other tasks of its own are in the queue. */
+static bool is_worth_retrying(const task_dispatch *dispatch, bool has_read_queue,
+                              const bnnd_error *err) {
+    if (strcmp(err->code, SLURM_FAILED) != 0)
+        return strcmp(err->code, SLURM_TIMED_OUT) == 0;
+    const bool is_absent = !has_read_queue || strstr(err->message, "Unable to contact");
+    return is_absent ? was_ever_submitted(dispatch) : count_in_queue(dispatch) > 0;
+}
+
+static bnnd_status poll_and_submit(task_dispatch *dispatch, int *chosen, bnnd_error *unreachable,
+                                   bnnd_error *err) {
+    bnnd_status status = read_queue(dispatch, err);
+    const bool has_read_queue = status == BNND_OK;
+    if (has_read_queue)
+        status = act_on_queue(dispatch, chosen, err);
+
+    unreachable->status = BNND_OK;
+    if (status == BNND_OK || !is_worth_retrying(dispatch, has_read_queue, err))
+        return status;
+    *unreachable = *err;
+    return BNND_OK;
 }
 
 bnnd_status dispatch_poll(task_dispatch *dispatch, bnnd_error *unreachable, bnnd_error *err) {

@@ -7,9 +7,16 @@
 #include "server/slurm/slurm.h"
 #include "server/slurm/spool.h"
 
+/* How long a file that a node has written may stay invisible here. NFS remembers that a file was
+ * absent for up to a minute: see nfs(5). */
+enum { VISIBLE_WITHIN_SECONDS = 90 };
+
 typedef struct {
     task_report report;
-    slurm_entry entry; /* its latest in the queue; `array` is 0 if Slurm knows of none */
+    slurm_entry entry;        /* its latest in the queue; `array` is 0 if Slurm knows of none */
+    int stages_at_submission; /* its `published_stages` then, or -1 if that is not known */
+    bool is_unconfirmed;      /* sbatch timed out on it, and the queue has not shown it yet */
+    double seen_at;           /* when it was last known to be in the queue */
 } watched_task;
 
 typedef struct {
@@ -32,8 +39,9 @@ bnnd_status dispatch_read_reports(task_dispatch *dispatch, bnnd_error *err);
  * dispatch_poll should be called soon. */
 bool dispatch_is_urgent(const task_dispatch *dispatch);
 
-/* Reads Slurm's queue and the reports, and submits the tasks that can run. If Slurm does not answer
- * for a job that it has accepted before, the error goes to `unreachable` and the call succeeds. */
+/* Reads Slurm's queue and the reports, and submits the tasks that can run. If a command times out,
+ * or fails in a way that a job under way can outlast, the error goes to `unreachable` and the call
+ * succeeds. */
 bnnd_status dispatch_poll(task_dispatch *dispatch, bnnd_error *unreachable, bnnd_error *err);
 
 /* Cancels the tasks. With `wait_for_exit`, it returns once they have saved their work and left the

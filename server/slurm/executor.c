@@ -22,6 +22,8 @@ typedef struct {
     task_dispatch dispatch;
     double read_due, polled_at;
     bnnd_error unreachable; /* why Slurm does not answer, if it does not */
+    double output_due;      /* until then, a done task's output may only be slow to show */
+    bool lacks_output;      /* some task is done and not yet collected */
     bool is_live;           /* its tasks may be in the queue */
 } remote_job;
 
@@ -51,7 +53,8 @@ static bnnd_status choose_device(loaded_job *job, bnnd_names named, bnnd_error *
 
 /* The job's seconds are the sum of its tasks' seconds. */
 static job_progress progress(const loaded_job *job) {
-    const task_dispatch *dispatch = &((const remote_job *)job->executor_state)->dispatch;
+    const remote_job *remote = job->executor_state;
+    const task_dispatch *dispatch = &remote->dispatch;
     job_progress whole = NO_TASKS;
     const char *phase = "queued";
     double seconds = 0;
@@ -65,6 +68,7 @@ static job_progress progress(const loaded_job *job) {
             phase = report->phase;
     }
 
+    whole.computed &= !remote->lacks_output || bnnd_seconds() > remote->output_due;
     whole.phase = whole.computed ? "assessing" : phase;
     whole.cost.seconds = seconds;
     whole.saved = true;
@@ -131,6 +135,8 @@ static bnnd_status open_job(loaded_job *job, bnnd_error *err) {
 /* Collects the tasks that are done, and fails the job if a node has refused one. */
 static bnnd_status act_on_reports(loaded_job *job, bnnd_error *err) {
     remote_job *remote = job->executor_state;
+    int done = 0;
+    remote->lacks_output = false;
     for (int task = 0; task < job->task_count; task++) {
         const task_report *report = &remote->dispatch.tasks[task].report;
         const bnnd_error *why = &report->failure;
@@ -146,7 +152,13 @@ static bnnd_status act_on_reports(loaded_job *job, bnnd_error *err) {
         if (status == BNND_DAMAGED || status == BNND_NOT_FOUND)
             report_discard(job->tasks_folder.text, task);
         TRY(status);
+
+        done++;
+        remote->lacks_output |= job->kind->collect && !job->tasks[task].is_collected;
     }
+
+    if (done < job->task_count || remote->output_due == 0)
+        remote->output_due = bnnd_seconds() + VISIBLE_WITHIN_SECONDS;
     return BNND_OK;
 }
 
@@ -180,8 +192,10 @@ static bnnd_status step(loaded_job *job, bnnd_error *err) {
 
     TRY(dispatch_read_reports(&remote->dispatch, err));
     TRY(act_on_reports(job, err));
-    if (!progress(job).computed && is_poll_due(remote))
+    if (!progress(job).computed && is_poll_due(remote)) {
         TRY(poll_slurm(remote, err));
+        TRY(act_on_reports(job, err));
+    }
 
     remote->read_due = bnnd_seconds() + READ_SECONDS + READ_SECONDS_PER_TASK * job->task_count;
     return BNND_OK;
@@ -237,8 +251,11 @@ static void close_job(loaded_job *job) {
 /* This also works for a daemon that was restarted without a spool. */
 static void abandon(const void *settings, const char *id) {
     bnnd_error ignored;
-    spool_set_stopped(spool_of_job(settings, id).text, true, &ignored);
-    slurm_cancel(&(slurm_job){.id = id, .context.lock = -1}, &ignored);
+    const file_path folder = spool_of_job(settings, id);
+    slurm_job job = {.id = id, .folder = folder.text, .context.lock = -1};
+    spool_set_stopped(folder.text, true, &ignored);
+    slurm_recall_cluster(&job);
+    slurm_cancel(&job, &ignored);
 }
 
 static void remove_tasks(const void *settings, const char *id) {

@@ -9,6 +9,9 @@
 #include "server/sampling/fit_sampler.h"
 #include "server/store/datasets.h"
 
+#include <dirent.h>
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -31,12 +34,25 @@ static json_t *members_json(const loaded_job *job) {
     return all;
 }
 
+static file_path owner_path(const char *folder) {
+    return path_join(folder, "owner");
+}
+
+/* Names a daemon among those that may share a spool, by its host and its data folder. */
+static file_path owner_of(const resource_store *store) {
+    char host[HOST_NAME_MAX + 1] = "?", data[PATH_MAX];
+    gethostname(host, sizeof host);
+    return path_join(host, realpath(store_scratch(store).text, data) ? data : "");
+}
+
 /* job.json is written last, so if it exists, the inputs do too. It is rewritten at every start,
  * because the daemon may have been upgraded. */
 bnnd_status spool_write_job(const loaded_job *job, bnnd_error *err) {
     const resource_store *store = job->services->store;
     const char *folder = job->tasks_folder.text;
+    const file_path owner = owner_of(store);
     TRY(folder_make(folder, err));
+    TRY(file_replace(owner_path(folder).text, owner.text, strlen(owner.text), err));
 
     if (access(job_path(folder).text, F_OK) != 0) {
         TRY(file_link_or_copy(dataset_path(store, job->dataset.text).text,
@@ -107,6 +123,34 @@ bnnd_status spool_set_stopped(const char *folder, bool stopped, bnnd_error *err)
     return unlink(path.text) == 0 ? BNND_OK : file_failure("remove", path.text, err);
 }
 
+/* A folder with neither an owner nor a job is what a task made, as it exited, of one that had just
+ * been removed. */
+static bool may_remove(const char *folder, const file_path *self) {
+    char *owner;
+    const bnnd_status status =
+        file_read(owner_path(folder).text, &owner, &(size_t){0}, &(bnnd_error){0});
+    const bool is_own = status == BNND_OK && strcmp(owner, self->text) == 0;
+    free(owner);
+    return is_own || (status == BNND_NOT_FOUND && access(job_path(folder).text, F_OK) != 0);
+}
+
+void spool_remove_orphans(const char *spool, resource_store *store) {
+    DIR *folders = spool ? opendir(spool) : NULL;
+    if (!folders)
+        return;
+
+    const file_path self = owner_of(store);
+    for (const struct dirent *entry; (entry = readdir(folders));) {
+        const file_path folder = path_join(spool, entry->d_name);
+        if (store_is_id(KIND_JOB, entry->d_name) &&
+            store_resolve(store, KIND_JOB, entry->d_name, &(resource_id){0}, &(bnnd_error){0}) ==
+                BNND_NOT_FOUND &&
+            may_remove(folder.text, &self))
+            folder_remove(folder.text);
+    }
+    closedir(folders);
+}
+
 /* ---- Reports ---- */
 
 static const char *const state_names[TASK_STATES] = {"unheard", "running", "waiting",
@@ -147,8 +191,9 @@ static void read_failure(const json_t *error, bnnd_error *out) {
 
 bnnd_status report_read(const char *folder, int task, task_report *out, bnnd_error *err) {
     json_t *report;
-    if (json_file_read(report_path(folder, task).text, &report, err) == BNND_NO_MEMORY)
-        return BNND_NO_MEMORY;
+    const bnnd_status status = json_file_read(report_path(folder, task).text, &report, err);
+    if (status == BNND_NO_MEMORY || status == BNND_INTERNAL)
+        return status == BNND_NO_MEMORY ? status : BNND_OK;
 
     *out = (task_report){
         .progress = {.fraction = json_number_value(json_object_get(report, "fraction")),

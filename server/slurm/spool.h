@@ -3,6 +3,7 @@
  *     job.json  table  fit    from the daemon: the request, and copies of its inputs
  *     stop                    from the daemon: present while the job is cancelled or has failed
  *     task.sh                 from the daemon: the script that sbatch runs
+ *     owner  cluster          from the daemon: which daemon it is, and where the tasks went
  *     submissions             from the daemon: how often each task was submitted
  *     logs/                   from Slurm: what each run of a task printed
  *     runs/N/report           from task N: its state and progress
@@ -31,6 +32,9 @@ bnnd_status spool_read_task(const char *folder, int task, memory_arena *arena, s
 bool spool_is_stopped(const char *folder);
 bnnd_status spool_set_stopped(const char *folder, bool stopped, bnnd_error *err);
 
+/* Removes the folders of this daemon's jobs that have been deleted. `spool` may be NULL. */
+void spool_remove_orphans(const char *spool, resource_store *store);
+
 /* ---- A task's report ---- */
 
 typedef enum {
@@ -54,7 +58,8 @@ typedef struct {
 file_path report_folder(const char *folder, int task);
 
 bnnd_status report_write(const char *folder, int task, const task_report *report, bnnd_error *err);
-/* A report that is absent or unreadable gives the state TASK_UNREPORTED. */
+/* A report that is absent or damaged gives the state TASK_UNREPORTED. One that cannot be read, as
+ * on NFS while it is replaced, leaves `out` as it was. */
 bnnd_status report_read(const char *folder, int task, task_report *out, bnnd_error *err);
 void report_discard(const char *folder, int task);
 

@@ -42,7 +42,7 @@ resource_id store_new_id(resource_kind kind) {
     return id;
 }
 
-static bool is_id(resource_kind kind, const char *text) {
+bool store_is_id(resource_kind kind, const char *text) {
     return text[0] == resource_kinds[kind].singular[0] && text[1] == '_' &&
            strspn(text + 2, id_digits) == ID_DIGITS && !text[2 + ID_DIGITS];
 }
@@ -83,7 +83,7 @@ static bnnd_status visit_folders(resource_store *store, folder_visitor visit, bn
             return file_failure("read", path.text, err);
         bnnd_status status = BNND_OK;
         for (const struct dirent *entry; status == BNND_OK && (entry = readdir(folder));)
-            if (is_id(kind, entry->d_name))
+            if (store_is_id(kind, entry->d_name))
                 status = visit(store, kind, entry->d_name, err);
         closedir(folder);
         TRY(status);

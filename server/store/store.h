@@ -36,6 +36,7 @@ bnnd_status store_open(const char *folder, resource_store **out, bnnd_error *err
 void store_close(resource_store *store);
 
 resource_id store_new_id(resource_kind kind);
+bool store_is_id(resource_kind kind, const char *text);
 file_path store_folder(const resource_store *store, resource_kind kind, const char *id);
 /* For files that need not outlive this process. It is emptied at each start. */
 file_path store_scratch(const resource_store *store);

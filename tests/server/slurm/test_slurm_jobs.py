@@ -9,7 +9,19 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from backends import standin
 from daemon import BINARY, environment, run_bnnd
-from fitting import cancel, codes, crash, curve, eventually, finish, run, submit, watch
+from fitting import (
+    cancel,
+    codes,
+    crash,
+    curve,
+    eventually,
+    finish,
+    is_computing,
+    quick_job,
+    run,
+    submit,
+    watch,
+)
 from shops import LINEAR, members_of, shops, sweep_job
 from slurm import ON_SLURM, agree, all_draws, controller_down, held_back, queue, slurm, workers
 
@@ -167,6 +179,14 @@ def test_a_task_that_runs_out_of_time_goes_on(start_head):
     eventually(lambda: "0" in queue(job, "TIMEOUT", "%K"))
     assert_goes_on_from_where_it_was(head, job, 0, pid)
     cancel(head, job)
+
+
+def test_a_task_that_is_requeued_on_hold_goes_on(head):
+    request = quick_job(head, chains=1, method="mclmc", warmup=3_000_000, **ON_SLURM)
+    job = watch(head, submit(head, request), is_computing)
+    slurm("scontrol", "requeuehold", *queue(job))
+    finish(head, job)
+    assert "CANCELLED" in queue(job, "all", "%T")
 
 
 def test_a_restarted_daemon_submits_nothing_twice(head):
