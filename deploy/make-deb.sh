@@ -15,8 +15,8 @@ gzip -9n "$root/usr/share/man/man1/bnnd.1"
 install -D -m 644 -t "$root/lib/systemd/system" "$here/debian/bnnd.service"
 install -D -m 644 "$here/debian/default" "$root/etc/default/bnnd"
 "$here/notices.sh" "$binary" "$root/usr/share/doc/bnnd/licenses"
-echo "The notices of the code that is compiled into bnnd are in licenses/." \
-    >"$root/usr/share/doc/bnnd/copyright"
+# Slim images keep nothing of /usr/share/doc but this file, so it repeats them all.
+(cd "$root/usr/share/doc/bnnd" && tail -v -n +1 licenses/* >copyright)
 
 install -D -t "$root/DEBIAN" "$here"/debian/{postinst,prerm,postrm}
 echo /etc/default/bnnd >"$root/DEBIAN/conffiles"

@@ -1,6 +1,6 @@
 # The checks of the Python client and the docs that are too slow for `make test`.
 
-.PHONY: test-interop test-latest
+.PHONY: test-interop test-latest test-serving
 
 # scikit-learn's estimator checks, and the examples of every page.
 test-interop: setup-test
@@ -26,3 +26,19 @@ test-latest: setup-build $(LATEST)/installed
 	  -k 'not test_docs or pyro or networks' tests/clients/python tests/docs \
 	  $(call test_files,autograd ode_gradient beside_numpyro)
 	@$(TEST_ENV) $(LATEST)/bin/python -m pytest -q -k numpyro tests/deploy/test_dist.py
+
+# KServe's and MLServer's own clients. They are large, and their requirements conflict, so each gets
+# an environment of its own.
+SERVING := $(SHARED_BUILD)/serving
+$(SERVING)/%/installed: mk/python.mk
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install -q --disable-pip-version-check $* jsonschema_rs pytest requests
+	@touch $@
+
+test-serving: setup-build $(SERVING)/kserve/installed $(SERVING)/mlserver/installed
+	@$(MAKE) $(IN_PARALLEL) --silent all
+	@for client in kserve mlserver; do \
+	  $(SERVING)/$$client/bin/python -c "import $$client" && \
+	  $(TEST_ENV) $(SERVING)/$$client/bin/python -m pytest -q -k $$client \
+	    $(call test_files,serving_clients) || exit; \
+	done

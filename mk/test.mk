@@ -70,7 +70,7 @@ test-sanitized-kernels: setup-test
 	@$(TEST_ENV) BNND_BINARY=$(abspath $(BUILD)/kernels/bnnd) $(VENV)/bin/python -m pytest -q \
 	  tests/infer/selftest/test_selftest.py -k each_path_of_the_cpu
 
-test-long: setup-test test-simd test-sanitized-kernels
+test-long: setup-test test-serving test-simd test-sanitized-kernels
 	@$(MAKE) $(IN_PARALLEL) --silent test-programs $(LONG_PROGRAMS)
 	@$(TEST_ENV) scripts/run-unit-tests $(LONG_PROGRAMS)
 	@$(PYTEST) -m 'long and not cluster'

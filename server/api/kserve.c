@@ -2,9 +2,8 @@
  * a fit, by id or name, and that model's one version is the fit's id. */
 #include "bnnd/version.h"
 #include "bnnd/words.h"
-#include "server/api/fit_query.h"
+#include "server/api/kserve_outputs.h"
 #include "server/api/routes.h"
-#include "server/http/tensors.h"
 
 #include <string.h>
 
@@ -26,121 +25,6 @@ static bnnd_status health(api_server *server, http_request *request, bnnd_error 
     if (bnnd_devices_alive(server->devices, &device_error) != BNND_OK)
         return reply_error(request, 503, &device_error, err);
     return reply_json(request, 200, json_pack("{sb}", request_route(request)->data, true), err);
-}
-
-/* ---- A fit's outputs, named as the columns of predict's CSV are ---- */
-
-/* Which targets have an output, and what its shape and type are. */
-typedef enum {
-    NUMERIC_PER_ROW,   /* [rows] numbers, for a numeric target; the rest are for classes */
-    CLASS_PER_ROW,     /* [rows] numbers */
-    PER_ROW_AND_CLASS, /* [rows, classes] numbers */
-    CONFORMAL_SET,     /* [rows, classes] booleans */
-    LABEL,             /* [rows] labels */
-    ALL_LABELS,        /* [classes] labels */
-} output_kind;
-
-#define OUTPUT(member) #member, offsetof(bnnd_target_prediction, member)
-
-static const struct {
-    const char *name;
-    size_t array; /* the offset of its array's pointer in bnnd_target_prediction */
-    output_kind kind;
-} quantities[] = {
-    {OUTPUT(mean), NUMERIC_PER_ROW},
-    {OUTPUT(sd), NUMERIC_PER_ROW},
-    {OUTPUT(sd_epistemic), NUMERIC_PER_ROW},
-    {OUTPUT(sd_aleatoric), NUMERIC_PER_ROW},
-    {OUTPUT(lower), NUMERIC_PER_ROW},
-    {OUTPUT(upper), NUMERIC_PER_ROW},
-    {OUTPUT(label), LABEL},
-    {"classes", 0, ALL_LABELS},
-    {OUTPUT(probability), PER_ROW_AND_CLASS},
-    {OUTPUT(plausible), CONFORMAL_SET},
-    {OUTPUT(entropy), CLASS_PER_ROW},
-    {OUTPUT(mutual_information), CLASS_PER_ROW},
-};
-
-typedef struct {
-    output_tensor *items;
-    int count;
-} output_list;
-
-static tensor_type type_of_levels(const bnnd_levels *levels) {
-    if (levels->type == BNND_LEVEL_STRING)
-        return TENSOR_BYTES;
-    return levels->type == BNND_LEVEL_BOOLEAN ? TENSOR_BOOL : TENSOR_FP64;
-}
-
-/* An output of this kind, with everything set but its name and its values. */
-static output_tensor form_of(output_kind kind, const bnnd_levels *classes, int64_t rows) {
-    output_tensor tensor = {.type = TENSOR_FP64, .rank = 1, .shape = {rows, classes->count}};
-    if (kind == PER_ROW_AND_CLASS || kind == CONFORMAL_SET)
-        tensor.rank = 2;
-    if (kind == CONFORMAL_SET)
-        tensor.type = TENSOR_BOOL;
-    if (kind == ALL_LABELS)
-        tensor.shape[0] = classes->count;
-    if (kind == LABEL || kind == ALL_LABELS) {
-        tensor.type = type_of_levels(classes);
-        tensor.classes = classes;
-    }
-    return tensor;
-}
-
-/* Adds one target's outputs to the list. For metadata alone, `prediction` is NULL and `rows` is -1,
- * which is how the protocol writes a dimension of any size. */
-static bnnd_status add_outputs(const bnnd_target *target, const bnnd_target_prediction *prediction,
-                               int64_t rows, memory_arena *arena, output_list *list,
-                               bnnd_error *err) {
-    const int classes = target->classes.count;
-    double *indices = arena_alloc(arena, classes * sizeof *indices);
-    if (!indices)
-        return FAIL_MEMORY(err);
-    for (int i = 0; i < classes; i++)
-        indices[i] = i;
-
-    for (int q = 0; q < COUNT_OF(quantities); q++) {
-        const output_kind kind = quantities[q].kind;
-        if ((kind == NUMERIC_PER_ROW) != (classes == 0))
-            continue;
-        if (kind == CONFORMAL_SET && !(prediction && prediction->plausible))
-            continue;
-
-        json_t *name = arena_keep(arena, json_sprintf("%s_%s", target->name, quantities[q].name));
-        if (!name)
-            return FAIL_MEMORY(err);
-        output_tensor tensor = form_of(kind, &target->classes, rows);
-        tensor.name = json_string_value(name);
-        if (kind == ALL_LABELS)
-            tensor.values = indices;
-        else if (prediction)
-            tensor.values = *(double *const *)((const char *)prediction + quantities[q].array);
-        list->items[list->count++] = tensor;
-    }
-    return BNND_OK;
-}
-
-static bnnd_status list_outputs(const fit_query *query, memory_arena *arena, output_list *out,
-                                bnnd_error *err) {
-    const bnnd_target_prediction *predictions = query->answer.prediction.targets;
-    const int64_t rows = predictions ? query->answer.prediction.rows : -1;
-    const int targets = query->fit->network.targets;
-    *out = (output_list){
-        .items = arena_alloc(arena, (targets * COUNT_OF(quantities) + 1) * sizeof *out->items)};
-    double *outside = arena_alloc(arena, MAX(rows, 0) * sizeof *outside);
-    if (!out->items || !outside)
-        return FAIL_MEMORY(err);
-
-    for (int t = 0; t < targets; t++)
-        TRY(add_outputs(&query->fit->encoding.targets[t], predictions ? predictions + t : NULL,
-                        rows, arena, out, err));
-
-    for (int64_t row = 0; row < rows; row++)
-        outside[row] = query->answer.out_of_range[row];
-    out->items[out->count++] = (output_tensor){
-        .name = "out_of_range", .type = TENSOR_BOOL, .rank = 1, .shape = {rows}, .values = outside};
-    return BNND_OK;
 }
 
 /* ---- Metadata ---- */
@@ -216,12 +100,13 @@ static const field_spec inference_rows[] = {
     {"outputs", FIELD_JSON, offsetof(inference, outputs), .shape = "RequestedOutput[]",
      .help = "Those to give; by default all."},
     {"parameters", FIELD_JSON, offsetof(inference, parameters), .shape = "object",
-     .help = "level, conformal, condition and device as for predict, and binary_data_output."},
+     .help = "level, conformal, condition and device as for predict; binary_data_output; "
+             "content_type."},
 };
 static const field_table inference_fields = {inference_rows, COUNT_OF(inference_rows)};
 
 /* Parses the body's JSON into `out`, and points `binary` at the bytes after it. Clients and
- * gateways add parameters of their own, so unknown parameters are ignored. */
+ * gateways add fields and parameters of their own, so unknown ones are ignored. */
 static bnnd_status read_inference(http_request *request, fit_query *query, inference *out,
                                   tensor_bytes *binary, bnnd_error *err) {
     const http_body body = request_body(request);
@@ -231,10 +116,12 @@ static bnnd_status read_inference(http_request *request, fit_query *query, infer
 
     memory_arena *arena = request_arena(request);
     json_t *object;
-    TRY(json_parse(body.bytes, length, &object, err));
+    TRY(tensors_parse_json((tensor_bytes){body.bytes, length}, &object, err));
     if (!arena_keep(arena, object))
         return FAIL_MEMORY(err);
-    TRY(fields_parse(&inference_fields, object, &(field_context){.arena = arena}, out, err));
+    if (!json_is_object(object))
+        return field_refuse(object, &(field_context){0}, "an object", err);
+    TRY(fields_read(&inference_fields, object, &(field_context){.arena = arena}, out, err));
 
     if (out->outputs && !json_is_array(out->outputs))
         return field_refuse(out->outputs, &(field_context){.path = "outputs"}, "a list", err);
@@ -244,8 +131,8 @@ static bnnd_status read_inference(http_request *request, fit_query *query, infer
     return fields_read(&evaluate_option_fields, out->parameters, &place, &query->options, err);
 }
 
-static bnnd_status find_output(const output_list *list, const json_t *wanted,
-                               const output_tensor **out, bnnd_error *err) {
+static bnnd_status find_output(const output_list *list, const json_t *wanted, output_tensor **out,
+                               bnnd_error *err) {
     const char *name = json_string_value(json_object_get(wanted, "name"));
     bnnd_nearest nearest = {.wanted = name ? name : ""};
     for (*out = list->items; *out < list->items + list->count; ++*out) {
@@ -261,18 +148,17 @@ static bnnd_status find_output(const output_list *list, const json_t *wanted,
 static bnnd_status write_outputs(const inference *asked, const output_list *list, text_buffer *json,
                                  text_buffer *binary, bnnd_error *err) {
     const int named = (int)json_array_size(asked->outputs);
-    bool given[BNND_MAX_TARGETS * COUNT_OF(quantities) + 1] = {false};
     for (int i = 0; i < (named ? named : list->count); i++) {
         const json_t *wanted = json_array_get(asked->outputs, i);
-        const output_tensor *tensor = list->items;
+        output_tensor *tensor = list->items;
         if (wanted)
             TRY(find_output(list, wanted, &tensor, err));
         else
             tensor += i;
 
-        if (given[tensor - list->items])
+        if (tensor->is_written)
             continue;
-        given[tensor - list->items] = true;
+        tensor->is_written = true;
 
         const json_t *as_bytes =
             json_object_get(json_object_get(wanted, "parameters"), "binary_data");
@@ -307,10 +193,19 @@ static void write_opening(const fit_query *query, const char *id, text_buffer *j
     text_free(&warnings);
 }
 
+/* MLServer's pandas codec marks its requests so, and can decode only outputs of one length. A
+ * request that names its outputs gets just those. */
+static bool wants_frame(const inference *asked) {
+    return strcmp(json_string_member(asked->parameters, "content_type"), "pd") == 0 &&
+           json_array_size(asked->outputs) == 0;
+}
+
 static bnnd_status reply_outputs(http_request *request, const fit_query *query,
                                  const inference *asked, bnnd_error *err) {
     output_list list;
     TRY(list_outputs(query, request_arena(request), &list, err));
+    if (wants_frame(asked))
+        TRY(split_into_columns(&list, request_arena(request), err));
 
     text_buffer text = {0}, binary = {0};
     write_opening(query, asked->id, &text);

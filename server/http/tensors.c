@@ -16,6 +16,40 @@ static const size_t type_bytes[TENSOR_TYPES] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 4,
 
 /* ---- Inputs ---- */
 
+static const char NOT_A_NUMBER[] = {'N', 'a', 'N'};
+
+/* Copies JSON with null in place of each NaN that is outside a string. */
+static void replace_nans(tensor_bytes json, text_buffer *out) {
+    const size_t length = sizeof NOT_A_NUMBER;
+    size_t copied = 0;
+    bool in_string = false;
+    for (size_t i = 0; i + length <= json.size; i++) {
+        if (in_string && json.bytes[i] == '\\') {
+            i++;
+        } else if (json.bytes[i] == '"') {
+            in_string = !in_string;
+        } else if (!in_string && i >= copied && memcmp(json.bytes + i, NOT_A_NUMBER, length) == 0) {
+            text_bytes(out, json.bytes + copied, i - copied);
+            text_add(out, "null");
+            copied = i + length;
+        }
+    }
+    text_bytes(out, json.bytes + copied, json.size - copied);
+}
+
+bnnd_status tensors_parse_json(tensor_bytes json, json_t **out, bnnd_error *err) {
+    if (!memmem(json.bytes, json.size, NOT_A_NUMBER, sizeof NOT_A_NUMBER))
+        return json_parse(json.bytes, json.size, out, err);
+
+    text_buffer strict = {0};
+    replace_nans(json, &strict);
+    bnnd_status status = text_check(&strict, err);
+    if (status == BNND_OK)
+        status = json_parse(strict.bytes, strict.size, out, err);
+    text_free(&strict);
+    return status;
+}
+
 typedef struct {
     const char *name;
     number_list shape;
@@ -199,7 +233,9 @@ bnnd_status tensors_to_table(json_t *inputs, tensor_bytes binary, const bnnd_enc
     text_add(table, "{\"columns\":{");
     for (size_t i = 0; i < count; i++) {
         input_tensor input = {.width = lone ? encoding->feature_count : 1};
-        TRY(fields_parse(&input_fields, json_array_get(inputs, i), &place, &input, err));
+        if (!json_is_object(json_array_get(inputs, i)))
+            return field_refuse(json_array_get(inputs, i), &place, "an object", err);
+        TRY(fields_read(&input_fields, json_array_get(inputs, i), &place, &input, err));
         text_add(table, i ? "," : "");
         TRY(add_columns(&input, lone ? encoding->features : NULL, &binary, table, err));
     }

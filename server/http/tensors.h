@@ -28,6 +28,9 @@ typedef struct {
     size_t size;
 } tensor_bytes;
 
+/* json_parse, but NaN is taken for null, since Python's clients write a missing value so. */
+bnnd_status tensors_parse_json(tensor_bytes json, json_t **out, bnnd_error *err);
+
 /* Converts the request's `inputs` to a JSON table for table_read. Each tensor becomes the column of
  * the same name, except that a single tensor of shape [rows, features] holds all the encoding's
  * features in order. `binary` is the part of the body that follows the JSON. */
@@ -41,6 +44,9 @@ typedef struct {
     int64_t shape[2];
     const double *values;
     const bnnd_levels *classes; /* if not NULL, `values` are indices into these classes */
+    const bnnd_levels *columns; /* of a matrix: the class of each */
+    bool lists_classes;         /* it has an element for each class, and none for a row */
+    bool is_written;
 } output_tensor;
 
 /* Appends the tensor's object to `json`. Its data go to `binary`, or into the object if `binary` is

@@ -72,6 +72,8 @@ static json_t *body_of(const http_route *route) {
     bool required = route->bulk;
     if (route->body) {
         json_t *schema = schema_of_fields(route->body);
+        if (path_is_of_v2(route->path)) /* the protocol lets a client add fields */
+            json_object_del(schema, "additionalProperties");
         required = json_array_size(json_object_get(schema, "required")) > 0;
         content = with_content(content, MEDIA_JSON, schema);
     }

@@ -145,7 +145,9 @@ def test_the_deb_serves_and_its_unit_is_sound():
         unmet = re.findall(r"^(?:✗|-) (\w+)=", run("systemd-analyze", *rating), re.M)
         needed_by_gpus = {"PrivateDevices", "DeviceAllow", "MemoryDenyWriteExecute", "ProcSubset"}
         assert needed_by_gpus <= set(unmet)
-        assert (root / "usr/share/doc/bnnd/licenses/librandom123-dev").exists()
+        assert "ProtectHome=read-only" in unit and "BNND_ALLOW_GROUP=bnnd-users" in unit
+        notice = (root / "usr/share/doc/bnnd/licenses/librandom123-dev").read_text()
+        assert notice in (root / "usr/share/doc/bnnd/copyright").read_text()  # all a slim image has
 
         command = shlex.split(re.search(r"^ExecStart=(.*)", unit, re.M)[1])
         with serving(command) as url, requests.Session() as session:

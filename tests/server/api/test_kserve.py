@@ -115,10 +115,40 @@ def test_a_lone_matrix_holds_the_features_in_order(daemon, client, dtype):
     np.testing.assert_allclose(result.as_numpy("y_mean"), wanted["mean"], rtol=1e-6)
 
 
-def test_nan_is_a_missing_value(client):
-    result = client.infer("y", tensors(NEW | {"x": np.array([np.nan, 0, 0, 0])}))
+@pytest.mark.parametrize("binary", [True, False])
+def test_nan_is_a_missing_value(client, binary):
+    columns = NEW | {"x": np.array([np.nan, 0, 0, np.nan])}
+    result = client.infer("y", tensors(columns, binary), request_id='a "NaN\\')
     assert np.isfinite(result.as_numpy("y_mean")).all()
     assert "missing" in result.get_response()["parameters"]["warnings"]
+    assert result.get_response()["id"] == 'a "NaN\\'
+
+
+@pytest.mark.parametrize("binary", [True, False])
+@pytest.mark.parametrize("algorithm", ["gzip", "deflate"])
+def test_a_request_may_be_compressed(client, algorithm, binary):
+    options = {f"{way}_compression_algorithm": algorithm for way in ["request", "response"]}
+    packed, plain = (client.infer("y", tensors(NEW, binary), **each) for each in [options, {}])
+    assert as_list(packed, "y_mean") == as_list(plain, "y_mean")
+
+
+def test_further_fields_are_ignored(daemon, client):
+    matrix = {"name": "all", "datatype": "FP64", "shape": [1, 2], "data": [1, 2]}
+    more = {"model_name": "plane", "inputs": [matrix | {"contents": None}]}
+    route = "/v2/models/plane/infer"
+    assert daemon.post(route, more) == daemon.post(route, {"inputs": [matrix]})
+
+
+def test_a_data_frame_gets_outputs_of_one_length(daemon, client):
+    wanted = predicted(daemon, "word", NEW, conformal="true")["targets"]["word"]
+    result = client.infer(
+        "word", tensors(NEW), parameters={"content_type": "pd", "conformal": True}
+    )
+    assert {tuple(each["shape"]) for each in result.get_response()["outputs"]} == {(4,)}
+    for place, name in enumerate(wanted["classes"]):
+        for key in ["probability", "plausible"]:
+            column = [row[place] for row in wanted[key]]
+            assert as_list(result, f"word_{key}_{name}") == pytest.approx(column, rel=1e-6)
 
 
 def test_plain_json_may_be_nested(daemon, client):
