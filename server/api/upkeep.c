@@ -3,7 +3,7 @@
 #include "server/api/upkeep.h"
 
 #include "server/api/server.h"
-#include "server/base/parallel.h"
+#include "server/base/condition.h"
 #include "server/json/log.h"
 
 #include <stdlib.h>

@@ -3,9 +3,10 @@
 #include "server/base/memory.h"
 
 #include "bnnd/util.h"
-#include "server/base/parallel.h"
+#include "server/base/condition.h"
 
 #include <malloc.h>
+#include <stdatomic.h>
 #include <sys/resource.h>
 
 enum {
@@ -109,7 +110,7 @@ static bool may_grow(const memory_claim *claim, int64_t allocated) {
 /* ---- A claim ---- */
 
 static bool grow(memory_claim *claim, int64_t bytes, bool may_refuse) {
-    const int64_t allocated = claim->allocated += bytes;
+    const int64_t allocated = atomic_fetch_add(&claim->allocated, bytes) + bytes;
     bool is_granted = true;
     if (holding_for(claim, allocated) > claim->held) {
         pthread_mutex_lock(&claim->budget->lock);

@@ -5,7 +5,6 @@
 #include "bnnd/util.h"
 #include "server/base/memory.h"
 
-#include <math.h>
 #include <stdbool.h>
 
 enum { MAX_EXTRA_THREADS = 255 };
@@ -63,12 +62,6 @@ bnnd_status parallel_for(parallel_loop *loop, bnnd_error *err) {
     if (state.failure.status != BNND_OK)
         *err = state.failure;
     return state.failure.status;
-}
-
-void condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, double seconds) {
-    const double end = bnnd_seconds() + seconds;
-    const struct timespec until = {(time_t)end, (long)(1e9 * (end - floor(end)))};
-    pthread_cond_clockwait(condition, mutex, CLOCK_MONOTONIC, &until);
 }
 
 double parallel_deadline(int threads) {

@@ -25,7 +25,4 @@ bnnd_status parallel_for(parallel_loop *loop, bnnd_error *err);
  * one another after every index. */
 double parallel_deadline(int threads);
 
-/* Waits on a condition variable for at most `seconds`, by the monotonic clock. */
-void condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, double seconds);
-
 #endif

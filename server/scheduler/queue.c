@@ -3,7 +3,7 @@
  * times. */
 #include "server/scheduler/queue.h"
 
-#include "server/base/parallel.h"
+#include "server/base/condition.h"
 
 #include <stdlib.h>
 #include <string.h>

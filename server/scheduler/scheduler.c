@@ -6,7 +6,7 @@
  * or a device works. */
 #include "server/scheduler/scheduler.h"
 
-#include "server/base/parallel.h"
+#include "server/base/condition.h"
 #include "server/json/json.h"
 #include "server/scheduler/queue.h"
 #include "server/scheduler/worker.h"
