@@ -57,6 +57,7 @@ static const struct {
     {"min_upload_bytes_per_second", BNND_MIN_UPLOAD_BYTES_PER_SECOND},
     {"max_rows", BNND_MAX_ROWS},
     {"max_columns", BNND_MAX_COLUMNS},
+    {"max_column_name_bytes", BNND_MAX_COLUMN_NAME_BYTES},
     {"max_cells", BNND_MAX_CELLS},
     {"max_levels", BNND_MAX_LEVELS},
     {"max_listed_levels", BNND_MAX_LISTED_LEVELS},

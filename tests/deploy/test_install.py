@@ -98,11 +98,11 @@ def test_the_wheel_needs_nothing_else(tmp_path):
     (daemon,) = tmp_path.glob("venv/lib/*/site-packages/bnnd/daemon")
     mapped = mapped_programs(run("python", "-c", FIT_IN_PYTHON, env=bare))
     hosts = {re.match(r"[a-z_+]+", path.name)[0] for path in mapped if daemon not in path.parents}
-    assert daemon / "bnnd" in mapped and hosts <= {"ld", "libc", "libm", "libgcc_s"}
+    assert daemon / "bnnd" in mapped and hosts <= {"ld", "libc", "libm", "libgcc_s", "libstdc++"}
 
     notices = " ".join(path.name for path in (daemon / "licenses").iterdir())
     for library in [path.name for path in (daemon / "lib").iterdir()] + ["librandom123"]:
-        stem = re.match(r"lib([a-zA-Z0-9]+)", library)[1].lower()
+        stem = re.match(r"lib(icu|[a-zA-Z0-9]+)", library)[1].lower()
         assert stem in notices, library
 
 

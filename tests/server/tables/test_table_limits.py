@@ -84,7 +84,7 @@ def test_a_file_cannot_be_packed_without_end(daemon):
 
 
 def test_a_columns_name_has_a_limit(daemon):
-    most = 2000
+    most = daemon.get("/v1/limits")["max_column_name_bytes"]
     assert daemon.upload(b"x" * most + b",y\n1,2\n")["columns"][0]["name"] == "x" * most
     for body in [b"x" * (most + 1) + b",y\n1,2\n", json.dumps([{"x" * (most + 1): 1}]).encode()]:
         assert refusal(daemon, body)["code"] == "name_too_long"
