@@ -86,6 +86,7 @@ static const struct {
     {"max_rank", BNND_MAX_RANK},
     {"max_prediction_draws", BNND_MAX_PREDICTION_DRAWS},
     {"max_quantiles", BNND_MAX_QUANTILES},
+    {"max_suggestions", BNND_MAX_SUGGESTIONS},
     {"max_samples", BNND_MAX_SAMPLES},
     {"max_reply_values", BNND_MAX_REPLY_VALUES},
     {"max_cached_draw_bytes", BNND_MAX_CACHED_DRAW_BYTES},
