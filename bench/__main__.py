@@ -39,6 +39,10 @@ SUITES = {
     "convolution": "images",
     "mnist": "images",
     "ratings": "ratings",
+    "update": "decisions",
+    "explain": "decisions",
+    "optimize": "experiments",
+    "learn": "experiments",
     "cluster": "cluster",
 }
 

@@ -57,7 +57,7 @@ class Daemon:
     def upload(self, table: bytes) -> str:
         return str(self.post("/v1/datasets", table)["id"])
 
-    def fit(self, dataset: str, **fields: Any) -> Fitted:
+    def fit(self, dataset: str | None, **fields: Any) -> Fitted:
         """From the request until the fit is stored. The target is `y`, and validation is off."""
         request = {"dataset": dataset, "target": "y", "validate": False, "seed": 1} | fields
         used, start = self.core_seconds(), time.perf_counter()

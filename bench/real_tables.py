@@ -33,6 +33,10 @@ class Split:
     train: bytes
     test: bytes
 
+    @property
+    def target(self) -> str:
+        return self.train.partition(b"\n")[0].decode().strip().rpartition(",")[2]
+
     def frames(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         return pd.read_csv(io.BytesIO(self.train)), pd.read_csv(io.BytesIO(self.test))
 

@@ -28,7 +28,7 @@ export function chartBox(description, { type = "scatter", labels, datasets, lege
 
   const canvas = el("canvas", { role: "img", "aria-label": description });
   const box = el("div", { class: "plot" }, canvas);
-  const plugins = { legend: { display: Boolean(legend), labels: { boxWidth: 12 } } };
+  const plugins = { legend: { display: Boolean(legend), labels: { boxWidth: 12, filter: ({ text }) => Boolean(text) } } };
 
   // When the timeout fires, the new box is in the page and the one that it replaces has gone.
   setTimeout(() => {

@@ -1,9 +1,13 @@
 // One fit's page: its verdict, its scores, its plots, and scoring a file with it.
 import { get, send } from "./api.js";
 import { bandCard } from "./band.js";
+import { comparePicker } from "./compare.js";
 import { card, choice, dropZone, el, field, fill, filledTable, notes, quiet, subpage } from "./dom.js";
+import { effectCard } from "./effect.js";
+import { explanationCard } from "./explanation.js";
 import * as format from "./format.js";
 import * as plots from "./plots.js";
+import { scoreColumns, summary } from "./scores.js";
 import { groupsCard } from "./sweep.js";
 import { heldOutCard, simulationCard } from "./trajectory.js";
 
@@ -22,49 +26,8 @@ function verdictCard(fit) {
   return section;
 }
 
-function describeLayers({ hidden, activation, layers }) {
-  if (layers) return `a network of ${layers.length} layers`;
-  return hidden.length ? `${activation} layers of ${hidden.join(", ")}` : "a linear model";
-}
-
-function summary(fit) {
-  const { likelihood, dynamics } = fit.model;
-  const layers = describeLayers(fit.model);
-  const states = fit.targets.length + dynamics?.latent_states;
-  const tolerance = dynamics?.abstol ? ` to abstol ${dynamics.abstol} and reltol ${dynamics.reltol}` : "";
-  const network = dynamics ? `a ${states}-state neural ODE (${dynamics.solver}${tolerance}, ${layers})` : layers;
-  const groups = fit.by ? `by a fit for each ${fit.by}, the largest ` : "";
-  return (
-    `Predicts ${fit.targets.join(", ")} from ${format.count(fit.rows)} rows, ${groups}with ${network} and ` +
-    `a ${likelihood.dist ?? likelihood} likelihood. ${format.count(fit.chains * fit.draws)} ` +
-    `draws by ${fit.method} on ${fit.device}.`
-  );
-}
-
 function scoresCard({ rows, scores, baselines, by }, target) {
-  const at90 = (row) => row.intervals.find((interval) => interval.level === 0.9);
-  const ofClasses = [
-    { title: "Accuracy", cell: (row) => format.percent(row.accuracy) },
-    { title: "Brier score", cell: (row) => format.number(row.brier) },
-    ...("auc" in scores[target] ? [{ title: "AUC", cell: (row) => format.number(row.auc), wideOnly: true }] : []),
-  ];
-  const ofValues = [
-    { title: "RMSE", cell: (row) => format.number(row.rmse) },
-    ...("bias" in scores[target] ? [{ title: "Bias", cell: (row) => format.number(row.bias), wideOnly: true }] : []),
-  ];
-  const ofCensored = [{ title: "Concordance", cell: (row) => format.number(row.concordance) }];
-  const ofNumbers = [
-    ...("concordance" in scores[target] ? ofCensored : ofValues),
-    { title: "Inside its 90% interval", cell: (row) => format.percent(at90(row).coverage) },
-    { title: "Interval's width", cell: (row) => format.number(at90(row).width), wideOnly: true },
-  ];
-
-  const columns = [
-    { title: "Model", cell: (row) => row.id },
-    ...("accuracy" in scores[target] ? ofClasses : ofNumbers),
-    { title: "Log density", cell: (row) => format.number(row.mean_log_density) },
-  ];
-
+  const columns = [{ title: "Model", cell: (row) => row.id }, ...scoreColumns(scores[target])];
   const items = [
     { id: "This fit", ...scores[target] },
     { id: "A linear model", ...baselines.linear[target] },
@@ -79,9 +42,10 @@ function targetCards(fit, target, trace, heldOut) {
   const grid = (...cards) => el("div", { class: "columns" }, cards);
   const shape = fit.time ? simulationCard(fit, target) : bandCard(fit, target);
   if (fit.by) return [...(fit.validation ? [scoresCard(fit.validation, target)] : []), shape, groupsCard(fit)];
+  const reasons = fit.time ? [] : [grid(effectCard([fit], target), explanationCard(fit, target))];
   if (!heldOut) {
     const why = 'No rows were held out. Give the job "validate" for scores, calibration and importance.';
-    return [card("Not validated", quiet(why)), shape, plots.traceCard(trace)];
+    return [card("Not validated", quiet(why)), shape, ...reasons, plots.traceCard(trace)];
   }
 
   const rows = heldOut.targets[target];
@@ -90,6 +54,7 @@ function targetCards(fit, target, trace, heldOut) {
     ...(fit.validation.latest ? [scoresCard(fit.validation.latest, target)] : []),
     ...(fit.time ? [heldOutCard(fit, heldOut, target)] : []),
     shape,
+    ...reasons,
     grid(
       rows.label ? plots.confusionCard(rows) : plots.actualCard(rows, target),
       rows.label ? plots.confidenceCard(rows) : plots.coverageCard(rows),
@@ -102,7 +67,7 @@ function targetCards(fit, target, trace, heldOut) {
 function scoringCard(fit) {
   const place = el("div", { role: "status" });
   async function score(file) {
-    const reply = await send("POST", `fits/${fit.id}/predict`, file, { Accept: "text/csv" });
+    const reply = await send("POST", `fits/${fit.id}/predict?identifiers=true`, file, { Accept: "text/csv" });
     const download = `${file.name.replace(/\.[^.]*$/, "")}-predicted.csv`;
     const href = URL.createObjectURL(await reply.blob());
     const link = el("a", { class: "button primary", href, download }, `Download ${download}`);
@@ -134,7 +99,7 @@ async function load(id) {
   target.onchange();
 
   const picker = fit.targets.length > 1 && field("Target", target);
-  const title = el("div", { class: "row spread" }, el("h1", {}, format.title(fit)), picker);
+  const title = el("div", { class: "row spread" }, el("h1", {}, format.title(fit)), picker, comparePicker(fit));
   return [
     el("div", {}, title, quiet(summary(fit))),
     verdictCard(fit),

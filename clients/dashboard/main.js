@@ -1,14 +1,15 @@
-// Shows the page that the address names: #/, #/fits/ID or #/sweeps/ID.
+// Shows the page that the address names: #/, #/fits/ID, #/sweeps/ID or #/compare/ID/ID.
+import { comparePage } from "./compare.js";
 import { fitPage } from "./fit.js";
 import { overviewPage } from "./overview.js";
 import { sweepPage } from "./sweep.js";
 
-const PAGES = { fits: fitPage, sweeps: sweepPage };
+const PAGES = { fits: fitPage, sweeps: sweepPage, compare: comparePage };
 const main = document.querySelector("main");
 
 function route() {
-  const [, kind, id] = location.hash.match(/^#\/(fits|sweeps)\/([^/?]+)$/) ?? [];
-  main.replaceChildren(...(kind ? PAGES[kind](id) : overviewPage()));
+  const [, kind, ids] = location.hash.match(/^#\/(fits|sweeps|compare)\/([^?]+)$/) ?? [];
+  main.replaceChildren(...(kind ? PAGES[kind](...ids.split("/")) : overviewPage()));
 }
 
 addEventListener("hashchange", () => {

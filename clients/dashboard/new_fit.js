@@ -2,6 +2,7 @@
 import { post } from "./api.js";
 import { card, choice, dropZone, el, failure, field, fill, notes, quiet } from "./dom.js";
 import * as format from "./format.js";
+import { chosen, columnControls, dynamicsControls, holdoutControls, optional, targetControls } from "./job_controls.js";
 
 const METHODS = ["auto", "nuts", "hmc", "mclmc", "svi"];
 
@@ -13,25 +14,6 @@ function form(submit, ...controls) {
   return el("form", { class: "row", onsubmit }, controls);
 }
 
-const optional = (columns) => choice(["none", ...columns.map((column) => column.name)]);
-const chosen = (select) => (select.selectedIndex > 0 ? select.value : null);
-
-/** The controls that make the job a neural ODE. `read()` gives the job's fields for them. */
-function dynamicsControls({ columns }) {
-  const time = optional(columns.filter(({ type }) => type === "number" || type === "datetime"));
-  const series = optional(columns);
-  const latent = el("input", { type: "number", min: 0, max: 31, value: 0 });
-  const fields = [field("Time", time), field("Series", series), field("Unobserved states", latent)];
-  const title = el("summary", {}, "The rows follow a system through time (a neural ODE)");
-  const read = () =>
-    chosen(time) && {
-      time: chosen(time),
-      series: chosen(series),
-      model: { dynamics: { latent_states: latent.valueAsNumber || 0 } },
-    };
-  return { section: el("details", {}, title, el("div", { class: "row" }, fields)), read };
-}
-
 function jobForm(file, dataset, started) {
   const usable = dataset.columns.filter(({ type }) => type === "number" || type === "category");
   if (usable.length === 0) throw new Error(`${file.name} has no numbers or categories to predict.`);
@@ -41,20 +23,25 @@ function jobForm(file, dataset, started) {
   const method = choice(METHODS);
   const seconds = el("input", { type: "number", min: 0.1, step: "any", placeholder: "none" });
   const by = optional(dataset.columns.filter(({ type }) => type !== "datetime"));
-  const ode = dynamicsControls(dataset);
+  const [columns, kind, holdout, ode] = [columnControls, targetControls, holdoutControls, dynamicsControls].map(
+    (make) => make(dataset, target),
+  );
   const button = el("button", { class: "primary" }, "Fit");
   const outcome = el("div", { role: "status" });
 
   async function submit() {
     button.disabled = true;
+    const roles = { ...kind.read(), ...ode.read(), ...(chosen(by) && { kind: "sweep", by: chosen(by) }) };
     const job = await post("jobs", {
       dataset: dataset.id,
       target: target.value,
       name: name.value.trim() || null,
       method: method.value,
       max_seconds: seconds.valueAsNumber || null,
-      ...(chosen(by) && { kind: "sweep", by: chosen(by) }),
-      ...ode.read(),
+      ...roles,
+      model: { ...kind.read().model, ...ode.read()?.model },
+      ...holdout.read(),
+      ...columns.read([roles.by, roles.time, roles.series, roles.event]),
     }).finally(() => (button.disabled = false));
     started();
     return [quiet(`Job ${job.name ?? job.id} has started.`), notes(job.warnings)];
@@ -73,7 +60,7 @@ function jobForm(file, dataset, started) {
       field("A separate fit for each", by),
       button,
     ),
-    ode.section,
+    ...[columns, kind, holdout, ode].map(({ section }) => section),
     outcome,
   ];
 }

@@ -65,7 +65,7 @@ function devicesTable() {
 }
 
 /** The newest of a collection, with a button for older ones. */
-function listing(kind, view, refresh) {
+function listing(kind, view, refresh, filter = "") {
   let limit = PAGE;
   const older = el("button", { hidden: true }, `Show older ${kind}`);
   older.onclick = () => {
@@ -76,7 +76,7 @@ function listing(kind, view, refresh) {
     const items = [];
     let next = null;
     do {
-      const page = await get(`${kind}?limit=${Math.min(limit, 100)}${next ? `&after=${next}` : ""}`);
+      const page = await get(`${kind}?limit=${Math.min(limit, 100)}${filter}${next ? `&after=${next}` : ""}`);
       items.push(...page.items);
       next = page.next;
     } while (next && items.length < limit);
@@ -94,7 +94,7 @@ export function overviewPage() {
 
   const act = (job, verb) => fill(refusal, () => post(`jobs/${job.id}/${verb}`).then(refresh), "");
   const jobs = listing("jobs", jobsTable(act), refresh);
-  const fits = listing("fits", fitsTable(), refresh);
+  const fits = listing("fits", fitsTable(), refresh, "&members=false");
   const devices = devicesTable();
   let timer;
 

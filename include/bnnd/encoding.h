@@ -186,6 +186,10 @@ bnnd_status bnnd_encoding_learn(const bnnd_table *table, const bnnd_roles *roles
                                 const bnnd_model *model, bnnd_encoding *out, bnnd_notes *warnings,
                                 bnnd_error *err);
 
+/* Whether a column only identifies its rows, so that it is no feature unless it is listed. */
+bnnd_status bnnd_is_identifier(const bnnd_table *table, const bnnd_column *column, bool *out,
+                               bnnd_error *err);
+
 /* Fills in `shape.embedded` from the inputs. */
 void bnnd_encoding_find_embeddings(bnnd_encoding *encoding);
 

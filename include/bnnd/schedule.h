@@ -16,6 +16,7 @@ typedef struct {
     uint64_t seed;
     double max_seconds; /* 0 for no limit */
     bool has_start;     /* the chains start from an earlier fit */
+    bool is_update;     /* that fit saw most of these rows, so a default fit can be short */
 } bnnd_request;
 
 /* What the records of a stage are. */
@@ -48,6 +49,7 @@ typedef struct {
     bnnd_noise noise;
     int64_t rows;
     bool automatic;       /* the request's method was "auto" */
+    bool is_smooth;       /* its model is the default one for a few rows */
     bool settles;         /* it samples in rounds, as settling.h describes */
     bnnd_request request; /* with defaults filled in; other methods' options stay 0 */
     double gradients;     /* roughly how many one chain evaluates */
@@ -59,9 +61,27 @@ typedef struct {
  * bound, a skew). If not, it is the normal. */
 bool bnnd_adapts_likelihood(const bnnd_model *model, bnnd_method method);
 
-/* Replaces the model's "auto" fields, except its prior, with what suits this table and method. */
+/* Replaces the model's "auto" fields with what suits this table and method. A prior of "auto"
+ * stays, unless the rows are too few to learn its scales. */
 void bnnd_resolve_model(bnnd_model *model, const bnnd_data_shape *shape, int64_t rows,
                         bnnd_method method);
+
+/* What a request may leave to bnnd. A set of them has the bit 1 << choice for each. */
+enum {
+    BNND_CHOICE_METHOD,
+    BNND_CHOICE_HIDDEN,
+    BNND_CHOICE_ACTIVATION,
+    BNND_CHOICE_LIKELIHOOD,
+    BNND_CHOICE_NOISE,
+    BNND_CHOICE_PRIOR,
+    BNND_CHOICES
+};
+
+extern const char *const bnnd_choice_names[BNND_CHOICES];
+
+int bnnd_automatic_choices(const bnnd_model *model, bnnd_method method);
+/* Sets those fields of a resolved model back to "auto". */
+void bnnd_unresolve_model(bnnd_model *model, int choices);
 
 /* The `brevity` of the slots of `folds` folds, whose training rows add up to `fold_rows`. */
 float bnnd_fold_brevity(const bnnd_schedule *schedule, int folds, int64_t fold_rows);

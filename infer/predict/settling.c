@@ -10,6 +10,8 @@
 /* A fit has settled in its first round if its Monte Carlo error costs a row less than this, in
  * nats. That is an RMSE half a percent above that of an endless run. */
 static const double TOLERANCE = 0.005;
+/* An update's first round is under a third as long, so its error is that much larger. */
+static const double UPDATE_TOLERANCE = 0.02;
 
 /* While a mixture's spare component is emptying, it inflates the sd and barely moves the density.
  * So the logarithm of the sd must also fall by less than this many times the tolerance. */
@@ -153,8 +155,8 @@ static double narrowing(const bnnd_schedule *schedule, const void *states) {
 /* A longer round costs more, so it must have more to gain. */
 static double tolerance_after(const bnnd_schedule *schedule, int stage) {
     const bnnd_request *request = &schedule->request;
-    return TOLERANCE * schedule->stages[stage].iterations /
-           (request->draws * request->options.thin);
+    const double first = request->is_update ? UPDATE_TOLERANCE : TOLERANCE;
+    return first * schedule->stages[stage].iterations / (request->draws * request->options.thin);
 }
 
 bool bnnd_has_settled(const void *state) {

@@ -22,6 +22,7 @@ sampler_settings stage_settings(const bnnd_schedule *schedule, int stage) {
         .leapfrog_steps = options->leapfrog_steps,
         .particles = options->particles,
         .rank = options->rank,
+        .is_update = schedule->request.is_update,
         .stops_itself = this_stage->stops_itself,
         .target_accept =
             (float)(options->target_accept ? options->target_accept : DEFAULT_TARGET_ACCEPT),

@@ -2,12 +2,26 @@
 #include "bnnd/schedule.h"
 
 #include "bnnd/util.h"
+#include "infer/schedule/defaults.h"
+
+#include <math.h>
 
 enum {
     WIDER_ROWS = 3000,       /* from here on, hidden layers are wider */
     DEEP_SVI_ROWS = 1000,    /* from here on, SVI gets a deep network */
     VARYING_NOISE_ROWS = 50, /* from here on, the noise may depend on the inputs */
+    /* Up to so many rows and inputs, a number gets the smooth model. */
+    SMOOTH_ROWS = 64,
+    SMOOTH_INPUTS = 16,
+    SMOOTH_WIDTH = 24,
 };
+
+/* The smooth model's prior sd of each layer's weights, times the root of its inputs. The last is
+ * wide, so that the function can rise well above the few values that were seen. */
+static const double SMOOTH_GAINS[] = {1.5, 2, 6};
+/* The scale of its noise's half-Cauchy prior, in sds of the target. That leans towards exact
+ * values, and its tail still lets a few noisy rows show their noise. */
+static const double SMOOTH_NOISE = 0.03;
 
 /* The outputs of a network that brings its own last layer, or 0. */
 static int own_outputs(const bnnd_model *model) {
@@ -86,10 +100,38 @@ static void resolve_hidden(bnnd_model *model, int64_t rows, bnnd_method method) 
         model->activation = BNND_RELU;
 }
 
+bool gets_smooth_model(const bnnd_model *model, const bnnd_data_shape *shape, int64_t rows,
+                       bnnd_method method) {
+    return method == BNND_METHOD_AUTO && bnnd_model_is_default(model) && rows <= SMOOTH_ROWS &&
+           shape->inputs <= SMOOTH_INPUTS && shape->target_kind == BNND_TARGET_REAL &&
+           !shape->censored;
+}
+
+/* Priors that learn their scales switch the network off on so few rows, and take all for noise.
+ * This one is fixed, and acts much as a Gaussian process with a smooth kernel. */
+static void make_smooth(bnnd_model *model, const bnnd_data_shape *shape) {
+    model->depth = COUNT_OF(SMOOTH_GAINS) - 1;
+    model->activation = BNND_TANH;
+    model->likelihood = BNND_MIXTURE;
+    model->parameter = 1;
+    model->noise = (bnnd_noise){.kind = BNND_NOISE_HALF_CAUCHY, .scale = SMOOTH_NOISE};
+    model->prior = (bnnd_prior){.kind = BNND_PRIOR_NORMAL, .scale.scalar = 1};
+
+    for (int l = 0; l <= model->depth; l++) {
+        if (l < model->depth)
+            model->hidden[l] = SMOOTH_WIDTH;
+        const double sd = SMOOTH_GAINS[l] / sqrt(l ? SMOOTH_WIDTH : shape->inputs);
+        model->weight_priors[l] =
+            (bnnd_prior){.kind = BNND_PRIOR_NORMAL, .scale.scalar = round(100 * sd) / 100};
+    }
+}
+
 void bnnd_resolve_model(bnnd_model *model, const bnnd_data_shape *shape, int64_t rows,
                         bnnd_method method) {
     if (bnnd_is_ode(model))
         resolve_ode(model, shape);
+    if (gets_smooth_model(model, shape, rows, method))
+        make_smooth(model, shape);
 
     const bool flexible = is_flexible(model, method);
     if (!bnnd_has_layers(model))
@@ -110,5 +152,38 @@ void bnnd_resolve_model(bnnd_model *model, const bnnd_data_shape *shape, int64_t
                                       noise_may_vary(model, shape);
         model->noise =
             varies ? (bnnd_noise){.kind = BNND_NOISE_INPUT_DEPENDENT} : BNND_DEFAULT_NOISE;
+    }
+}
+
+/* ---- Which fields were left to bnnd ---- */
+
+const char *const bnnd_choice_names[BNND_CHOICES] = {"method",     "hidden", "activation",
+                                                     "likelihood", "noise",  "prior"};
+
+int bnnd_automatic_choices(const bnnd_model *model, bnnd_method method) {
+    return (method == BNND_METHOD_AUTO) << BNND_CHOICE_METHOD |
+           (model->depth == BNND_AUTO) << BNND_CHOICE_HIDDEN |
+           (model->activation == BNND_AUTO) << BNND_CHOICE_ACTIVATION |
+           (model->likelihood == BNND_AUTO) << BNND_CHOICE_LIKELIHOOD |
+           (model->noise.kind == BNND_NOISE_AUTO) << BNND_CHOICE_NOISE |
+           bnnd_model_is_default(model) << BNND_CHOICE_PRIOR;
+}
+
+/* Only the default model has its prior chosen. */
+void bnnd_unresolve_model(bnnd_model *model, int choices) {
+    const bnnd_model automatic = bnnd_model_default();
+    if (choices >> BNND_CHOICE_PRIOR & 1) {
+        bnnd_model_free(model);
+        *model = automatic;
+    }
+    if (choices >> BNND_CHOICE_HIDDEN & 1)
+        model->depth = BNND_AUTO;
+    if (choices >> BNND_CHOICE_ACTIVATION & 1)
+        model->activation = BNND_AUTO;
+    if (choices >> BNND_CHOICE_NOISE & 1)
+        model->noise = automatic.noise;
+    if (choices >> BNND_CHOICE_LIKELIHOOD & 1) {
+        model->likelihood = BNND_AUTO;
+        model->parameter = automatic.parameter;
     }
 }

@@ -30,6 +30,10 @@ static const double ROUND_GROWTH = 2.5;
 /* Folds take about this share of the fit's own work, unless that would make them too short. */
 static const double VALIDATION_WORK = 0.3, LEAST_FOLD_LENGTH = 0.3;
 
+/* An update's warm-up and sampling, beside a fresh fit's. Its chains need only tune themselves
+ * again, and follow the posterior a short way. */
+static const double UPDATE_WARMUP = 0.25, UPDATE_STEPS = 0.3;
+
 static const float ODE_PULLS[WARM_PULLS] = {2, 0.5f, 0.1f};
 
 static double cost_of(const bnnd_schedule *schedule) {
@@ -59,14 +63,15 @@ static bool is_default_fit(const bnnd_schedule *schedule) {
 }
 
 /* A small table of two classes says little about the weights. Under the Kronecker metric its chains
- * soon shrink them, and its held-out log loss was 1% to 5% worse. */
+ * soon shrink them, and its held-out log loss was 1% to 5% worse. On the smooth model's few rows,
+ * the metric would cost more than the gradient. */
 static bool suits_kronecker(const bnnd_schedule *schedule) {
     const bnnd_options *options = &schedule->request.options;
     if (options->metric || options->rank)
         return options->metric == BNND_METRIC_KRONECKER;
     const bool says_little = schedule->network.likelihood == BNND_BERNOULLI &&
                              schedule->rows < FULL_BATCH_ROWS && !options->batch_size;
-    return is_default_fit(schedule) && !says_little;
+    return is_default_fit(schedule) && !says_little && !schedule->is_smooth;
 }
 
 bnnd_method default_method(const bnnd_schedule *schedule) {
@@ -176,7 +181,12 @@ static int steps_for_epochs(const bnnd_schedule *schedule, int epochs, int least
 
 /* Fewer draws than usual are spread over the same steps, and more draws take more. */
 static void set_default_steps(bnnd_request *request, int warmup, int steps) {
-    const int usual_draws = 200;
+    const int usual_draws = 200, least_warmup = 150;
+    if (request->is_update) {
+        warmup = MAX((int)(UPDATE_WARMUP * warmup), least_warmup);
+        steps = MAX((int)(UPDATE_STEPS * steps), usual_draws);
+    }
+
     const int draws = request->draws ? MIN(request->draws, usual_draws) : usual_draws;
     set_default_lengths(request, 4, warmup, usual_draws, steps / draws);
 }
@@ -203,7 +213,7 @@ int round_thinning(const bnnd_schedule *schedule, int round) {
 }
 
 float bnnd_fold_brevity(const bnnd_schedule *schedule, int folds, int64_t fold_rows) {
-    if (!schedule->settles)
+    if (!schedule->settles && !schedule->is_smooth)
         return 0;
     const double work =
         schedule->request.options.batch_size ? folds : (double)fold_rows / (double)schedule->rows;
@@ -255,10 +265,12 @@ void fill_in_defaults(bnnd_schedule *schedule) {
         ode_defaults(schedule);
 
     bnnd_request *request = &schedule->request;
-    schedule->settles =
-        is_default_fit(schedule) && request->warmup == BNND_AUTO && !request->options.thin;
+    schedule->settles = is_default_fit(schedule) && !schedule->is_smooth &&
+                        request->warmup == BNND_AUTO && !request->options.thin;
     if (samplers[request->method].takes_kronecker && suits_kronecker(schedule))
         kronecker_defaults(schedule);
+    else if (schedule->is_smooth && request->method == BNND_METHOD_MCLMC)
+        set_default_steps(request, 1000, 3000);
     else if (is_default_fit(schedule) && request->method == BNND_METHOD_MCLMC)
         set_default_steps(request, 3000, 6000);
 

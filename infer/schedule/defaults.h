@@ -5,6 +5,10 @@
 #include "bnnd/schedule.h"
 #include "infer/samplers/samplers.h"
 
+/* Whether the default model is the small, smooth one for a few rows. */
+bool gets_smooth_model(const bnnd_model *model, const bnnd_data_shape *shape, int64_t rows,
+                       bnnd_method method);
+
 /* What method "auto" stands for, once the schedule has its network. */
 bnnd_method default_method(const bnnd_schedule *schedule);
 

@@ -229,10 +229,12 @@ bnnd_status bnnd_schedule_fit(bnnd_model *model, const bnnd_data_shape *shape, i
         return FAIL(err, BNND_INVALID, "no_rows",
                     "There are no rows to fit. Send a table with at least one.");
 
+    const bool is_smooth = gets_smooth_model(model, shape, rows, request->method);
     bnnd_resolve_model(model, shape, rows, request->method);
     *out = (bnnd_schedule){.noise = model->noise,
                            .rows = rows,
                            .automatic = request->method == BNND_METHOD_AUTO,
+                           .is_smooth = is_smooth,
                            .request = *request};
     TRY(bnnd_model_network(model, shape, &out->network, err));
 

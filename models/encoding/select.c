@@ -6,6 +6,7 @@
 #include "bnnd/util.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -109,6 +110,26 @@ static const char *why_labels_rows(const training_data *data, const bnnd_column 
 bool is_identifier(const training_data *data, const bnnd_column *column) {
     const encoding_moments moments = column_moments(data, column->values);
     return moments.present > 0 && why_labels_rows(data, column, &moments);
+}
+
+bnnd_status bnnd_is_identifier(const bnnd_table *table, const bnnd_column *column, bool *out,
+                               bnnd_error *err) {
+    *out = column->type == BNND_COLUMN_TEXT;
+    const bool is_in_doubt =
+        column->type == BNND_COLUMN_NUMBER
+            ? is_named_as_identifier(column->name) || is_named_as_counter(column->name)
+            : !*out && 2 * (int64_t)column->levels.count > table->rows - column->missing;
+    if (!is_in_doubt)
+        return BNND_OK;
+
+    double *weights = calloc(2 * (size_t)table->rows + 1, sizeof *weights);
+    if (!weights)
+        return FAIL_MEMORY(err);
+    *out = is_identifier(
+        &(training_data){.table = table, .weights = weights, .scratch = weights + table->rows},
+        column);
+    free(weights);
+    return BNND_OK;
 }
 
 /* The reason why a column cannot help, or NULL if it can. A constant column with missing values

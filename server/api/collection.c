@@ -7,6 +7,7 @@
 typedef struct {
     int limit;
     int64_t after;
+    bool members;
 } page_choice;
 
 static const field_spec page_rows[] = {
@@ -16,6 +17,12 @@ static const field_spec page_rows[] = {
      .min = 1, .max = INFINITY},
 };
 const field_table page_options = {page_rows, COUNT_OF(page_rows)};
+
+static const field_spec member_rows[] = {
+    {"members", FIELD_BOOL, offsetof(page_choice, members),
+     .help = "Whether to list the members of sweeps (true)."},
+};
+const field_table member_options = {member_rows, COUNT_OF(member_rows)};
 
 static const field_spec naming_rows[] = {
     {"name", FIELD_NAME, .help = "A name that works wherever the id does."},
@@ -52,15 +59,17 @@ static bnnd_status add_item(void *context, const stored_resource *resource, bnnd
 }
 
 bnnd_status collection_list(api_server *server, http_request *request, bnnd_error *err) {
-    page_choice choice = {.limit = 100};
+    page_choice choice = {.limit = 100, .members = true};
     TRY(request_options(request, &page_options, &choice, err));
+    TRY(request_options(request, &member_options, &choice, err));
 
     /* One item more than the page holds is fetched, to learn whether there is a next page. */
     page made = {.server = server,
                  .collection = request_route(request)->data,
                  .items = arena_keep(request_arena(request), json_array()),
                  .room = choice.limit};
-    const store_range range = {.before = choice.after, .limit = choice.limit + 1};
+    const store_range range = {
+        .before = choice.after, .limit = choice.limit + 1, .without_members = !choice.members};
     TRY(store_each(server->store, made.collection->kind, &range, add_item, &made, err));
 
     json_t *next = made.has_more ? json_sprintf("%lld", (long long)made.last) : json_null();

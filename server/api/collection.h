@@ -11,8 +11,9 @@ typedef struct {
     bnnd_status (*present)(api_server *server, const stored_resource *resource, bnnd_error *err);
 } api_collection;
 
-extern const field_table page_options;  /* the options of a list */
-extern const field_table naming_fields; /* `name` alone, read into a string */
+extern const field_table page_options;   /* the options of a list */
+extern const field_table member_options; /* and the further one of the list of fits */
+extern const field_table naming_fields;  /* `name` alone, read into a string */
 
 bnnd_status collection_list(api_server *server, http_request *request, bnnd_error *err);
 bnnd_status collection_get(api_server *server, http_request *request, bnnd_error *err);

@@ -2,7 +2,6 @@
 #include "server/store/datasets.h"
 #include "server/api/collection.h"
 #include "server/api/routes.h"
-#include "server/json/encoding_json.h"
 #include "server/tables/table_read.h"
 
 static const api_collection datasets = {.kind = KIND_DATASET};
@@ -11,8 +10,7 @@ static bnnd_status store_table(resource_store *store, const bnnd_table *table,
                                const bnnd_notes *warnings, store_entry entry,
                                store_outcome *outcome, bnnd_error *err) {
     TRY(dataset_save(store, entry.id.text, table, err));
-    entry.document = json_pack("{sI so so}", "rows", (json_int_t)table->rows, "columns",
-                               table_columns_json(table), "warnings", json_of_notes(warnings));
+    entry.document = dataset_describe(table, warnings);
     const bnnd_status status = store_add(store, &entry, outcome, err);
     json_decref(entry.document);
     return status;

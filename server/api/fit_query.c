@@ -18,6 +18,7 @@ bnnd_status fit_query_open(api_server *server, const http_request *request, fit_
 void fit_query_close(fit_query *query) {
     answer_close(&query->answer);
     bnnd_table_free(&query->kept);
+    arena_free(&query->arena);
     if (fit_cache_release(query->server->fits, query->fit))
         predictor_cache_forget(query->server->predictors, query->id.text);
 }
@@ -64,6 +65,8 @@ static bnnd_status read_table(fit_query *query, http_body body, const table_opti
     TRY(table_read(body.bytes, body.size, reading, &table, &query->warnings, err));
 
     bnnd_status status = purpose == TO_EVALUATE ? require_targets(query, &table, err) : BNND_OK;
+    if (status == BNND_OK)
+        status = keep_identifiers(reading->fit, &table, &query->arena, &query->options, err);
     if (status == BNND_OK)
         status = answer_open(query->fit, &table, &query->options, purpose, &query->warnings,
                              &query->answer, err);

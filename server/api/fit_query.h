@@ -21,6 +21,7 @@ typedef struct {
     bnnd_notes warnings;
     table_answer answer;
     bnnd_table kept;
+    memory_arena arena;
 } fit_query;
 
 /* Acquires the fit that the request names. `out` needs fit_query_close even if this fails. */

@@ -122,7 +122,7 @@ static bnnd_status import_fit(api_server *server, http_request *request, bnnd_er
 
 static const http_route rows[] = {
     {"GET", "/v1/fits", collection_list, .summary = "Lists fits, newest first.",
-     .options = {&page_options}, .data = &fits, .reply = "FitPage"},
+     .options = {&page_options, &member_options}, .data = &fits, .reply = "FitPage"},
     {"GET", "/v1/fits/{id}", collection_get,
      .summary = "A fit, with its validation and its verdict.", .data = &fits, .reply = "Fit"},
     {"PATCH", "/v1/fits/{id}", rename_fit,

@@ -6,6 +6,7 @@
 
 #include "bnnd/util.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -54,6 +55,22 @@ void text_printf(text_buffer *text, const char *format, ...) {
     vsnprintf(text->bytes + text->size, (size_t)length + 1, format, args);
     va_end(args);
     text->size += (size_t)length;
+}
+
+bnnd_status text_read_file(text_buffer *text, const char *path, size_t most, bnnd_error *err) {
+    FILE *file = fopen(path, "rbe");
+    char block[1 << 16];
+    for (size_t size; file && !text->failed && text->size <= most &&
+                      (size = fread(block, 1, sizeof block, file)) > 0;)
+        text_bytes(text, block, size);
+
+    const bnnd_status status = !file || ferror(file)
+                                   ? FAIL(err, BNND_NOT_FOUND, "unreadable_file",
+                                          "Cannot read %s: %s.", path, strerror(errno))
+                                   : text_check(text, err);
+    if (file)
+        fclose(file);
+    return status;
 }
 
 bnnd_status text_check(const text_buffer *text, bnnd_error *err) {

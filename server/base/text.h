@@ -34,6 +34,9 @@ bool text_is_utf8(const char *at, const char *end);
 /* Whether the string is valid UTF-8 without control characters or line separators. */
 bool text_is_printable(const char *string);
 
+/* Appends a file, which may be a pipe. It stops once there are more than `most` bytes. */
+bnnd_status text_read_file(text_buffer *text, const char *path, size_t most, bnnd_error *err);
+
 bnnd_status text_check(const text_buffer *text, bnnd_error *err);
 void text_free(text_buffer *text);
 

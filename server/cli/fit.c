@@ -5,11 +5,11 @@
  * behind, and the same command then resumes from it. */
 #include "bnnd/selftest.h"
 #include "server/cli/commands.h"
-#include "server/jobs/runner.h"
+#include "server/cli/fit_display.h"
 #include "server/json/json.h"
+#include "server/tables/table_append.h"
 #include "server/tables/table_read.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <signal.h>
 #include <string.h>
@@ -19,6 +19,7 @@
 typedef struct {
     bnnd_names targets;
     const char *censored, *event;
+    const char *from_fit, *add;
     const char *output, *job, *device, *tuning;
     int method; /* these three are negative where they are not given */
     int64_t seed;
@@ -34,6 +35,10 @@ static const field_spec flag_rows[] = {
      .help = "A column that is true, right or left where the target is only a bound."},
     {"event", FIELD_STRING, offsetof(fit_flags, event),
      .help = "A column that is 1 where the target was observed, and 0 where it is a lower bound."},
+    {"from_fit", FIELD_STRING, offsetof(fit_flags, from_fit),
+     .help = "A fit's file, whose chains, model and features to start from."},
+    {"add", FIELD_STRING, offsetof(fit_flags, add),
+     .help = "With --from-fit: a table of new rows. DATA then holds that fit's own."},
     {"output", FIELD_STRING, offsetof(fit_flags, output), .required = true,
      .help = "The file to write the fit to."},
     {"method", FIELD_CHOICE, offsetof(fit_flags, method), .help = "How to sample (auto).",
@@ -69,26 +74,11 @@ typedef struct {
     int warnings_shown;
 } fit_command_state;
 
-static void print_notes(FILE *to, const char *label, const bnnd_notes *notes, int first) {
-    for (int i = first; i < notes->count; i++)
-        fprintf(to, "%s: %s\n", label, notes->items[i].message);
-}
-
 /* ---- The job ---- */
 
 static bnnd_status read_job_file(const char *path, json_t **out, bnnd_error *err) {
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        return file_failure("read", path, err);
-
     text_buffer text = {0};
-    char block[4096];
-    for (size_t size;
-         text.size <= BNND_MAX_JSON_BYTES && (size = fread(block, 1, sizeof block, file));)
-        text_bytes(&text, block, size);
-    bnnd_status status = ferror(file) ? file_failure("read", path, err) : text_check(&text, err);
-    fclose(file);
-
+    bnnd_status status = text_read_file(&text, path, BNND_MAX_JSON_BYTES, err);
     if (status == BNND_OK)
         status = json_parse(text.bytes, text.size, out, err);
     text_free(&text);
@@ -104,6 +94,10 @@ static bnnd_status read_spec(fit_command_state *state, bnnd_error *err) {
         state->request = json_object();
     if (!state->request)
         return FAIL_MEMORY(err);
+    if (flags->from_fit && json_is_object(state->request))
+        TRY(json_put(state->request, "from_fit", json_of_string(flags->from_fit), err));
+    if (flags->add && json_is_object(state->request))
+        TRY(json_put(state->request, "add", json_of_string(flags->add), err));
     TRY(job_parse(&state->services, state->request, &state->job, err));
 
     job_spec *spec = &state->job->spec;
@@ -211,6 +205,15 @@ static bnnd_status restore_tuning(fit_command_state *state, bnnd_error *err) {
 
 /* ---- Opening ---- */
 
+static bnnd_status add_rows(fit_command_state *state, bnnd_notes *warnings, bnnd_error *err) {
+    bnnd_table more;
+    TRY(table_read_path(state->job->spec.fit_request.add, &state->flags.table, &more, warnings,
+                        err));
+    const bnnd_status status = table_append(&state->table, &more, state->flags.table.fit, err);
+    bnnd_table_free(&more);
+    return status;
+}
+
 /* With `from_fit`, numbers and dates are read in the same way as for that fit. */
 static bnnd_status read_table(const char *path, fit_command_state *state, bnnd_error *err) {
     open_fit *start = NULL;
@@ -219,8 +222,9 @@ static bnnd_status read_table(const char *path, fit_command_state *state, bnnd_e
     state->flags.table.fit = start ? &start->encoding : NULL;
 
     bnnd_notes warnings = {0};
-    const bnnd_status status =
-        table_read_path(path, &state->flags.table, &state->table, &warnings, err);
+    bnnd_status status = table_read_path(path, &state->flags.table, &state->table, &warnings, err);
+    if (status == BNND_OK && state->job->spec.fit_request.add)
+        status = add_rows(state, &warnings, err);
     fit_close(start);
     if (status == BNND_OK)
         print_notes(stderr, "warning", &warnings, 0);
@@ -245,103 +249,12 @@ static bnnd_status open_job(fit_command_state *state, bnnd_error *err) {
     return file_replace(path_join(state->folder.text, "seed").text, seed, sizeof *seed, err);
 }
 
-/* ---- The terminal ---- */
-
-static void clear_progress(void) {
-    if (isatty(STDERR_FILENO))
-        fputs("\r\033[K", stderr);
-}
-
-static void show_progress(const fit_command_state *state) {
-    enum { WIDTH = 30 };
-    if (!isatty(STDERR_FILENO))
-        return;
-
-    const job_progress progress = runner_progress(state->job);
-    const double eta = pace_eta(state->pace, progress);
-    char bar[WIDTH + 1] = "";
-    for (int i = 0; i < WIDTH; i++)
-        bar[i] = i < (int)(WIDTH * progress.fraction) ? '#' : '.';
-
-    fprintf(stderr, "\r\033[K%s %3.0f%% %s", bar, 100 * progress.fraction, progress.phase);
-    if (isfinite(eta))
-        fprintf(stderr, ", %.0f s to go", ceil(eta));
-}
-
-/* Prints the warnings that have arisen since the last call. */
-static void show_warnings(fit_command_state *state) {
-    bnnd_notes warnings;
-    json_decref(state->job->kind->describe(state->job, &warnings));
-    if (warnings.count > state->warnings_shown)
-        clear_progress();
-    print_notes(stderr, "warning", &warnings, state->warnings_shown);
-    state->warnings_shown = warnings.count;
-}
-
-static void show_scores(json_t *validation) {
-    const json_t *linear = json_object_get(json_object_get(validation, "baselines"), "linear");
-    const char *target;
-    json_t *scores;
-    json_object_foreach (json_object_get(validation, "scores"), target, scores) {
-        const char *score = json_object_get(scores, "concordance") ? "concordance"
-                            : json_object_get(scores, "rmse")      ? "rmse"
-                                                                   : "accuracy";
-        printf("held out, %s: %s %.4g, against %.4g for a linear model\n", target, score,
-               json_to_number(json_object_get(scores, score)),
-               json_to_number(json_object_get(json_object_get(linear, target), score)));
-    }
-}
-
-/* Prints the few features with the highest permutation importance. */
-static void show_importance(json_t *validation) {
-    enum { SHOWN = 5 };
-    double ceiling = INFINITY;
-    for (int shown = 0; shown < SHOWN; shown++) {
-        const char *feature, *best = NULL;
-        json_t *value;
-        double highest = 0;
-        json_object_foreach (json_object_get(validation, "importance"), feature, value) {
-            if (!(json_to_number(value) > highest && json_to_number(value) < ceiling))
-                continue;
-            highest = json_to_number(value);
-            best = feature;
-        }
-
-        if (!best)
-            break;
-        printf("%s %s %.3g", shown ? "," : "importance:", best, highest);
-        ceiling = highest;
-    }
-    if (isfinite(ceiling))
-        printf("\n");
-}
-
-static void show_outcome(const fit_command_state *state) {
-    const json_t *description = state->output.description;
-    const json_t *diagnostics = json_object_get(description, "diagnostics");
-    printf("%s: %s on %s, seed %" PRIu64 ", %.1f s\n", state->flags.output,
-           json_string_member(description, "method"),
-           bnnd_device_describe(state->job->devices.items[0]).id,
-           state->job->spec.fit_request.request.seed, runner_progress(state->job).cost.seconds);
-
-    if (state->job->device_reason[0])
-        puts(state->job->device_reason);
-
-    show_scores(json_object_get(description, "validation"));
-    show_importance(json_object_get(description, "validation"));
-
-    printf("verdict: %s\n", json_string_value(json_object_get(diagnostics, "verdict")));
-    bnnd_notes reasons = {0};
-    json_to_notes(json_object_get(diagnostics, "reasons"), &reasons);
-    print_notes(stdout, "reason", &reasons, 0);
-}
-
 /* ---- The fit ---- */
 
 static bnnd_status sample(fit_command_state *state, const sigset_t *stop_signals, bnnd_error *err) {
     while (!runner_progress(state->job).computed) {
-        show_warnings(state);
-        show_progress(state);
+        show_warnings(state->job, &state->warnings_shown);
+        show_progress(state->job, state->pace);
         if (sigtimedwait(stop_signals, NULL, &(struct timespec){0}) > 0) {
             TRY(runner_save(state->job, err));
             return FAIL(err, BNND_CONFLICT, "interrupted",
@@ -351,7 +264,7 @@ static bnnd_status sample(fit_command_state *state, const sigset_t *stop_signals
         }
         TRY(state->job->executor->step(state->job, err));
     }
-    show_progress(state);
+    show_progress(state->job, state->pace);
     return BNND_OK;
 }
 
@@ -368,7 +281,7 @@ static bnnd_status check_output(const fit_flags *flags, const char *data, bnnd_e
     if (!S_ISREG(info.st_mode))
         return FAIL_FIELD(err, "output", "%s is not an ordinary file. Name one to write.",
                           flags->output);
-    if (is_file(data, &info) || is_file(flags->job, &info))
+    if (is_file(data, &info) || is_file(flags->job, &info) || is_file(flags->add, &info))
         return FAIL_FIELD(err, "output",
                           "The fit would replace its own input, %s. Name another "
                           "file to write.",
@@ -396,9 +309,9 @@ static bnnd_status make_fit(cli_call *call, fit_command_state *state, bnnd_error
     TRY(sample(state, &stop_signals, err));
 
     TRY(state->job->executor->finish(state->job, &state->output, err));
-    show_warnings(state);
+    show_warnings(state->job, &state->warnings_shown);
     clear_progress();
-    show_outcome(state);
+    show_outcome(state->job, output, state->output.description);
     return BNND_OK;
 }
 

@@ -4,9 +4,7 @@
 #include "server/predict/kept.h"
 #include "server/predict/reply.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <string.h>
 
 typedef struct {
     predict_options options;
@@ -28,47 +26,15 @@ typedef struct {
     table_answer answer;
 } predict_command_state;
 
-static bnnd_status text_read_file(text_buffer *text, const char *path, size_t most,
-                                  bnnd_error *err) {
-    FILE *file = fopen(path, "rbe");
-    char block[1 << 16];
-    for (size_t size; file && !text->failed && text->size <= most &&
-                      (size = fread(block, 1, sizeof block, file)) > 0;)
-        text_bytes(text, block, size);
-
-    const bnnd_status status = !file || ferror(file)
-                                   ? FAIL(err, BNND_NOT_FOUND, "unreadable_file",
-                                          "Cannot read %s: %s.", path, strerror(errno))
-                                   : text_check(text, err);
-    if (file)
-        fclose(file);
-    return status;
-}
-
-/* Unless --keep names columns, it keeps those of the fit's identifiers that the table has. */
-static bnnd_status keep_identifiers(cli_call *call, predict_command_state *state, bnnd_error *err) {
-    const bnnd_levels *identifiers = &state->local.fit->encoding.identifiers;
-    bnnd_names *keep = &state->settings.options.keep;
-    if (keep->items)
-        return BNND_OK;
-
-    const char **names = arena_alloc(cli_arena(call), sizeof *names * (identifiers->count + 1));
-    keep->items = names;
-    for (int i = 0; names && i < identifiers->count; i++)
-        if (bnnd_table_find(&state->table, identifiers->names[i]))
-            names[keep->count++] = identifiers->names[i];
-    return names ? BNND_OK : FAIL_MEMORY(err);
-}
-
 static bnnd_status read_table(cli_call *call, predict_command_state *state, bnnd_error *err) {
-    const predict_options *options = &state->settings.options;
+    predict_options *options = &state->settings.options;
     table_options *reading = &state->settings.local.reading;
     reading->fit = &state->local.fit->encoding;
-    TRY(text_read_file(&state->file, table_path(cli_operand(call, 1)), BNND_MAX_BODY_BYTES, err));
+    TRY(text_read_file(&state->file, table_path(cli_operand(call, 1)), SIZE_MAX, err));
     TRY(table_read(state->file.bytes, state->file.size, reading, &state->table,
                    &state->local.warnings, err));
 
-    TRY(keep_identifiers(call, state, err));
+    TRY(keep_identifiers(reading->fit, &state->table, cli_arena(call), options, err));
     TRY(answer_open(state->local.fit, &state->table, options, TO_PREDICT, &state->local.warnings,
                     &state->answer, err));
     if (options->keep.count == 0)
@@ -112,6 +78,7 @@ static bnnd_status predict(cli_call *call, predict_command_state *state, bnnd_er
 
 static bnnd_status run(cli_call *call, bnnd_error *err) {
     predict_command_state state = {.settings.options = DEFAULT_PREDICT_OPTIONS};
+    state.settings.options.identifiers = true;
     const bnnd_status status = predict(call, &state, err);
     answer_close(&state.answer);
     bnnd_table_free(&state.kept);

@@ -117,7 +117,8 @@ static void csv_heading(const outcome_table *table, const outcome_column *column
     text_printf(&name, "%s_%s", target->name, column->name);
     if (column->feature)
         text_printf(&name, "_%s", column->feature);
-    if (target->classes.count)
+    if ((outcome > 0 && target_of(table, outcome - 1) == target) ||
+        (outcome + 1 < table->surface->outcome_count && target_of(table, outcome + 1) == target))
         text_printf(&name, "_%s", target->classes.names[table->surface->outcomes[outcome].class]);
     write_csv_heading(&name, text);
 }

@@ -105,6 +105,15 @@ static json_t *with_provenance(json_t *out, const bnnd_device_info *device) {
                             json_string("bnnd " BNND_VERSION ", compiler " __VERSION__));
 }
 
+static json_t *with_origin(json_t *out, fit_origin origin) {
+    json_t *names = json_array();
+    for (int choice = 0; choice < BNND_CHOICES; choice++)
+        if (origin.automatic >> choice & 1)
+            names = json_with(names, json_string(bnnd_choice_names[choice]));
+    out = json_with_member(out, "automatic", names);
+    return json_with_member(out, "fresh_rows", json_integer(origin.fresh_rows));
+}
+
 json_t *fit_describe(const fit_facts *facts) {
     const bnnd_evidence *evidence = facts->evidence;
     const bnnd_encoding *encoding = evidence->encoding;
@@ -136,6 +145,7 @@ json_t *fit_describe(const fit_facts *facts) {
     out = json_with_member(out, "draws", json_integer(evidence->draws.draws));
     out = json_with_member(out, "options", options_json(&request->options));
     out = json_with_member(out, "seed", json_integer((json_int_t)request->seed));
+    out = with_origin(out, facts->origin);
     out = with_provenance(out, facts->device);
     out = json_with_member(out, "tuning", tuning_to_json(facts->device->id, &request->tuning));
 

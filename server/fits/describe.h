@@ -13,6 +13,7 @@ typedef struct {
     const bnnd_model *model;        /* resolved */
     const bnnd_device_info *device; /* that made the draws */
     const char *dataset;            /* its id, or NULL where there is no store */
+    fit_origin origin;
     const bnnd_notes *warnings;
     const fit_trace_point *trace; /* SVI's objective by step; empty for other methods */
     int64_t trace_count;

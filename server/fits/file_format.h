@@ -54,4 +54,10 @@ bnnd_status fit_check_format(uint32_t format, int latest, bnnd_error *err);
     FAIL(err, BNND_DAMAGED, "damaged_fit", \
          "The fit's file is damaged: %s. Use another copy of it, or fit again.", what)
 
+/* What an update needs to know of how a fit came about. Its description holds it. */
+typedef struct {
+    int automatic;      /* the choices that were left to bnnd: see bnnd_automatic_choices */
+    int64_t fresh_rows; /* of the table, when its chains last started at random */
+} fit_origin;
+
 #endif

@@ -51,6 +51,19 @@ static bnnd_status find_parts(open_fit *fit, const fit_header *header, bnnd_erro
 
 /* ---- The JSON ---- */
 
+/* Format 1 has neither member, so its model counts as the user's own. */
+static void read_origin(open_fit *fit) {
+    const json_t *automatic = json_object_get(fit->description, "automatic");
+    for (size_t i = 0; i < json_array_size(automatic); i++) {
+        const int choice =
+            json_name_index(json_array_get(automatic, i), bnnd_choice_names, BNND_CHOICES);
+        fit->origin.automatic |= choice < 0 ? 0 : 1 << choice;
+    }
+
+    const json_int_t fresh = json_integer_value(json_object_get(fit->description, "fresh_rows"));
+    fit->origin.fresh_rows = is_count_within(fresh, BNND_MAX_ROWS) ? fresh : fit->rows;
+}
+
 /* Readers of the description rely on these fields, and on their agreeing with the rest. */
 static bnnd_status read_description(open_fit *fit, bnnd_error *err) {
     const json_t *description = fit->description;
@@ -75,6 +88,7 @@ static bnnd_status read_description(open_fit *fit, bnnd_error *err) {
     fit->method = (bnnd_method)method_index;
     fit->verdict = (bnnd_verdict)verdict_index;
     fit->rows = rows;
+    read_origin(fit);
     fit->dataset = json_string_value(json_object_get(fit->description, "dataset"));
     return BNND_OK;
 }

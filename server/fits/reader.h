@@ -23,6 +23,7 @@ typedef struct {
     /* What it was fitted to. The dataset may be gone, or on another server. */
     const char *dataset; /* or NULL */
     int64_t rows;
+    fit_origin origin;
 
     const fit_trace_point *trace; /* of SVI */
     int64_t trace_count;

@@ -3,6 +3,7 @@
 
 #include "server/json/json.h"
 #include "server/store/datasets.h"
+#include "server/tables/table_append.h"
 
 #include <string.h>
 
@@ -110,17 +111,59 @@ static bnnd_status load_stored_table(loaded_job *job, const open_fit *start, bnn
                                    : BNND_NOT_FOUND;
     if (status != BNND_NOT_FOUND)
         return status;
+    if (job->spec.fit_request.add) {
+        bnnd_error_set(err, BNND_CONFLICT, "dataset_gone", "dataset", NULL, 0,
+                       "The old rows are gone: the dataset of the fit %s is not on this server, so "
+                       "there is nothing to add to. Upload them again, and name them in `dataset`.",
+                       job->fit.text);
+        return BNND_CONFLICT;
+    }
     return FAIL_FIELD(err, "dataset",
                       "The dataset of the fit %s is not on this server. Upload it, and name it in "
                       "`dataset`.",
                       job->fit.text);
 }
 
+/* Appends the rows of `add`, and writes the whole as the job's dataset. That becomes a resource
+ * together with the job. */
+static bnnd_status add_rows(loaded_job *job, const open_fit *start, bnnd_table *table,
+                            bnnd_error *err) {
+    resource_store *store = job->services->store;
+    resource_id added;
+    file_path path;
+    bnnd_table more;
+    TRY(dataset_find(store, job->spec.fit_request.add, "add", &added, &path, err));
+    TRY(json_put(job->pinned, "add", json_string(added.text), err));
+    TRY(table_file_read(path.text, &more, err));
+    const bnnd_status status =
+        job_blame("add", table_append(table, &more, &start->encoding, err), err);
+    bnnd_table_free(&more);
+    TRY(status);
+
+    job->dataset = store_new_id(KIND_DATASET);
+    job->new_dataset = dataset_describe(table, NULL);
+    return job->new_dataset ? dataset_save(store, job->dataset.text, table, err) : FAIL_MEMORY(err);
+}
+
+/* An update repeats the settings of a method that the user chose. */
+static bnnd_status inherit_settings(loaded_job *job, const open_fit *start, bnnd_error *err) {
+    const open_fit *earlier = start->groups ? start->groups->members[0] : start;
+    if (earlier->origin.automatic >> BNND_CHOICE_METHOD & 1 ||
+        job->spec.fit_request.request.method != BNND_METHODS)
+        return BNND_OK;
+    return job_spec_inherit(&job->spec, earlier->description, &job->arena, err);
+}
+
 bnnd_status job_load_table(loaded_job *job, const open_fit *start, bnnd_table *out,
                            bnnd_error *err) {
     const job_files *files = &job->services->files;
-    if (job->services->store)
-        return load_stored_table(job, start, out, err);
+    if (job->spec.fit_request.add)
+        TRY(inherit_settings(job, start, err));
+    if (job->services->store) {
+        TRY(load_stored_table(job, start, out, err));
+        const bool is_joined = job->is_resumed || !job->spec.fit_request.add;
+        return is_joined ? BNND_OK : add_rows(job, start, out, err);
+    }
     if (files->table) {
         *out = *files->table;
         *files->table = (bnnd_table){0};

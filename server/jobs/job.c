@@ -231,6 +231,9 @@ void job_free(loaded_job *job) {
         job->executor->close(job);
         job->kind->release(job);
     }
+    if (job->new_dataset)
+        folder_remove(store_folder(job->services->store, KIND_DATASET, job->dataset.text).text);
+    json_decref(job->new_dataset);
     free(job->state);
     free(job->tasks);
     free(job->task_states);

@@ -134,15 +134,17 @@ struct loaded_job {
     /* Set by loading. */
     void *state;                     /* the kind's own, zeroed at first */
     resource_id dataset, model, fit; /* those that it uses; the last two may be empty */
-    device_list devices;             /* of this process: see job_task_device */
-    const char *remote_device;       /* the name that tasks on other machines open, or NULL */
-    bool is_device_auto;             /* nobody named its device, so job_tune may choose */
-    char device_reason[256];         /* why job_tune chose as it did; or empty */
-    bool is_distributed;             /* each task runs in a process of its own */
-    size_t device_bytes;             /* the most that it takes of one of `devices` */
-    int64_t loaded_bytes;            /* the host's memory that loading it took and keeps */
-    int64_t merge_bytes;             /* the host's memory for making its output; set by the kind */
-    int64_t host_bytes;              /* what to reserve of the memory budget, to load and run it */
+    /* The description of `dataset`, if loading made it for `add` and it is no resource yet. */
+    json_t *new_dataset;
+    device_list devices;       /* of this process: see job_task_device */
+    const char *remote_device; /* the name that tasks on other machines open, or NULL */
+    bool is_device_auto;       /* nobody named its device, so job_tune may choose */
+    char device_reason[256];   /* why job_tune chose as it did; or empty */
+    bool is_distributed;       /* each task runs in a process of its own */
+    size_t device_bytes;       /* the most that it takes of one of `devices` */
+    int64_t loaded_bytes;      /* the host's memory that loading it took and keeps */
+    int64_t merge_bytes;       /* the host's memory for making its output; set by the kind */
+    int64_t host_bytes;        /* what to reserve of the memory budget, to load and run it */
 
     /* Set by job_make_tasks. */
     job_task *tasks;

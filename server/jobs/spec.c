@@ -174,6 +174,8 @@ static const field_spec job_rows[] = {
      .members = &validate_fields, .shape = "boolean", .parse = parse_validate},
     {"from_fit", FIELD_STRING, offsetof(job_spec, from_fit),
      .help = "A fit whose chains, model, features and encoding this one starts from."},
+    {"add", FIELD_STRING, offsetof(job_spec, fit_request.add),
+     .help = "With `from_fit`: a dataset of new rows. The new fit is of the old rows and these."},
     {"fit", FIELD_STRING, offsetof(job_spec, fit),
      .help = "For a predict job: the fit that scores the dataset."},
     {"by", FIELD_STRING, offsetof(job_spec, by),
@@ -242,7 +244,26 @@ bnnd_status job_spec_parse(json_t *object, memory_arena *arena, job_spec *out, b
         .options.predicting = DEFAULT_PREDICT_OPTIONS};
     TRY(fields_parse(&job_fields, object, &(field_context){.arena = arena}, out, err));
     TRY(check_suits_kind(object, out->kind, err));
+    if (out->fit_request.add && !out->from_fit)
+        return FAIL_FIELD(err, "from_fit",
+                          "`add` gives new rows for an earlier fit. Name that in `from_fit`.");
     return merge_options(out, err);
+}
+
+bnnd_status job_spec_inherit(job_spec *spec, const json_t *description, memory_arena *arena,
+                             bnnd_error *err) {
+    bnnd_request *request = &spec->fit_request.request;
+    if (request->draws == 0)
+        request->draws = (int)json_integer_value(json_object_get(description, "draws"));
+    if (request->warmup == BNND_AUTO)
+        request->warmup = (int)CLAMP(json_integer_value(json_object_get(description, "warmup")), 0,
+                                     BNND_MAX_STEPS);
+
+    json_t *options = arena_keep(arena, json_deep_copy(json_object_get(description, "options")));
+    if (!options || memcmp(&request->options, &(bnnd_options){0}, sizeof request->options) != 0)
+        return BNND_OK;
+    return fields_read(&sampling_fields, options, &(field_context){"from_fit", arena, false},
+                       &request->options, err);
 }
 
 void job_spec_free(job_spec *spec) {

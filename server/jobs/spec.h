@@ -36,6 +36,10 @@ extern const field_table job_fields; /* over job_spec */
 bnnd_status job_spec_parse(json_t *object, memory_arena *arena, job_spec *out, bnnd_error *err);
 void job_spec_free(job_spec *spec);
 
+/* Gives the spec an earlier fit's `draws`, `warmup` and `options`, where it has none of its own. */
+bnnd_status job_spec_inherit(job_spec *spec, const json_t *description, memory_arena *arena,
+                             bnnd_error *err);
+
 /* Names an entry of `vary` as the cause of a failure. */
 bnnd_status variant_blame(int index, bnnd_status status, bnnd_error *err);
 

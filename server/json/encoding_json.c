@@ -52,6 +52,11 @@ json_t *table_columns_json(const bnnd_table *table) {
         json_t *item = json_pack("{s:o, s:s, s:I, s:n}", "name", json_of_string(column->name),
                                  "type", bnnd_column_type_names[column->type], "missing",
                                  (json_int_t)column->missing, "levels");
+        bool is_identifier;
+        const bnnd_status status =
+            bnnd_is_identifier(table, column, &is_identifier, &(bnnd_error){0});
+        if (status != BNND_OK || is_identifier)
+            item = json_with_member(item, "identifier", status == BNND_OK ? json_true() : NULL);
         list = json_with(
             list, column->type == BNND_COLUMN_CATEGORY ? with_levels(item, &column->levels) : item);
     }

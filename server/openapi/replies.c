@@ -70,6 +70,7 @@ const named_shape reply_shapes[] = {
         HAS("name", "string", NULL),
         HAS("type", "'number' | 'category' | 'datetime' | 'text'", NULL),
         HAS("missing", "integer", "How many cells are."),
+        MAY_HAVE("identifier", "boolean", "It only identifies rows, so is no feature by default."),
         HAS("levels", "Level[]?", "Of a category: the first max_listed_levels."),
         MAY_HAVE("level_count", "integer", "Where there are more than are listed."))},
     {"Dataset", "A stored table.", MEMBERS(
@@ -309,6 +310,8 @@ const named_shape reply_shapes[] = {
         MAY_HAVE("censored", "string?", "A column."),
         MAY_HAVE("event", "string?", "A column."),
         HAS("model", "Definition", "With its auto fields resolved."),
+        MAY_HAVE("automatic", "string[]", "What bnnd chose, and chooses again in an update."),
+        MAY_HAVE("fresh_rows", "integer", "Of its table, when its chains last started afresh."),
         HAS("parameter_count", "integer", NULL),
         HAS("method", "Method", NULL),
         HAS("chains", "integer", NULL),

@@ -27,6 +27,26 @@ static bnnd_status move_to_front(bnnd_table *table, bnnd_names names, const char
     return BNND_OK;
 }
 
+bnnd_status keep_identifiers(const bnnd_encoding *fit, const bnnd_table *table, memory_arena *arena,
+                             predict_options *options, bnnd_error *err) {
+    bnnd_names *keep = &options->keep;
+    if (!options->identifiers)
+        return BNND_OK;
+
+    const char **names =
+        arena_alloc(arena, sizeof *names * (keep->count + fit->identifiers.count + 1));
+    if (!names)
+        return FAIL_MEMORY(err);
+    for (int i = 0; i < keep->count; i++)
+        names[i] = keep->items[i];
+    keep->items = names;
+
+    for (int i = 0; i < fit->identifiers.count; i++)
+        if (bnnd_table_find(table, fit->identifiers.names[i]))
+            names[keep->count++] = fit->identifiers.names[i];
+    return BNND_OK;
+}
+
 bnnd_status kept_read(const void *bytes, size_t size, table_options reading, bnnd_names names,
                       bnnd_table *out, bnnd_error *err) {
     reading.as_typed = names;

@@ -2,8 +2,13 @@
 #ifndef BNND_SERVER_PREDICT_KEPT_H
 #define BNND_SERVER_PREDICT_KEPT_H
 
+#include "server/predict/options.h"
 #include "server/tables/table_file.h"
 #include "server/tables/table_read.h"
+
+/* Under the option `identifiers`, adds to `keep` those of the fit's that the table has. */
+bnnd_status keep_identifiers(const bnnd_encoding *fit, const bnnd_table *table, memory_arena *arena,
+                             predict_options *options, bnnd_error *err);
 
 /* Reads just those columns of a user's table, in that order, as text as it was typed. The caller
  * frees `out` even on failure. */

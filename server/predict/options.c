@@ -36,6 +36,8 @@ static const field_spec predict_rows[] = {
      .help = "Makes the samples repeatable. Chosen and reported if absent."},
     {"keep", FIELD_STRINGS, MEMBER(keep),
      .help = "Columns of the table to give back beside the predictions, such as id,name."},
+    {"identifiers", FIELD_BOOL, MEMBER(identifiers),
+     .help = "Also keeps the columns that the fit left out as identifiers (true for the command)."},
     {"gradient", FIELD_BOOL, MEMBER(gradient),
      .help = "Adds the slope of the mean, or of a probability, along each numeric feature."},
 };

@@ -13,7 +13,7 @@ typedef struct {
     int64_t seed;  /* negative where it is not given */
     int condition; /* likewise */
     bnnd_names keep;
-    bool gradient;
+    bool identifiers, gradient;
     double threshold; /* 0 where it is not given */
 } predict_options;
 

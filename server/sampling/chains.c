@@ -85,6 +85,7 @@ uint64_t schedule_hash(const bnnd_schedule *schedule) {
                               request->chains,
                               request->draws,
                               request->max_seconds,
+                              request->is_update,
                               options->batch_size,
                               options->particles,
                               options->rank,

@@ -379,6 +379,7 @@ static bnnd_status write_fit(sampled_fit fit, bnnd_stream *stream, const gathere
                              .model = &problem->model,
                              .device = device_of(fit),
                              .dataset = dataset,
+                             .origin = problem->origin,
                              .warnings = &out->warnings,
                              .trace = gathered->trace,
                              .trace_count = gathered->trace_count};

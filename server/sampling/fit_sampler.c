@@ -115,7 +115,8 @@ static bnnd_status checksum_context(const fit_sampler_spec *spec, uint32_t *out,
 
 /* Starts each chain at the last draw of the earlier fit's chain with the same index. If there are
  * more chains than that fit had, the extra ones take earlier draws, evenly spaced. */
-static void start_from_fit(fit_sampler *sampler, const fit_problem *problem, int first) {
+static bnnd_status start_from_fit(fit_sampler *sampler, const fit_problem *problem, int first,
+                                  bnnd_error *err) {
     const bnnd_draws *from = &problem->start->draws;
     const int chains = sampler->schedule.request.chains;
     const int spacing = MAX(1, from->draws / CEIL_DIV(chains, from->chains));
@@ -124,10 +125,10 @@ static void start_from_fit(fit_sampler *sampler, const fit_problem *problem, int
     for (int slot = MAX(first, sampler->first_slot); slot < end; slot++) {
         const int chain = slot % chains, back = chain / from->chains * spacing % from->draws;
         const bnnd_record *draw = bnnd_draws_at(from, chain % from->chains, from->draws - 1 - back);
-        bnnd_state_start_at(&sampler->schedule,
-                            chains_states(sampler->group, slot - sampler->first_slot),
-                            &problem->start->network, bnnd_record_values(draw));
+        TRY(problem_start_at(problem, draw, chain,
+                             chains_states(sampler->group, slot - sampler->first_slot), err));
     }
+    return BNND_OK;
 }
 
 bnnd_status fit_sampler_open(const fit_sampler_spec *spec, fit_sampler *out, bnnd_error *err) {
@@ -140,7 +141,7 @@ bnnd_status fit_sampler_open(const fit_sampler_spec *spec, fit_sampler *out, bnn
 
     for (int p = 0, first = 0; p < spec->problem_count; p++) {
         if (spec->problems[p]->start && chains_is_fresh(out->group))
-            start_from_fit(out, spec->problems[p], first);
+            TRY(start_from_fit(out, spec->problems[p], first, err));
         first += problem_slots(spec->problems[p]);
     }
     return BNND_OK;

@@ -1,8 +1,11 @@
 /* From a job's spec and its table to encoded rows, a schedule, and a slot for every chain. */
 #include "server/sampling/problem.h"
 
+#include "bnnd/carry.h"
 #include "bnnd/density.h"
+#include "bnnd/run.h"
 #include "bnnd/timeline.h"
+#include "server/sampling/update.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -65,11 +68,10 @@ static bnnd_status check_same_model(const bnnd_model *given, const bnnd_model *k
     return status;
 }
 
-/* Takes the model and the encoding from the fit that the chains start from. */
-static bnnd_status inherit_encoding(const fit_spec *spec, const bnnd_model *model,
-                                    fit_problem *problem, bnnd_error *err) {
+static bnnd_status check_same_fit(const fit_spec *spec, const bnnd_model *model,
+                                  const open_fit *start, bnnd_error *err) {
     const bnnd_roles *roles = &spec->data.roles;
-    const bnnd_encoding *kept = &problem->start->encoding;
+    const bnnd_encoding *kept = &start->encoding;
     if (!same_targets(roles->targets, kept))
         return refuse_change("target", err);
     if (!same_features(roles->features, kept))
@@ -81,13 +83,16 @@ static bnnd_status inherit_encoding(const fit_spec *spec, const bnnd_model *mode
     TRY(check_same_column("time", roles->time, kept->time.name, err));
     TRY(check_same_column("series", roles->series, kept->time.series, err));
 
-    if (spec->model.given)
-        TRY(check_same_model(model, &problem->start->model, err));
-    TRY(bnnd_model_copy(&problem->start->model, &problem->model, err));
     if (roles->weights_are && !kept->weights)
         return refuse_change("weights_are", err);
+    return spec->model.given ? check_same_model(model, &start->model, err) : BNND_OK;
+}
 
-    TRY(bnnd_encoding_copy(kept, &problem->encoding, err));
+/* Takes the model and the encoding from the fit that the chains start from. */
+static bnnd_status inherit_encoding(const fit_spec *spec, fit_problem *problem, bnnd_error *err) {
+    const bnnd_roles *roles = &spec->data.roles;
+    TRY(bnnd_model_copy(&problem->start->model, &problem->model, err));
+    TRY(bnnd_encoding_copy(&problem->start->encoding, &problem->encoding, err));
     if (roles->copies)
         problem->encoding.copies = roles->copies;
     if (roles->weights_are)
@@ -105,31 +110,95 @@ static void warn_if_rows_are_gone(fit_problem *problem, double found) {
     bnnd_notes_add(
         &problem->warnings, "rows_forgotten",
         "This table lacks about %.0f%% of the %" PRId64 " rows that `from_fit` saw, and "
-        "the new fit forgets them: it only starts where that one ended. Send the old rows "
-        "and the new in one table.",
+        "the new fit forgets them: it only starts where that one ended. To keep them, give the "
+        "new rows as `add`, in place of `dataset`.",
         100 * (1 - kept), problem->start->rows);
 }
 
 /* ---- Any job ---- */
 
-static bnnd_request request_of(const fit_spec *spec, const open_fit *start) {
+/* `earlier` is the fit that `from_fit` names, or NULL. An update asks again for what that one's
+ * request did. */
+static bnnd_request request_of(const fit_spec *spec, const open_fit *earlier) {
     bnnd_request request = spec->request;
+    const bool was_automatic =
+        !earlier || (spec->add && earlier->origin.automatic >> BNND_CHOICE_METHOD & 1);
     if (request.method == BNND_METHODS)
-        request.method = start ? start->method : BNND_METHOD_AUTO;
-    if (start && request.method == start->method && request.chains == 0)
-        request.chains = start->draws.chains;
-    request.has_start = start != NULL;
+        request.method = was_automatic ? BNND_METHOD_AUTO : earlier->method;
+    if (earlier && request.method == earlier->method && request.chains == 0)
+        request.chains = earlier->draws.chains;
     return request;
 }
 
-/* Learns the encoding from the table, for a fit that starts afresh. */
-static bnnd_status learn_encoding(const fit_spec *spec, const bnnd_model *model,
-                                  fit_problem *problem, bnnd_error *err) {
-    bnnd_roles roles = spec->data.roles;
-    roles.shapes_target = bnnd_adapts_likelihood(model, request_of(spec, NULL).method);
-    TRY(bnnd_model_copy(model, &problem->model, err));
-    return bnnd_encoding_learn(problem->table, &roles, model, &problem->encoding,
+/* Learns the encoding from the table, under the problem's model. */
+static bnnd_status learn_encoding(bnnd_roles roles, bnnd_method method, fit_problem *problem,
+                                  bnnd_error *err) {
+    problem->origin =
+        (fit_origin){bnnd_automatic_choices(&problem->model, method), problem->table->rows};
+    roles.shapes_target = bnnd_adapts_likelihood(&problem->model, method);
+    return bnnd_encoding_learn(problem->table, &roles, &problem->model, &problem->encoding,
                                &problem->warnings, err);
+}
+
+static bnnd_status relearn_encoding(const fit_spec *spec, bnnd_method method, fit_problem *problem,
+                                    bnnd_error *err) {
+    memory_arena arena = {0};
+    bnnd_roles roles = spec->data.roles;
+    TRY(update_model(problem->start, &problem->model, err));
+    bnnd_status status = update_roles(problem->start, &arena, &roles, err);
+    if (status == BNND_OK)
+        status = learn_encoding(roles, method, problem, err);
+    arena_free(&arena);
+    TRY(status);
+
+    if (!update_keeps_scales(problem->start, problem->table->rows, &problem->encoding,
+                             &problem->warnings))
+        problem->start = NULL;
+    return BNND_OK;
+}
+
+static bnnd_status choose_encoding(const fit_spec *spec, const bnnd_model *model,
+                                   bnnd_method method, fit_problem *problem, bnnd_error *err) {
+    if (!problem->start) {
+        TRY(bnnd_model_copy(model, &problem->model, err));
+        return learn_encoding(spec->data.roles, method, problem, err);
+    }
+
+    TRY(check_same_fit(spec, model, problem->start, err));
+    if (spec->add)
+        return relearn_encoding(spec, method, problem, err);
+    problem->origin = problem->start->origin;
+    return inherit_encoding(spec, problem, err);
+}
+
+/* Drops an update's `start` unless the earlier chains suit its network. `model` is scratch. */
+static bnnd_status check_network(fit_problem *problem, bnnd_method method, bnnd_model *model,
+                                 bnnd_error *err) {
+    bnnd_network network;
+    TRY(bnnd_model_copy(&problem->model, model, err));
+    bnnd_resolve_model(model, &problem->encoding.shape, problem->rows.count, method);
+    TRY(bnnd_model_network(model, &problem->encoding.shape, &network, err));
+
+    if (update_keeps_network(problem->start, &network, &problem->warnings))
+        problem->origin.fresh_rows = problem->start->origin.fresh_rows;
+    else
+        problem->start = NULL;
+    return BNND_OK;
+}
+
+static bnnd_status make_schedule(const fit_spec *spec, bnnd_request request, fit_problem *problem,
+                                 bnnd_error *err) {
+    if (spec->add && problem->start) {
+        bnnd_model resolved = {0};
+        const bnnd_status status = check_network(problem, request.method, &resolved, err);
+        bnnd_model_free(&resolved);
+        TRY(status);
+    }
+
+    request.has_start = problem->start;
+    request.is_update = problem->start && spec->add;
+    return bnnd_schedule_fit(&problem->model, &problem->encoding.shape, problem->rows.count,
+                             &request, &problem->schedule, &problem->warnings, err);
 }
 
 /* Splits off the validation folds, if the fit is to be validated. Chains that start from an earlier
@@ -209,23 +278,50 @@ bnnd_status problem_make(const fit_spec *spec, const bnnd_table *table, const bn
                        "A model defined inside a job is not stored, so its name is ignored. POST "
                        "it to /v1/models to use it again by name.");
 
-    TRY(start ? inherit_encoding(spec, model, out, err) : learn_encoding(spec, model, out, err));
+    const bnnd_request request = request_of(spec, start);
+    TRY(choose_encoding(spec, model, request.method, out, err));
     TRY(bnnd_encode_training(&out->encoding, table, &out->rows, &out->warnings, err));
     TRY(bnnd_encoding_cross_fit(&out->encoding, table, &out->rows, err));
 
     double found;
     TRY(bnnd_encoding_sketch(&out->encoding, table, &out->rows, &found, err));
-    if (start)
+    if (start && !spec->add)
         warn_if_rows_are_gone(out, found);
+    if (start && spec->add && table->rows < start->rows)
+        return FAIL_FIELD(err, "dataset",
+                          "The old and new rows together are only %" PRId64
+                          ", and `from_fit` saw %" PRId64
+                          ". The old table must be the one that it was fitted to.",
+                          table->rows, start->rows);
 
     if (out->rows.timeline)
         out->encoding.shape.series = out->rows.timeline->series;
-    const bnnd_request request = request_of(spec, start);
-    TRY(bnnd_schedule_fit(&out->model, &out->encoding.shape, out->rows.count, &request,
-                          &out->schedule, &out->warnings, err));
+    TRY(make_schedule(spec, request, out, err));
     TRY(bnnd_check_indices(&out->schedule.network, &out->rows, err));
     TRY(make_folds(spec, out, err));
     return problem_tune(spec, out, err);
+}
+
+bnnd_status problem_start_at(const fit_problem *problem, const bnnd_record *draw, int chain,
+                             void *state, bnnd_error *err) {
+    const bnnd_schedule *schedule = &problem->schedule;
+    const open_fit *start = problem->start;
+    if (!schedule->request.is_update) {
+        bnnd_state_start_at(schedule, state, &start->network, bnnd_record_values(draw));
+        return BNND_OK;
+    }
+
+    float *carried = malloc(sizeof *carried * schedule->network.dimension);
+    if (!carried)
+        return FAIL_MEMORY(err);
+    const bnnd_status status = bnnd_carry_parameters(
+        (bnnd_encoded_network){&start->encoding, &start->network}, bnnd_record_values(draw),
+        (bnnd_encoded_network){&problem->encoding, &schedule->network},
+        schedule->request.seed + chain, carried, err);
+    if (status == BNND_OK)
+        bnnd_state_start_at(schedule, state, &schedule->network, carried);
+    free(carried);
+    return status;
 }
 
 void problem_free(fit_problem *problem) {

@@ -30,6 +30,7 @@ typedef struct {
     bnnd_request request; /* its `method` is BNND_METHODS where none is given */
     validate_choice validate;
     tuning_choice tuning;
+    const char *add; /* or NULL; with it, the table is the earlier fit's and then new rows */
 } fit_spec;
 
 /* It covers the main fit and then one fit for each fold. It points into itself, so it must not be
@@ -37,7 +38,8 @@ typedef struct {
 typedef struct {
     const bnnd_table *table;
     const open_fit *start; /* the fit that the chains start from, or NULL */
-    bnnd_model model;      /* with every "auto" resolved */
+    fit_origin origin;
+    bnnd_model model; /* with every "auto" resolved */
     bnnd_encoding encoding;
     bnnd_rows rows;
     bnnd_folds folds;
@@ -52,6 +54,10 @@ typedef struct {
 bnnd_status problem_make(const fit_spec *spec, const bnnd_table *table, const bnnd_model *model,
                          const open_fit *start, fit_problem *out, bnnd_error *err);
 void problem_free(fit_problem *problem); /* a zeroed one is fine */
+
+/* Sets a chain's state to start at a draw of `start`. */
+bnnd_status problem_start_at(const fit_problem *problem, const bnnd_record *draw, int chain,
+                             void *state, bnnd_error *err);
 
 /* Whether the spec leaves the method, the chains and their draws to bnnd. Only then does a tuning's
  * `chains` apply. */

@@ -101,6 +101,30 @@ static live_job *live_job_new(const job_services *services, resource_id id) {
     return job;
 }
 
+/* Stores the job and, in the same transaction, any dataset that loading it has made. */
+static bnnd_status add_with_dataset(loaded_job *loaded, const store_entry *entry,
+                                    store_outcome *outcome, bnnd_error *err) {
+    resource_store *store = loaded->services->store;
+    if (!loaded->new_dataset)
+        return store_add(store, entry, outcome, err);
+
+    TRY(store_find_key(store, KIND_JOB, entry->key, &outcome->id, err));
+    outcome->repeated = outcome->id.text[0];
+    if (outcome->repeated)
+        return BNND_OK;
+
+    const store_entry dataset = {KIND_DATASET, loaded->dataset, .document = loaded->new_dataset};
+    TRY(store_begin(store, err));
+    bnnd_status status = store_add(store, &dataset, NULL, err);
+    if (status == BNND_OK)
+        status = store_add(store, entry, outcome, err);
+    TRY(store_end(store, status, err));
+
+    json_decref(loaded->new_dataset);
+    loaded->new_dataset = NULL;
+    return BNND_OK;
+}
+
 bnnd_status live_job_create(loaded_job *loaded, request_key key, resource_id *id, live_job **out,
                             bnnd_error *err) {
     *out = NULL;
@@ -127,7 +151,7 @@ bnnd_status live_job_create(loaded_job *loaded, request_key key, resource_id *id
     };
     store_outcome outcome = {0};
     const bnnd_status status = entry.document && entry.details
-                                   ? store_add(job->services->store, &entry, &outcome, err)
+                                   ? add_with_dataset(loaded, &entry, &outcome, err)
                                    : FAIL_MEMORY(err);
     json_decref(entry.document);
     json_decref(entry.details);

@@ -1,10 +1,19 @@
 /* Each dataset's folder holds one file: its table, already parsed. */
 #include "server/store/datasets.h"
 
+#include "server/json/encoding_json.h"
+#include "server/json/json.h"
+
 #include <unistd.h>
 
 file_path dataset_path(const resource_store *store, const char *id) {
     return path_join(store_folder(store, KIND_DATASET, id).text, "table");
+}
+
+json_t *dataset_describe(const bnnd_table *table, const bnnd_notes *warnings) {
+    return json_pack("{sI so so}", "rows", (json_int_t)table->rows, "columns",
+                     table_columns_json(table), "warnings",
+                     warnings ? json_of_notes(warnings) : json_array());
 }
 
 static bnnd_status write_table(const char *path, const bnnd_table *table, bnnd_error *err) {

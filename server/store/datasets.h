@@ -2,10 +2,14 @@
 #ifndef BNND_SERVER_STORE_DATASETS_H
 #define BNND_SERVER_STORE_DATASETS_H
 
+#include "bnnd/notes.h"
 #include "server/store/store.h"
 #include "server/tables/table_file.h"
 
 file_path dataset_path(const resource_store *store, const char *id);
+
+/* A dataset's document, or NULL if memory ran out. `warnings` may be NULL. */
+json_t *dataset_describe(const bnnd_table *table, const bnnd_notes *warnings);
 
 bnnd_status dataset_save(resource_store *store, const char *id, const bnnd_table *table,
                          bnnd_error *err);

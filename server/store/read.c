@@ -131,7 +131,8 @@ bnnd_status store_fail_missing_file(resource_store *store, resource_kind kind, c
 
 #define NEXT_IN_RANGE \
     "SELECT " RESOURCE_COLUMNS " FROM resources WHERE kind = ?1 AND position > ?2" \
-    " AND position < ?3 AND unfinished >= ?4 ORDER BY position"
+    " AND position < ?3 AND unfinished >= ?4" \
+    " AND NOT (?5 AND json_extract(document, '$.job') IS NOT NULL) ORDER BY position"
 
 /* One query for each resource, so that no lock is held while it is visited. */
 bnnd_status store_each(resource_store *store, resource_kind kind, const store_range *range,
@@ -144,7 +145,7 @@ bnnd_status store_each(resource_store *store, resource_kind kind, const store_ra
         stored_resource next;
         TRY(fetch(store, sql,
                   SQL_WITH(SQL_INT(kind), SQL_INT(above), SQL_INT(below),
-                           SQL_INT(range->only_unfinished)),
+                           SQL_INT(range->only_unfinished), SQL_INT(range->without_members)),
                   &next, err));
         if (!next.document)
             break;

@@ -66,6 +66,7 @@ typedef struct {
     int64_t before; /* only those of a lower `order`; 0 for all */
     int limit;      /* 0 for no limit */
     bool only_unfinished, oldest_first;
+    bool without_members; /* the fits that belong to a sweep */
 } store_range;
 
 /* Newest first, unless the range says otherwise. The visitor may use the store. */

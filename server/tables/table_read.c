@@ -6,7 +6,6 @@
 #include "server/tables/convert.h"
 #include "server/tables/formats.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -262,17 +261,8 @@ bnnd_status table_read(const void *bytes, size_t size, const table_options *opti
 bnnd_status table_read_path(const char *path, const table_options *options, bnnd_table *out,
                             bnnd_notes *warnings, bnnd_error *err) {
     *out = (bnnd_table){0};
-    FILE *file = fopen(path, "rbe");
     text_buffer bytes = {0};
-    char block[1 << 16];
-    for (size_t size; file && !bytes.failed && (size = fread(block, 1, sizeof block, file)) > 0;)
-        text_bytes(&bytes, block, size);
-
-    bnnd_status status = !file || ferror(file) ? FAIL(err, BNND_NOT_FOUND, "unreadable_file",
-                                                      "Cannot read %s: %s.", path, strerror(errno))
-                                               : text_check(&bytes, err);
-    if (file)
-        fclose(file);
+    bnnd_status status = text_read_file(&bytes, path, SIZE_MAX, err);
     if (status == BNND_OK)
         status = table_read(bytes.bytes, bytes.size, options, out, warnings, err);
     text_free(&bytes);

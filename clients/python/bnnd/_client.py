@@ -63,6 +63,7 @@ class JobFields(ReaderOptions, total=False):
     max_seconds: float
     validate: bool | Mapping[str, Any]
     from_fit: Fit | str
+    add: Dataset | str
 
 
 class SweepFields(JobFields, total=False):
@@ -231,7 +232,15 @@ class Client:
         as_json(given)  # fails now, before the table is stored, if JSON cannot hold a field
         dataset = data if isinstance(data, Dataset) else self.upload(data, **reading)
 
-        request = _creation("/v1/jobs", as_json(given | {"dataset": dataset.id}))
+        try:
+            return self._start_job(given | {"dataset": dataset.id})
+        except BnndError:
+            if dataset is not data:
+                dataset._discard()
+            raise
+
+    def _start_job(self, fields: Mapping[str, Any]) -> Job:
+        request = _creation("/v1/jobs", as_json(fields))
         try:
             return Job(self, self._transport.json(request))
         except KeyboardInterrupt:
@@ -239,10 +248,6 @@ class Client:
             # Idempotency-Key returns that job, so that it can be cancelled.
             with suppress(BnndError):
                 Job(self, self._transport.send(request, retry_seconds=0).json())._abandon()
-            raise
-        except BnndError:
-            if dataset is not data:
-                dataset._discard()
             raise
 
     # ---- Other things to make ----

@@ -65,16 +65,37 @@ class EvaluateOptions(ReaderOptions, total=False):
     conformal: bool
     device: str
     condition: int
+    threshold: float
 
 
 class PredictOptions(EvaluateOptions, total=False):
     quantiles: Sequence[float]
     samples: int
     seed: int
+    keep: Sequence[str]
+    identifiers: bool
+    gradient: bool
 
 
 class PredictJobOptions(PredictOptions, total=False):
     executor: str
+
+
+class OutcomeOptions(ReaderOptions, total=False):
+    level: float
+    device: str
+    target: str
+    class_: Any
+
+
+class TotalOptions(OutcomeOptions, total=False):
+    seed: int
+    condition: int
+
+
+class SuggestOptions(OutcomeOptions, total=False):
+    bounds: Mapping[str, Any]
+    seed: int
 
 
 def split_reading(fields: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

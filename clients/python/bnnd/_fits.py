@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from bnnd import _predictions, _tables
+from bnnd._decisions import Decisions
 from bnnd._display import Card
 from bnnd._errors import TooLargeError, needing_extra, pass_on
 from bnnd._fields import EvaluateOptions, PredictJobOptions, PredictOptions, split_reading
@@ -33,17 +34,14 @@ _NAMES_SHOWN = 10
 _MEMBER_FACTS = ("verdict", "rows", "fit")
 
 
-class Fit(Resource):
+class Fit(Decisions):
     """Draws from a posterior, with all that is needed to predict from them."""
 
     _collection = "fits"
     _headline = ("targets", "method", "rows")
 
-    features: list[str]
-    targets: list[str]
     rows: int
     model: Document
-    encoding: Document
     method: str
     chains: int
     draws: int
@@ -78,12 +76,14 @@ class Fit(Resource):
 
         For a number y: y_mean, y_sd, y_sd_epistemic, y_sd_aleatoric, and y_lower and y_upper at
         `level` (0.9). For a class: y_label, y_probability_CLASS, y_entropy and
-        y_mutual_information. Where `data` holds y, also y_log_density.
+        y_mutual_information. Where `data` holds y, also y_log_density. The columns of `keep` come
+        first.
         """
         if isinstance(data, Dataset):
             return self._predict_by_job(data, options)
 
-        table = self._load(data)
+        kept = self._kept(data, options)
+        table = self._load(data, kept)
         try:
             frame = _predictions.frame_of(self._query("/predict", table, options))
         except TooLargeError as error:
@@ -93,12 +93,15 @@ class Fit(Resource):
 
         if isinstance(table, pd.DataFrame):
             frame.index = table.index
+        if isinstance(data, pd.DataFrame):
+            for name in data.columns.intersection(kept):
+                frame[name] = data[name].array  # with its own dtype, not as text
         return frame
 
     def submit(self, data: Table | Dataset, **options: Unpack[PredictJobOptions]) -> Job:
         """Starts predicting as a job, and returns at once. Its `result()` has the predictions."""
         reading, asked = split_reading(options)
-        table = data if isinstance(data, Dataset) else self._load(data)
+        table = data if isinstance(data, Dataset) else self._load(data, self._kept(data, options))
         place = {key: asked.pop(key, None) for key in ("device", "executor")}
         fields = {"kind": "predict", "fit": self, "options": asked, **place}
 
@@ -110,6 +113,13 @@ class Fit(Resource):
         """Each target's scores, on a table that holds it."""
         return dict(self._query("/evaluate", self._load(data), options)["targets"])
 
+    def _kept(self, data: Table, options: PredictOptions) -> list[str]:
+        """The columns that must be sent, to come back beside the predictions."""
+        asked = options.get("keep", ())
+        identifiers = self.encoding.get("identifiers", ()) if options.get("identifiers") else ()
+        present = [name for name in identifiers if name in getattr(data, "columns", ())]
+        return [*([asked] if isinstance(asked, str) else asked), *present]
+
     def _predict_by_job(self, table: Loaded | Dataset, options: PredictOptions) -> pd.DataFrame:
         job = self.submit(table, **options)
         try:
@@ -119,25 +129,19 @@ class Fit(Resource):
             if not isinstance(table, Dataset):
                 Dataset(self.client, {"id": job.document["dataset"]})._discard()
 
-    def _load(self, data: Table) -> Loaded:
-        """Loads a table, and drops the columns that the fit does not read, to send less."""
-        table = _tables.load(data, self.features)
-        if not isinstance(table, pd.DataFrame) or not set(self.features) <= set(table.columns):
-            return table
+    def update(
+        self, new_rows: Table | Dataset, *, progress: bool | None = None, **fields: Any
+    ) -> Fit:
+        """A new fit of this one's rows and `new_rows`, which goes on from its chains.
 
-        fields = ("weights", "offset", "censored", "event", "time", "series")
-        roles = [self.document.get(field) for field in fields]
-        read = [*self.features, *self.targets, *roles]
-        labels = [own["name"] for own in self.encoding["features"] if own["type"] == "category"]
-        table = table.loc[:, table.columns.isin(read)]
-        return _tables.as_labels(table, [*labels, self.document.get("series")])
-
-    def _query(self, route: str, table: Loaded, options: Mapping[str, Any]) -> Document:
-        upload = _tables.pack(table, with_types=False)
-        request = Request("POST", self._path + route, {**upload.options, **options}, upload.body)
-        reply: Document = self.client._transport.json(request)
-        pass_on(reply["warnings"])
-        return reply
+        fields: those of a job, such as name="today" or seed=1, and the options of `upload`.
+        """
+        if by := self.document.get("by"):
+            fields |= {"kind": "sweep", "by": by}
+        with self._stored(new_rows, fields) as added:
+            asked = split_reading(fields)[1] | {"from_fit": self.id, "add": added}
+            job: Job = self.client._start_job(asked)
+        return job._await_fit(progress)
 
     # ---- Looking into it ----
 

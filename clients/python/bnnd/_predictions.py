@@ -1,4 +1,4 @@
-"""Turns the daemon's predictions into a frame, with the same column names as its CSV."""
+"""Turns the daemon's predictions and decisions into frames, with the same column names as its CSV."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,7 +13,7 @@ _SAMPLED = ("samples", "mean_samples")  # [sample][row], where the others are [r
 
 
 def frame_of(reply: Document) -> pd.DataFrame:
-    columns: dict[str, Any] = {}
+    columns: dict[str, Any] = dict(reply.get("kept", {}))
     for target, answer in reply["targets"].items():
         for name, values in _columns(answer, reply.get("quantile_levels", ())):
             columns[f"{target}_{name}"] = values
@@ -22,6 +22,37 @@ def frame_of(reply: Document) -> pd.DataFrame:
     frame = pd.DataFrame(columns, copy=False)
     frame.attrs = {key: reply[key] for key in ("fit", "level", "seed") if key in reply}
     return frame
+
+
+def outcomes_of(reply: Document, index: "pd.Index[Any]") -> pd.DataFrame:
+    """A total, an explanation or an effect. `attrs["outcomes"]` gives, for each target, the class
+    that each ending of its columns' names stands for."""
+    columns, outcomes, features = {}, {}, []
+    for target, answer in reply["targets"].items():
+        classes = answer.get("classes", ())
+        labels = {f"_{spelled(label)}": label for label in classes} or {"": answer.get("class")}
+        outcomes[target], features = labels, list(answer.get("contributions", ()))
+        for name, values in _flat(answer):
+            array = np.broadcast_to(
+                np.array(values, float).reshape(-1, len(labels)), (len(index), len(labels))
+            )
+            columns |= {
+                f"{target}_{name}{end}": own for end, own in zip(labels, array.T, strict=True)
+            }
+
+    frame = pd.DataFrame(columns, index)
+    frame.attrs = {key: reply[key] for key in ("fit", "level", "exact") if key in reply}
+    frame.attrs |= {"outcomes": outcomes, "features": features}
+    return frame
+
+
+def _flat(answer: Document) -> Iterator[tuple[str, Any]]:
+    """Each quantity, with one that is given by feature as one for each."""
+    for quantity, values in answer.items():
+        if isinstance(values, dict):
+            yield from ((f"{quantity}_{feature}", own) for feature, own in values.items())
+        elif quantity not in ("class", "classes"):
+            yield quantity, values
 
 
 def spelled(label: Any) -> str:
@@ -33,10 +64,7 @@ def spelled(label: Any) -> str:
 
 def _columns(answer: Document, quantiles: Sequence[float]) -> Iterator[tuple[str, Any]]:
     classes = answer.get("classes", ())
-    for quantity, values in answer.items():
-        if quantity == "classes":
-            continue
-
+    for quantity, values in _flat(answer):
         stem = _SINGULAR.get(quantity, quantity)
         blocks = {stem: values}
         if quantity in _SAMPLED:

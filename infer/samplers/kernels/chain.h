@@ -117,7 +117,8 @@ DEVICE void store_chain(chain *c) {
     c->head.evaluations = c->point.evaluations;
     *c->stored_head = c->head;
     c->stored_point->idle = c->head.done || c->head.buffered == c->settings.capacity;
-    c->stored_point->early = is_adapting(c) && c->head.iteration < c->settings.iterations / 2;
+    c->stored_point->early =
+        is_adapting(c) && !c->settings.is_update && c->head.iteration < c->settings.iterations / 2;
 }
 
 /* Ends a step. Returns whether this is the thread that must store the sampler's own scalars. */

@@ -44,6 +44,7 @@ typedef struct {
     int metric;                  /* a bnnd_metric */
     int max_tree_depth, leapfrog_steps;
     int particles, rank, stops_itself;
+    int is_update; /* see bnnd_request */
     float target_accept, energy_variance, learning_rate;
     float batch_share; /* the minibatch's share of the rows */
     float heat;        /* the nats by which minibatches may lower the log density: see sghmc.c */

@@ -64,14 +64,11 @@ static bnnd_status find_devices(loaded_job *job, fit_state *state, bnnd_error *e
 
 /* Puts the model's priors on each device that does not have them yet. */
 static bnnd_status place_model(loaded_job *job, fit_state *state, bnnd_error *err) {
-    const model_choice *choice = &job->spec.fit_request.model;
-    const bnnd_model *model = state->start    ? &state->start->model
-                              : state->stored ? &state->stored->model
-                                              : &choice->definition.model;
-    const bool stored_serves =
-        state->stored && !state->start && state->stored->device == job->devices.items[0];
+    const bool stored_serves = state->stored && !state->start &&
+                               !state->problem.schedule.is_smooth &&
+                               state->stored->device == job->devices.items[0];
     for (int i = stored_serves; i < job->devices.count; i++)
-        TRY(placed_make(model, job->devices.items[i], &state->placed[i], err));
+        TRY(placed_make(&state->problem.model, job->devices.items[i], &state->placed[i], err));
     return BNND_OK;
 }
 

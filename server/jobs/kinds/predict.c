@@ -63,9 +63,12 @@ static bnnd_status open_window(loaded_job *job, task_scorer *scorer, bnnd_error 
     return window_add_columns_of_fit(scorer->table, &state->fit->encoding, err);
 }
 
-static bnnd_status open_answer(const loaded_job *job, task_scorer *scorer, const bnnd_table *table,
+static bnnd_status open_answer(loaded_job *job, task_scorer *scorer, const bnnd_table *table,
                                bnnd_error *err) {
     predict_state *state = job->state;
+    if (scorer == state->scorers)
+        TRY(keep_identifiers(&state->fit->encoding, table, &job->arena,
+                             &job->spec.options.predicting, err));
     const bnnd_status status =
         answer_open(state->fit, table, &job->spec.options.predicting, TO_PREDICT,
                     scorer == state->scorers ? &state->warnings : NULL, &scorer->answer, err);

@@ -103,14 +103,66 @@ def test_a_file_is_scored_and_downloaded(browser, daemon, harvest):
     browser.open(f"{daemon.url}/#/fits/{harvest}")
     browser.drop("wrong.csv", "soil\nclay\n")
     assert "sown" in browser.find("//*[@role='alert']").text
-    browser.drop("new.csv", NEW_PLOTS.read_text())
+    rows = NEW_PLOTS.read_text().splitlines()
+    table = "".join(f"{row},{f'00{i}' if i else 'plot_id'}\n" for i, row in enumerate(rows))
+    browser.drop("new.csv", table)
     browser.find("//a[@download]").click()
     saved = browser.downloads / "new-predicted.csv"
     browser.until(lambda: saved.exists() and saved.stat().st_size)
-    asked = {"data": NEW_PLOTS.read_bytes(), "headers": {"Accept": "text/csv"}}
-    assert (
-        saved.read_bytes() == daemon.request("POST", f"/v1/fits/{harvest}/predict", **asked).content
-    )
+    asked = {"data": table, "headers": {"Accept": "text/csv"}}
+    expected = daemon.request("POST", f"/v1/fits/{harvest}/predict?keep=plot_id", **asked)
+    assert saved.read_bytes() == expected.content and "\n001," in expected.text
+
+
+def test_an_effect_is_shown_and_a_row_explained(browser, daemon, harvest):
+    browser.open(f"{daemon.url}/#/fits/{harvest}")
+    for feature in ("sown", "soil"):
+        browser.choose("Effect of", feature)
+        means = browser.chart(f"Effect of {feature} on yield")[0]
+        expected = daemon.get(f"/v1/fits/{harvest}/effect?feature={feature}")["targets"]["yield"]
+        assert [point if feature == "soil" else point["y"] for point in means] == expected["mean"]
+
+    browser.find("//button[text()='Explain']").click()
+    browser.reads("for the average row")
+    row = {name: browser.control(name).get_attribute("value") for name in ("sown", "rain_mm")}
+    reply = daemon.post(f"/v1/fits/{harvest}/explain", {"rows": [row | {"soil": "clay"}]})
+    expected = np.ravel(list(reply["targets"]["yield"]["contributions"].values()))
+    assert sorted(browser.chart("Contributions to yield")[0]) == pytest.approx(sorted(expected))
+
+
+def test_the_form_leaves_columns_out_and_sets_the_targets_kind_and_the_holdout(
+    browser, start_daemon, plots
+):
+    daemon = start_daemon()
+    browser.open(daemon.url)
+    browser.drop("plots.csv", plots)
+    browser.choose("Column to predict", "soil")
+    for title in ("Leave columns", "Say what kind", "Hold out"):
+        browser.find(f"//summary[starts-with(., '{title}')]").click()
+    assert not browser.control("plot_id").is_selected()
+    browser.control("rain_mm").click()
+    browser.choose("The target is", "an ordered class")
+    browser.control("From lowest to highest").clear()
+    browser.control("From lowest to highest").send_keys("sand, clay, loam")
+    browser.choose("The latest rows by", "sown")
+    browser.control("Most seconds").send_keys("0.5", Keys.ENTER)
+    browser.reads("succeeded")
+
+    described = daemon.get("/v1/fits/plots")
+    assert described["features"] == ["sown", "yield"] and described["validation"]["ordered"]
+    assert described["model"]["likelihood"]["levels"] == ["sand", "clay", "loam"]
+
+
+def test_two_fits_stand_side_by_side(browser, daemon, plots, harvest):
+    other = fit(daemon, plots.encode(), "yield", name="by_rain", features=["rain_mm"])
+    browser.open(f"{daemon.url}/#/fits/{harvest}")
+    browser.choose("Compare with", "by_rain")
+    browser.reads("harvest and by_rain")
+    assert len(browser.chart("Effect of rain_mm on yield")) == 4
+
+    browser.drop("again.csv", plots)
+    rmse = daemon.post(f"/v1/fits/{other}/evaluate", data=plots)["targets"]["yield"]["rmse"]
+    assert f"400 {rmse:.3g}" in browser.find(f"//*[@role='status']//tr[@data-id='{other}']").text
 
 
 def test_classes_and_svi_have_plots_of_their_own(browser, daemon, plots):
@@ -186,7 +238,7 @@ def test_a_neural_ode_is_fitted_from_the_form_and_plots_its_trajectories(browser
     del table["a"]
     browser.open(daemon.url)
     browser.drop("reactor.csv", csv_of(table).decode())
-    browser.find("//summary").click()
+    browser.find("//summary[contains(., 'neural ODE')]").click()
     browser.choose("Time", "t")
     browser.choose("Series", "run")
     browser.find("//button[text()='Fit']").click()
@@ -215,6 +267,8 @@ def test_a_sweep_is_started_from_the_form_and_leads_to_its_members(browser, star
     browser.choose("A separate fit for each", "shop")
     browser.control("Most seconds").send_keys("1", Keys.ENTER)
     browser.reads("2 of 3 fitted")
+    browser.find("//section[h2='Fits']//a[text()='shops']")
+    assert "(member" not in browser.find("//section[h2='Fits']").text
     browser.find("//a[text()='Members']").click()
     browser.reads("nothing to learn")
     browser.find("//a[text()='Open the whole fit']").click()

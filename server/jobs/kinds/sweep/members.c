@@ -138,9 +138,9 @@ static bnnd_status variant_spec(const sweep_members *members, int index, sweep_m
 /* ---- Variants ---- */
 
 static bnnd_status check_variant(const sweep_members *members, int index, bnnd_error *err) {
-    static const char *const sweep_wide[] = {"kind",     "by",         "vary",     "dataset",
-                                             "device",   "tuning",     "executor", "validate",
-                                             "from_fit", "max_seconds"};
+    static const char *const sweep_wide[] = {"kind",     "by",     "vary",       "dataset",
+                                             "device",   "tuning", "executor",   "validate",
+                                             "from_fit", "add",    "max_seconds"};
     for (int i = 0; i < COUNT_OF(sweep_wide); i++)
         if (json_object_get(members_overrides(members, index), sweep_wide[i]))
             return FAIL_FIELD(err, sweep_wide[i],
