@@ -181,7 +181,7 @@ def test_a_neural_ode_gains_a_series(daemon):
     assert new["encoding"]["time"]["series_count"] == 11
     assert new["fresh_rows"] == 120, new["warnings"]
     assert ask(daemon, f"/v1/fits/{new['id']}", "total", table, by="run")["groups"] == list(
-        range(11)
+        range(1, 12)
     )
 
 
