@@ -212,8 +212,8 @@ static bnnd_status read_sheet(span archive, const workbook *book, const char *wa
     char list[LIST_CHARS];
     if (count > 1)
         bnnd_notes_add(warnings, "sheet_guessed",
-                       "Of the sheets %s, \"%s\" was read. To read another, use sheet=.",
-                       list_sheets(book, list), sheet->name);
+                       "The sheet \"%s\" was read. To read another, give one of %s in sheet=.",
+                       sheet->name, list_sheets(book, list));
     return BNND_OK;
 }
 
