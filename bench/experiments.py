@@ -90,20 +90,24 @@ def table_of(x: Array, y: Array) -> bytes:
 
 
 class Suggester:
-    """A round as a user makes it: an upload, the default fit with its validation, and `suggest`."""
+    """A round as a user makes it: an upload, the default fit, and `suggest`. Validation changes no
+    draw, so only the rounds that are timed have it."""
 
-    def __init__(self, daemon: Daemon, request: Json, **fields: object) -> None:
-        self.daemon, self.request, self.fields = daemon, request, {"validate": None} | fields
+    def __init__(self, daemon: Daemon, request: Json) -> None:
+        self.daemon, self.request = daemon, request
         self.last_rounds: list[float] = []
 
     def __call__(self, x: Array, y: Array, random: np.random.Generator) -> Array:
         start, seed = time.perf_counter(), int(random.integers(2**31))
-        fit = self.daemon.fit(self.daemon.upload(table_of(x, y)), seed=seed, **self.fields).fit
+        is_timed = len(x) == LAST_ROWS - 1
+        dataset = self.daemon.upload(table_of(x, y))
+        fit = self.daemon.fit(dataset, seed=seed, validate=None if is_timed else False).fit
         bounds = {f"x{i}": [0, 1] for i in range(x.shape[1])}
         asked = self.request | {"bounds": bounds, "seed": seed}
         columns = self.daemon.post(f"/v1/fits/{fit}/suggest", asked)["columns"]
-        if len(x) == LAST_ROWS - 1:
+        if is_timed:
             self.last_rounds.append(time.perf_counter() - start)
+        self.daemon.send("DELETE", f"/v1/fits/{fit}")
         return np.array([columns[name] for name in bounds], float).T
 
 
@@ -122,9 +126,9 @@ def experiment(objective: Objective, choose: Chooser, seed: int, rows: int) -> t
     return x, y
 
 
-def regrets(objective: Objective, choose: Chooser, seeds: range = range(SEEDS)) -> list[float]:
+def regrets(objective: Objective, choose: Chooser) -> list[float]:
     """How far the best row that was tried lies above the optimum, without its noise."""
-    tried = (experiment(objective, choose, seed, LAST_ROWS)[0] for seed in seeds)
+    tried = (experiment(objective, choose, seed, LAST_ROWS)[0] for seed in range(SEEDS))
     return [float(objective.function(x).min() - objective.least) for x in tried]
 
 
@@ -145,12 +149,12 @@ def optimize() -> Iterator[Figure]:
                 notes=f"a Gaussian process reaches {number(process)}",
             )
     yield Figure("Functions with a regret no worse than the Gaussian process's", wins, "", 3)
-    yield Figure("A round at 50 rows", median(suggester.last_rounds), " s", at_most=1)
+    yield Figure("The last round", median(suggester.last_rounds), " s", at_most=1)
 
 
 def learn() -> Iterator[Figure]:
     """The rows that `learn` needs, in batches, to reach the error that random rows end with."""
-    objective, batch, most = Objective(friedman, 5, noise=0.3), 5, 80
+    objective, batch, most = Objective(friedman, 5, noise=0.3), 5, 60
     fresh = np.random.default_rng(0).random((1000, objective.size))
     test = table_of(fresh, objective.function(fresh))
 

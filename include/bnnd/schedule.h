@@ -4,6 +4,7 @@
 
 #include "bnnd/method.h"
 #include "bnnd/notes.h"
+#include "bnnd/rows.h"
 #include "bnnd/tuning.h"
 
 /* What a job asks of the sampler. */
@@ -60,6 +61,10 @@ typedef struct {
 /* Whether a likelihood of "auto" should be chosen to suit a numeric target's values (counts, a
  * bound, a skew). If not, it is the normal. */
 bool bnnd_adapts_likelihood(const bnnd_model *model, bnnd_method method);
+
+/* Whether a few of the inputs clearly explain the first target better than all of them alike. It is
+ * false for a table too large for the default model to need that. */
+bool bnnd_few_inputs_dominate(const bnnd_rows *rows);
 
 /* Replaces the model's "auto" fields with what suits this table and method. A prior of "auto"
  * stays, unless the rows are too few to learn its scales. */

@@ -10,9 +10,6 @@ enum {
     WIDER_ROWS = 3000,       /* from here on, hidden layers are wider */
     DEEP_SVI_ROWS = 1000,    /* from here on, SVI gets a deep network */
     VARYING_NOISE_ROWS = 50, /* from here on, the noise may depend on the inputs */
-    /* Up to so many rows and inputs, a number gets the smooth model. */
-    SMOOTH_ROWS = 64,
-    SMOOTH_INPUTS = 16,
     SMOOTH_WIDTH = 24,
 };
 
@@ -108,7 +105,8 @@ bool gets_smooth_model(const bnnd_model *model, const bnnd_data_shape *shape, in
 }
 
 /* Priors that learn their scales switch the network off on so few rows, and take all for noise.
- * This one is fixed, and acts much as a Gaussian process with a smooth kernel. */
+ * This one is fixed, and acts much as a Gaussian process with a smooth kernel. Only where a few
+ * inputs clearly dominate does the first layer learn its scales, to ignore the rest. */
 static void make_smooth(bnnd_model *model, const bnnd_data_shape *shape) {
     model->depth = COUNT_OF(SMOOTH_GAINS) - 1;
     model->activation = BNND_TANH;
@@ -124,6 +122,8 @@ static void make_smooth(bnnd_model *model, const bnnd_data_shape *shape) {
         model->weight_priors[l] =
             (bnnd_prior){.kind = BNND_PRIOR_NORMAL, .scale.scalar = round(100 * sd) / 100};
     }
+    if (shape->few_inputs_dominate)
+        model->weight_priors[0] = (bnnd_prior){.kind = BNND_PRIOR_AUTO, .scale.scalar = 1};
 }
 
 void bnnd_resolve_model(bnnd_model *model, const bnnd_data_shape *shape, int64_t rows,

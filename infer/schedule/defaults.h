@@ -5,7 +5,8 @@
 #include "bnnd/schedule.h"
 #include "infer/samplers/samplers.h"
 
-/* Whether the default model is the small, smooth one for a few rows. */
+/* Whether the default model is the small, smooth one, which takes up to so many rows and inputs. */
+enum { SMOOTH_ROWS = 60, SMOOTH_INPUTS = 16 };
 bool gets_smooth_model(const bnnd_model *model, const bnnd_data_shape *shape, int64_t rows,
                        bnnd_method method);
 

@@ -68,3 +68,15 @@ def test_twenty_noisy_rows_get_honest_intervals(daemon, size, signal):
     errors, coverages = np.transpose([scored(daemon, function, 20, size, 0.7, s) for s in range(8)])
     assert abs(coverages.mean() - 0.9) < 0.03 + 2 * stats.sem(coverages)
     assert errors.mean() < 1.2
+
+
+@pytest.mark.parametrize(
+    ("idle", "prior"), [(0, {"dist": "normal", "loc": 0, "scale": 0.61}), (5, "auto")]
+)
+def test_a_few_rows_learn_their_inputs_scales_only_where_some_are_idle(daemon, idle, prior):
+    x = np.random.default_rng(0).random((6, 40))
+    table = {f"x{i}": own for i, own in enumerate(x)} | {"y": np.sin(2 * x[idle:]).sum(0)}
+    model = daemon.get(fit(daemon, table, UNVALIDATED, warmup=50, draws=4, options={"thin": 1}))[
+        "model"
+    ]
+    assert (model["activation"], model["priors"]["layer0.weight"]) == ("tanh", prior)
