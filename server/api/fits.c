@@ -3,6 +3,7 @@
 
 #include "server/api/collection.h"
 #include "server/api/routes.h"
+#include "server/fits/groups.h"
 
 #include <string.h>
 
@@ -45,16 +46,38 @@ static bnnd_status rename_fit(api_server *server, http_request *request, bnnd_er
     return collection_reply(server, request, &fits, id.text, 200, err);
 }
 
+typedef struct {
+    fit_cache *cache;
+    groups_export export;
+} export_stream;
+
+static bnnd_status next_of_export(void *context, text_buffer *out, bool *done, bnnd_error *err) {
+    *done = groups_export_next(&((export_stream *)context)->export, out);
+    return text_check(out, err);
+}
+
+static void close_export(void *context) {
+    const export_stream *stream = context;
+    fit_cache_release(stream->cache, stream->export.fit);
+}
+
 /* The fit is opened first, so that a damaged file is reported and not handed out. */
 static bnnd_status export_fit(api_server *server, http_request *request, bnnd_error *err) {
     resource_id id;
     const open_fit *fit = NULL;
+    export_stream *stream = arena_alloc(request_arena(request), sizeof *stream);
+    if (!stream)
+        return FAIL_MEMORY(err);
     TRY(api_fit_acquire(server, request_ref(request), &id, &fit, err));
-    fit_cache_release(server->fits, fit);
-
-    const file_path path = fit_stored_path(server->store, id.text);
     api_fit_offer_file(request, &id, "bnnd");
-    return reply_file(request, MEDIA_BYTES, path.text, err);
+
+    if (is_groups_index(fit)) {
+        *stream = (export_stream){server->fits, {.fit = fit}};
+        return reply_stream(request, MEDIA_BYTES,
+                            (reply_source){next_of_export, close_export, stream}, err);
+    }
+    fit_cache_release(server->fits, fit);
+    return reply_file(request, MEDIA_BYTES, fit_stored_path(server->store, id.text).text, err);
 }
 
 /* Stores the body as a fit's file, checks it by opening it, and sets `entry->document`. */
@@ -77,7 +100,7 @@ static bnnd_status receive_fit(api_server *server, http_request *request, store_
     fit_close(fit);
 
     /* A bad file is the client's fault here, so it is reported as a malformed request. */
-    if (status == BNND_DAMAGED || status == BNND_CONFLICT)
+    if (status == BNND_DAMAGED || status == BNND_CONFLICT || status == BNND_NOT_FOUND)
         status = err->status = BNND_MALFORMED;
     return status;
 }

@@ -30,6 +30,10 @@ file_path path_join(const char *folder, const char *name) {
     return folder[0] ? path_printf("%s/%s", folder, name) : (file_path){""};
 }
 
+file_path path_numbered(const char *folder, int number) {
+    return folder[0] ? path_printf("%s/%d", folder, number) : (file_path){""};
+}
+
 bool errno_is_disk_full(int cause) {
     return cause == ENOSPC || cause == EDQUOT || cause == EFBIG;
 }
@@ -76,15 +80,16 @@ bnnd_status folder_make(const char *path, bnnd_error *err) {
     return file_failure("make the folder", path, err);
 }
 
-/* Sums the sizes of the files under `name`, and removes them if asked. It follows no link, and
+/* Visits the files under `name`, or removes them and it if `visit` is NULL. It follows no link, and
  * unlike nftw it allocates nothing, so it can clear up after memory has run out. */
-static int64_t walk_tree(int parent, const char *name, bool removing) {
+static void walk_tree(int parent, const char *name, file_visitor visit, void *context) {
     struct stat info;
     if (fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW) != 0)
-        return 0;
+        return;
 
     const bool is_folder = S_ISDIR(info.st_mode);
-    int64_t bytes = is_folder ? 0 : info.st_size;
+    if (!is_folder && visit)
+        visit(context, &info);
 
     const int fd = is_folder ? openat(parent, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC) : -1;
     _Alignas(struct dirent64) char entries[2048];
@@ -93,22 +98,31 @@ static int64_t walk_tree(int parent, const char *name, bool removing) {
             const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
             at += entry->d_reclen;
             if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-                bytes += walk_tree(fd, entry->d_name, removing);
+                walk_tree(fd, entry->d_name, visit, context);
         }
 
     if (fd >= 0)
         close(fd);
-    if (removing)
+    if (!visit)
         unlinkat(parent, name, is_folder ? AT_REMOVEDIR : 0);
-    return bytes;
+}
+
+void path_each_file(const char *path, file_visitor visit, void *context) {
+    walk_tree(AT_FDCWD, path, visit, context);
+}
+
+static void add_size(void *bytes, const struct stat *file) {
+    *(int64_t *)bytes += file->st_size;
 }
 
 int64_t path_bytes(const char *path) {
-    return walk_tree(AT_FDCWD, path, false);
+    int64_t bytes = 0;
+    path_each_file(path, add_size, &bytes);
+    return bytes;
 }
 
 void folder_remove(const char *path) {
-    walk_tree(AT_FDCWD, path, true);
+    walk_tree(AT_FDCWD, path, NULL, NULL);
 }
 
 bnnd_status folder_lock(const char *path, int *fd, bnnd_error *err) {
@@ -249,13 +263,27 @@ bnnd_status draft_append_file(file_draft *draft, const char *path, bnnd_error *e
     return status;
 }
 
-bnnd_status file_link_or_copy(const char *from, const char *to, bnnd_error *err) {
-    unlink(to);
-    if (link(from, to) == 0)
-        return file_publish(to, to, err);
+static bnnd_status copy_file(const char *from, const char *to, bnnd_error *err) {
     file_draft draft;
     TRY(draft_open(to, &draft, err));
     return draft_end(&draft, draft_append_file(&draft, from, err), err);
+}
+
+bnnd_status file_link_or_copy(const char *from, const char *to, bnnd_error *err) {
+    unlink(to);
+    return link(from, to) == 0 ? file_publish(to, to, err) : copy_file(from, to, err);
+}
+
+bnnd_status files_link_or_copy(const char *const *from, int count, const char *folder,
+                               bnnd_error *err) {
+    TRY(folder_make(folder, err));
+    for (int i = 0; i < count; i++) {
+        const file_path to = path_numbered(folder, i);
+        if (link(from[i], to.text) != 0)
+            TRY(copy_file(from[i], to.text, err));
+    }
+    return sync_parent(path_numbered(folder, 0).text) ? BNND_OK
+                                                      : file_failure("write", folder, err);
 }
 
 static bnnd_status read_open_file(FILE *file, const char *path, char **bytes, size_t *size,

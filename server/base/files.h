@@ -7,6 +7,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/stat.h>
 
 typedef struct {
     char text[1024];
@@ -14,6 +15,7 @@ typedef struct {
 
 /* Returns "folder/name". A path that is too long comes back empty, so that using it fails. */
 file_path path_join(const char *folder, const char *name);
+file_path path_numbered(const char *folder, int number); /* "folder/7" */
 
 /* Whether an `errno` value says that the disk is full or that a quota has been reached. */
 bool errno_is_disk_full(int cause);
@@ -22,6 +24,8 @@ bnnd_status file_failure(const char *action, const char *path, bnnd_error *err);
 
 /* The size of a file, or of all the files under a folder; 0 if it is absent. */
 int64_t path_bytes(const char *path);
+typedef void (*file_visitor)(void *context, const struct stat *file);
+void path_each_file(const char *path, file_visitor visit, void *context);
 
 bnnd_status folder_make(const char *path, bnnd_error *err); /* with its parents; it may exist */
 void folder_remove(const char *path);                       /* with all that it holds */
@@ -67,6 +71,9 @@ bnnd_status draft_append_file(file_draft *draft, const char *path, bnnd_error *e
 /* Makes `to` a hard link to `from`, or a copy if they are on different file systems. Use it only
  * for files that never change. Either name can then be deleted without affecting the other. */
 bnnd_status file_link_or_copy(const char *from, const char *to, bnnd_error *err);
+/* The same for many files that are on disk already, into path_numbered(folder, 0) and so on. */
+bnnd_status files_link_or_copy(const char *const *from, int count, const char *folder,
+                               bnnd_error *err);
 
 /* Reads a whole file, and puts a NUL after it. The caller frees `*bytes`. Use this, and not a
  * mapping, for a file that another machine may replace: on NFS a mapping of it raises SIGBUS. */

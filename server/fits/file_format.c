@@ -22,7 +22,7 @@ fit_offsets fit_offsets_of(const fit_header *header) {
 }
 
 /* Drops the pages from the process's resident memory. They stay in the system's page cache. */
-static void release_pages(const void *bytes, size_t size) {
+void fit_release_pages(const void *bytes, size_t size) {
     const size_t lead = (uintptr_t)bytes % (uintptr_t)getpagesize();
     madvise((char *)bytes - lead, lead + size, MADV_DONTNEED);
 }
@@ -33,7 +33,7 @@ bnnd_draws fit_mapped_draws(const fit_header *header, const mapped_file *file) {
                         .draws = (int)header->draws,
                         .dimension = (int)header->dimension,
                         .records = file->bytes + sizeof *header,
-                        .release = large ? release_pages : NULL};
+                        .release = large ? fit_release_pages : NULL};
 }
 
 bnnd_status fit_checksum(const mapped_file *file, size_t size, uint64_t *out, bnnd_error *err) {
@@ -45,7 +45,7 @@ bnnd_status fit_checksum(const mapped_file *file, size_t size, uint64_t *out, bn
     for (size_t done = 0; done < size; done += WINDOW_BYTES) {
         const size_t window = MIN(size - done, (size_t)WINDOW_BYTES);
         XXH3_64bits_update(state, file->bytes + done, window);
-        release_pages(file->bytes + done, window);
+        fit_release_pages(file->bytes + done, window);
     }
 
     *out = XXH3_64bits_digest(state);

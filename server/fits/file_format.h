@@ -43,6 +43,9 @@ fit_offsets fit_offsets_of(const fit_header *header);
 /* A view of the draws in a mapped file. */
 bnnd_draws fit_mapped_draws(const fit_header *header, const mapped_file *file);
 
+/* Lets the system drop these pages of a mapped file from the process's resident memory. */
+void fit_release_pages(const void *bytes, size_t size);
+
 /* The XXH3 hash of the first `size` bytes. It releases their pages as it goes, so that checking a
  * large file does not raise the process's resident memory. */
 bnnd_status fit_checksum(const mapped_file *file, size_t size, uint64_t *out, bnnd_error *err);

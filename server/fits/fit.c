@@ -23,7 +23,7 @@ bnnd_status fit_open(const char *path, open_fit **out, bnnd_error *err) {
 
     bnnd_status status = file_map(path, &fit->file, err);
     if (status == BNND_OK)
-        status = (is_groups_file(&fit->file) ? groups_read : fit_read)(fit, err);
+        status = is_groups_file(&fit->file) ? groups_read(fit, path, err) : fit_read(fit, err);
     if (status == BNND_OK)
         status = list_numeric_features(fit, err);
     if (status != BNND_OK)

@@ -2,6 +2,9 @@
  *
  *     header | JSON | for each member, zeros up to a multiple of 4,096 bytes, and then its own file
  *
+ * That is its export. A sweep stores only an index, which is the header with another magic number
+ * and the JSON. The members are hard links in a folder beside it, so that no draw is stored twice.
+ *
  * The JSON holds only what cannot be derived from the members. Everything else is derived when the
  * file is opened, so it cannot disagree with them. */
 #include "server/fits/groups.h"
@@ -17,8 +20,7 @@
 #include <xxhash.h>
 
 #define GROUPS_MAGIC "\211BNNDSET"
-/* Members start on block boundaries, so that a file system which can share blocks between files
- * need not copy them. */
+#define INDEX_MAGIC "\211BNNDIDX"
 enum { GROUPS_FORMAT = 1, ALIGNMENT = 4096 };
 
 static const char ZEROS[ALIGNMENT];
@@ -29,24 +31,37 @@ typedef struct {
     uint64_t checksum; /* XXH3 of the JSON */
 } groups_header;
 
+static bool has_magic(const mapped_file *file, const char *magic) {
+    return file->size >= sizeof(groups_header) && memcmp(file->bytes, magic, strlen(magic)) == 0;
+}
+
+bool is_groups_file(const mapped_file *file) {
+    return has_magic(file, GROUPS_MAGIC) || has_magic(file, INDEX_MAGIC);
+}
+
+bool is_groups_index(const open_fit *fit) {
+    return fit->groups && fit->groups->has_index;
+}
+
+static file_path members_folder(const char *index) {
+    file_path folder;
+    snprintf(folder.text, sizeof folder.text, "%s.members", index);
+    return folder;
+}
+
 /* ---- Writing ---- */
 
-static bnnd_status write_parts(const groups_source *source, const text_buffer *json,
-                               file_draft *draft, bnnd_error *err) {
+static bnnd_status write_index(const text_buffer *json, const char *path, bnnd_error *err) {
     groups_header header = {.format = GROUPS_FORMAT,
                             .json_bytes = (uint32_t)json->size,
                             .checksum = XXH3_64bits(json->bytes, json->size)};
-    memcpy(header.magic, GROUPS_MAGIC, sizeof header.magic);
-    draft_write(draft, &header, sizeof header);
-    draft_write(draft, json->bytes, json->size);
+    memcpy(header.magic, INDEX_MAGIC, sizeof header.magic);
 
-    size_t size = sizeof header + json->size;
-    for (size_t i = 0; i < json_array_size(source->members); i++) {
-        draft_write(draft, ZEROS, ROUND_UP(size, ALIGNMENT) - size);
-        TRY(draft_append_file(draft, source->paths[i], err));
-        size = (size_t)path_bytes(source->paths[i]);
-    }
-    return BNND_OK;
+    file_draft draft;
+    TRY(draft_open(path, &draft, err));
+    draft_write(&draft, &header, sizeof header);
+    draft_write(&draft, json->bytes, json->size);
+    return draft_commit(&draft, err);
 }
 
 static json_t *json_of_source(const groups_source *source) {
@@ -65,19 +80,19 @@ bnnd_status groups_write(const groups_source *source, const char *path, json_t *
     text_json(&json, root);
     json_decref(root);
 
-    file_draft draft;
     bnnd_status status = text_check(&json, err);
     if (status == BNND_OK)
-        status = draft_open(path, &draft, err);
+        status = files_link_or_copy(source->paths, (int)json_array_size(source->members),
+                                    members_folder(path).text, err);
     if (status == BNND_OK)
-        status = draft_end(&draft, write_parts(source, &json, &draft, err), err);
+        status = write_index(&json, path, err);
     text_free(&json);
     TRY(status);
 
     /* The description is derived from the members, so it comes from reading the file back. */
     open_fit fit = {0};
     TRY(file_map(path, &fit.file, err));
-    status = groups_read(&fit, err);
+    status = groups_read(&fit, path, err);
     if (status == BNND_OK)
         *description = json_incref(fit.description);
 
@@ -87,12 +102,35 @@ bnnd_status groups_write(const groups_source *source, const char *path, json_t *
     return status;
 }
 
-/* ---- Reading ---- */
+/* ---- Exporting ---- */
 
-bool is_groups_file(const mapped_file *file) {
-    return file->size >= sizeof(groups_header) &&
-           memcmp(file->bytes, GROUPS_MAGIC, strlen(GROUPS_MAGIC)) == 0;
+bool groups_export_next(groups_export *export, text_buffer *out) {
+    enum { PIECE_BYTES = 1 << 20 };
+    const open_fit *fit = export->fit;
+    if (export->size == 0) {
+        text_add(out, GROUPS_MAGIC);
+        text_bytes(out, fit->file.bytes + strlen(GROUPS_MAGIC),
+                   fit->file.size - strlen(GROUPS_MAGIC));
+        export->size = fit->file.size;
+    }
+
+    const mapped_file *file = &fit->groups->members[export->member]->file;
+    const size_t padding = export->offset ? 0 : ROUND_UP(export->size, ALIGNMENT) - export->size;
+    const size_t size = MIN(file->size - export->offset, PIECE_BYTES);
+    text_bytes(out, ZEROS, padding);
+    text_bytes(out, file->bytes + export->offset, size);
+    fit_release_pages(file->bytes + export->offset, size);
+
+    export->size += padding + size;
+    export->offset += size;
+    if (export->offset == file->size) {
+        export->member++;
+        export->offset = 0;
+    }
+    return export->member == fit->groups->count;
 }
+
+/* ---- Reading ---- */
 
 static bnnd_status read_json(open_fit *fit, size_t *end, json_t **out, bnnd_error *err) {
     groups_header header;
@@ -112,19 +150,42 @@ static bnnd_status read_json(open_fit *fit, size_t *end, json_t **out, bnnd_erro
     return status == BNND_NO_MEMORY ? status : FIT_DAMAGED(err, "its list of members is not JSON");
 }
 
-static bnnd_status read_member(open_fit *fit, const json_t *size, size_t *end, bnnd_error *err) {
-    const size_t start = ROUND_UP(*end, ALIGNMENT), bytes = (size_t)json_integer_value(size);
+static bnnd_status find_member_within(const open_fit *fit, size_t bytes, size_t *end,
+                                      mapped_file *out, bnnd_error *err) {
+    const size_t start = ROUND_UP(*end, ALIGNMENT);
     if (start > fit->file.size || bytes > fit->file.size - start ||
         memcmp(fit->file.bytes + *end, ZEROS, start - *end) != 0)
         return FIT_DAMAGED(err, "it is cut short, or its length has changed");
 
     *end = start + bytes;
+    *out = (mapped_file){fit->file.bytes + start, bytes};
+    return BNND_OK;
+}
+
+static bnnd_status map_member(const char *index, int member, size_t bytes, mapped_file *out,
+                              bnnd_error *err) {
+    const bnnd_status status =
+        file_map(path_numbered(members_folder(index).text, member).text, out, err);
+    if (status == BNND_NOT_FOUND)
+        return FAIL(err, status, "damaged_fit",
+                    "This is the index of a fit of groups, and a member's file is not beside it. "
+                    "Copy its whole folder, or get it as one file from GET /v1/fits/{id}/export.");
+    TRY(status);
+    return out->size == bytes ? BNND_OK : FIT_DAMAGED(err, "a member's length has changed");
+}
+
+static bnnd_status read_member(open_fit *fit, const char *path, const json_t *size, size_t *end,
+                               bnnd_error *err) {
     open_fit *member = calloc(1, sizeof *member);
     if (!member)
         return FAIL_MEMORY(err);
+    const int index = fit->groups->count++;
+    fit->groups->members[index] = member;
 
-    fit->groups->members[fit->groups->count++] = member;
-    member->file = (mapped_file){fit->file.bytes + start, bytes};
+    const size_t bytes = (size_t)json_integer_value(size);
+    TRY(is_groups_index(fit) ? map_member(path, index, bytes, &member->file, err)
+                             : find_member_within(fit, bytes, end, &member->file, err));
+
     const bnnd_status status = fit_read(member, err);
     if (status == BNND_DAMAGED && strcmp(err->code, "not_a_fit") == 0)
         return FIT_DAMAGED(err, "a member is not a fit");
@@ -154,11 +215,13 @@ static bnnd_status read_keys(const json_t *members, memory_arena *arena, bnnd_le
     return BNND_OK;
 }
 
-bnnd_status groups_read(open_fit *fit, bnnd_error *err) {
+bnnd_status groups_read(open_fit *fit, const char *path, bnnd_error *err) {
     fit_groups *groups = calloc(1, sizeof *groups);
     fit->groups = groups;
     if (!groups)
         return FAIL_MEMORY(err);
+
+    groups->has_index = has_magic(&fit->file, INDEX_MAGIC);
 
     size_t end;
     json_t *root;
@@ -180,7 +243,7 @@ bnnd_status groups_read(open_fit *fit, bnnd_error *err) {
 
     TRY(read_keys(members, &groups->arena, keys, err));
     for (size_t i = 0; i < count; i++)
-        TRY(read_member(fit, json_array_get(sizes, i), &end, err));
+        TRY(read_member(fit, path, json_array_get(sizes, i), &end, err));
 
     if (end != fit->file.size)
         return FIT_DAMAGED(err, "its length has changed");
@@ -194,6 +257,8 @@ void groups_free(open_fit *fit) {
 
     for (int i = 0; i < groups->count; i++) {
         fit_free_contents(groups->members[i]);
+        if (groups->has_index)
+            file_unmap(&groups->members[i]->file);
         free(groups->members[i]);
     }
 

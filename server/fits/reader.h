@@ -42,6 +42,7 @@ struct fit_groups {
     const bnnd_levels *keys;
     open_fit **members; /* [key] */
     int count;
+    bool has_index; /* the fit's file is only that, and each member has a mapping of its own */
     /* The encoding that is stored with this fit's predictions: the first member's, which is
      * complete, with the united targets of all members. */
     bnnd_encoding result_encoding;

@@ -5,6 +5,7 @@
 #include "bnnd/run.h"
 #include "bnnd/version.h"
 #include "server/base/files.h"
+#include "server/fits/groups.h"
 #include "server/json/json.h"
 #include "server/sampling/fit_sampler.h"
 #include "server/store/datasets.h"
@@ -45,6 +46,31 @@ static file_path owner_of(const resource_store *store) {
     return path_join(host, realpath(store_scratch(store).text, data) ? data : "");
 }
 
+static bnnd_status write_export(const open_fit *fit, const char *path, bnnd_error *err) {
+    file_draft draft;
+    TRY(draft_open(path, &draft, err));
+
+    groups_export export = {.fit = fit};
+    text_buffer piece = {0};
+    for (bool is_last = false; !is_last && !draft.failure; piece.size = 0) {
+        is_last = groups_export_next(&export, &piece);
+        draft_write(&draft, piece.bytes, piece.size);
+    }
+    const bnnd_status status = text_check(&piece, err);
+    text_free(&piece);
+    return draft_end(&draft, status, err);
+}
+
+/* A node gets one file, since opening thousands would be slow on a network. */
+static bnnd_status spool_fit(const char *from, const char *to, bnnd_error *err) {
+    open_fit *fit;
+    TRY(fit_open(from, &fit, err));
+    const bnnd_status status =
+        is_groups_index(fit) ? write_export(fit, to, err) : file_link_or_copy(from, to, err);
+    fit_close(fit);
+    return status;
+}
+
 /* job.json is written last, so if it exists, the inputs do too. It is rewritten at every start,
  * because the daemon may have been upgraded. */
 bnnd_status spool_write_job(const loaded_job *job, bnnd_error *err) {
@@ -58,8 +84,8 @@ bnnd_status spool_write_job(const loaded_job *job, bnnd_error *err) {
         TRY(file_link_or_copy(dataset_path(store, job->dataset.text).text,
                               path_join(folder, "table").text, err));
         if (job->fit.text[0])
-            TRY(file_link_or_copy(fit_stored_path(store, job->fit.text).text,
-                                  path_join(folder, "fit").text, err));
+            TRY(spool_fit(fit_stored_path(store, job->fit.text).text, path_join(folder, "fit").text,
+                          err));
     }
 
     json_t *root = json_pack("{ss si sO si so}", "version", BNND_VERSION, "state_version",

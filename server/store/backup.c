@@ -3,6 +3,7 @@
  * first moment to the last, so that no daemon can start on half a backup. */
 #include "server/store/backup.h"
 
+#include "server/json/json.h"
 #include "server/store/data_folder.h"
 
 #include <dirent.h>
@@ -17,6 +18,7 @@
 typedef struct {
     const char *from, *to;
     file_path draft; /* of the database */
+    json_t *shared;  /* by inode, the first copy of each file that has several links */
     backup_summary *summary;
 } backup;
 
@@ -51,9 +53,27 @@ static int checkpoint_first(const struct dirent **a, const struct dirent **b) {
     return (strcmp((*b)->d_name, "checkpoint") == 0) - (strcmp((*a)->d_name, "checkpoint") == 0);
 }
 
-static bnnd_status copy_path(const char *from, const char *to, bnnd_error *err);
+/* A fit of groups shares its members' files, and so does its copy. */
+static bnnd_status copy_or_link(const backup *job, int fd, const struct stat *info,
+                                const char *from, const char *to, bnnd_error *err) {
+    if (info->st_nlink == 1)
+        return copy_open_file(fd, info->st_size, from, to, err);
 
-static bnnd_status copy_folder(const char *from, const char *to, bnnd_error *err) {
+    char inode[64]; /* with its time, as a running job's files go and their inodes are reused */
+    snprintf(inode, sizeof inode, "%llu %lld.%ld", (unsigned long long)info->st_ino,
+             (long long)info->st_mtim.tv_sec, info->st_mtim.tv_nsec);
+    const char *first = json_string_value(json_object_get(job->shared, inode));
+    if (first)
+        return file_link_or_copy(first, to, err);
+
+    TRY(copy_open_file(fd, info->st_size, from, to, err));
+    return json_put(job->shared, inode, json_string_nocheck(to), err);
+}
+
+static bnnd_status copy_path(const backup *job, const char *from, const char *to, bnnd_error *err);
+
+static bnnd_status copy_folder(const backup *job, const char *from, const char *to,
+                               bnnd_error *err) {
     struct dirent **entries;
     const int count = scandir(from, &entries, should_copy, checkpoint_first);
     if (count < 0)
@@ -63,7 +83,7 @@ static bnnd_status copy_folder(const char *from, const char *to, bnnd_error *err
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
         if (status == BNND_OK)
-            status = copy_path(path_join(from, name).text, path_join(to, name).text, err);
+            status = copy_path(job, path_join(from, name).text, path_join(to, name).text, err);
         free(entries[i]);
     }
 
@@ -72,7 +92,7 @@ static bnnd_status copy_folder(const char *from, const char *to, bnnd_error *err
 }
 
 /* An absent path is skipped: a model has no folder, and a job removes its own when it ends. */
-static bnnd_status copy_path(const char *from, const char *to, bnnd_error *err) {
+static bnnd_status copy_path(const backup *job, const char *from, const char *to, bnnd_error *err) {
     const int fd = open(from, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return errno == ENOENT ? BNND_OK : file_failure("read", from, err);
@@ -80,8 +100,8 @@ static bnnd_status copy_path(const char *from, const char *to, bnnd_error *err) 
     struct stat info;
     const bnnd_status status = fstat(fd, &info) != 0 ? file_failure("read", from, err)
                                : S_ISDIR(info.st_mode)
-                                   ? copy_folder(from, to, err)
-                                   : copy_open_file(fd, info.st_size, from, to, err);
+                                   ? copy_folder(job, from, to, err)
+                                   : copy_or_link(job, fd, &info, from, to, err);
     close(fd);
     return status;
 }
@@ -114,7 +134,7 @@ static bnnd_status copy_resource(sqlite3_stmt *row, void *context, bnnd_error *e
         return sql_damaged(sqlite3_db_handle(row), "a record is of no known kind", err);
 
     job->summary->counts[kind]++;
-    return copy_path(resource_folder(job->from, kind, id).text,
+    return copy_path(job, resource_folder(job->from, kind, id).text,
                      resource_folder(job->to, kind, id).text, err);
 }
 
@@ -122,12 +142,14 @@ static bnnd_status copy_store(backup *job, bnnd_error *err) {
     TRY(copy_rows(job, err));
 
     sql_connection rows;
+    job->shared = json_object();
     bnnd_status status = sql_open(job->draft.text, &rows, err);
     if (status == BNND_OK) /* running jobs first, before they end and remove their files */
         status = sql_query(&rows, "SELECT kind, id FROM resources ORDER BY unfinished DESC", NULL,
                            copy_resource, job, err);
 
     sql_close(&rows);
+    json_decref(job->shared);
     TRY(status);
 
     TRY(file_publish(job->draft.text, path_join(job->to, DATABASE_FILE).text, err));

@@ -59,6 +59,10 @@ void reserve_restore(const resource_store *store);
 
 /* The bytes that may still be written, by the disk and by the quota. It can be negative. */
 bnnd_status space_left(resource_store *store, int64_t *out, bnnd_error *err);
+/* Records the files of a fit whose row has just been inserted. `new_bytes` gets the size of those
+ * that no other fit has. */
+bnnd_status space_list_files(resource_store *store, const char *fit, int64_t *new_bytes,
+                             bnnd_error *err);
 /* Removes a folder that has no row: at once, or in store_tidy if a backup may still want it. */
 void space_free(resource_store *store, resource_kind kind, const char *id);
 /* Empties SQLite's log, whose old pages still hold what has been deleted. While another process

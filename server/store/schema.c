@@ -27,6 +27,14 @@ static const char *const migrations[] = {
     "  used TEXT NOT NULL, job TEXT NOT NULL REFERENCES resources (id) ON DELETE CASCADE,"
     "  PRIMARY KEY (used, job)) WITHOUT ROWID;"
     "CREATE INDEX uses_by_job ON uses (job);",
+
+    /* Fits may share a file through hard links, so their files are listed here and not summed in
+     * `bytes`. The quota counts each once. */
+    "CREATE TABLE files ("
+    "  inode INTEGER NOT NULL, bytes INTEGER NOT NULL,"
+    "  fit TEXT NOT NULL REFERENCES resources (id) ON DELETE CASCADE,"
+    "  PRIMARY KEY (inode, bytes, fit)) WITHOUT ROWID;"
+    "CREATE INDEX files_by_fit ON files (fit);",
 };
 
 /* A row reader for queries that select faults: it turns the first row into an error. */

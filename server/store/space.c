@@ -46,14 +46,57 @@ void store_set_quota(resource_store *store, int64_t bytes) {
     store->quota = bytes;
 }
 
+/* A job's file that has another link is a member's fit, which is counted as that. */
+static void add_if_unshared(void *bytes, const struct stat *file) {
+    if (file->st_nlink == 1)
+        *(int64_t *)bytes += file->st_size;
+}
+
 /* Only the folders of jobs change, so only they are measured anew. */
 bnnd_status store_usage(resource_store *store, int64_t *out, bnnd_error *err) {
-    TRY(sql_query(&store->reader,
-                  "SELECT (SELECT coalesce(sum(bytes), 0) FROM resources) + page_count * page_size"
-                  " FROM pragma_page_count, pragma_page_size",
-                  NULL, sql_read_integer, out, err));
-    *out += path_bytes(path_join(store->folder.text, resource_kinds[KIND_JOB].plural).text);
+    TRY(sql_query(
+        &store->reader,
+        "SELECT (SELECT coalesce(sum(bytes), 0) FROM resources) + page_count * page_size +"
+        " (SELECT coalesce(sum(bytes), 0) FROM (SELECT DISTINCT inode, bytes FROM files))"
+        " FROM pragma_page_count, pragma_page_size",
+        NULL, sql_read_integer, out, err));
+    path_each_file(path_join(store->folder.text, resource_kinds[KIND_JOB].plural).text,
+                   add_if_unshared, out);
     return BNND_OK;
+}
+
+typedef struct {
+    sql_connection *writer;
+    const char *fit;
+    int64_t new_bytes;
+    bnnd_error failure;
+} file_list;
+
+static bnnd_status list_file(file_list *list, const struct stat *file, bnnd_error *err) {
+    int64_t holders = 0;
+    TRY(sql_query(list->writer, "SELECT count(*) FROM files WHERE inode = ?1 AND bytes = ?2",
+                  SQL_WITH(SQL_INT(file->st_ino), SQL_INT(file->st_size)), sql_read_integer,
+                  &holders, err));
+    list->new_bytes += holders ? 0 : file->st_size;
+    return sql_run(
+        list->writer, "INSERT OR IGNORE INTO files (inode, bytes, fit) VALUES (?1, ?2, ?3)",
+        SQL_WITH(SQL_INT(file->st_ino), SQL_INT(file->st_size), SQL_TEXT(list->fit)), err);
+}
+
+static void visit_file(void *context, const struct stat *file) {
+    file_list *list = context;
+    if (list->failure.status == BNND_OK)
+        list_file(list, file, &list->failure);
+}
+
+bnnd_status space_list_files(resource_store *store, const char *fit, int64_t *new_bytes,
+                             bnnd_error *err) {
+    file_list list = {.writer = &store->writer, .fit = fit};
+    path_each_file(store_folder(store, KIND_FIT, fit).text, visit_file, &list);
+    *new_bytes = list.new_bytes;
+    if (list.failure.status != BNND_OK)
+        *err = list.failure;
+    return list.failure.status;
 }
 
 bnnd_status store_check_quota(resource_store *store, int64_t more, bnnd_error *err) {

@@ -182,9 +182,7 @@ static bnnd_status insert(resource_store *store, const store_entry *entry, store
         return FAIL_MEMORY(err);
 
     const file_path folder = store_folder(store, entry->kind, entry->id.text);
-    const int64_t bytes = entry->kind == KIND_JOB ? 0 : path_bytes(folder.text);
-    if (!entry->has_room)
-        TRY(store_check_quota(store, bytes, err));
+    int64_t bytes = entry->kind == KIND_DATASET ? path_bytes(folder.text) : 0;
 
     char created[TIME_TEXT_SIZE];
     time_format(unix_time_now(), created);
@@ -198,6 +196,11 @@ static bnnd_status insert(resource_store *store, const store_entry *entry, store
                 err));
     outcome->id = entry->id;
     outcome->order = sqlite3_last_insert_rowid(store->writer.db);
+
+    if (entry->kind == KIND_FIT)
+        TRY(space_list_files(store, entry->id.text, &bytes, err));
+    if (!entry->has_room)
+        TRY(store_check_quota(store, bytes, err));
 
     const store_change content = {entry->document, entry->details, .unfinished = entry->unfinished};
     TRY(write_change(store, &(row_edit){.id = entry->id.text, .change = &content}, err));

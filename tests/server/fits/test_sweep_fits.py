@@ -1,6 +1,7 @@
 """The fit of a `by` sweep sends each row to its group's member, and is otherwise like any fit."""
 
 import io
+import re
 
 import numpy as np
 import pandas as pd
@@ -199,3 +200,36 @@ def test_it_outlives_its_members_and_its_job_and_a_backup_has_it(start_daemon, t
         assert as_csv(restored, job["fit"], TABLE) == expected
     finally:
         restored.stop()
+
+
+def stored_bytes(folder):
+    """Of the fits' files, each counted once however many links it has."""
+    files = [path.stat() for path in (folder / "fits").rglob("*") if path.is_file()]
+    return sum({each.st_ino: each.st_size for each in files}.values())
+
+
+def test_its_draws_are_stored_once_and_counted_once(start_daemon, tmp_path):
+    daemon = start_daemon("--quota", "10MB")
+
+    def counted():
+        return float(
+            re.search(r"^bnnd_store_bytes (.*)", daemon.request("GET", "/metrics").text, re.M)[1]
+        )
+
+    request = sweep_job(
+        daemon, TABLE, model={"hidden": [60, 60]}, method="prior", chains=1, draws=90
+    )
+    job = run(daemon, request)
+    once = len(daemon.request("GET", f"/v1/fits/{job['fit']}/export").content)
+    assert once > 4e6
+    assert run_bnnd("backup", tmp_path / "copy", "--data-dir", daemon.data_dir).returncode == 0
+    for figure in [counted(), stored_bytes(daemon.data_dir), stored_bytes(tmp_path / "copy")]:
+        assert figure == pytest.approx(once, rel=0.05)
+
+    for item in members_of(daemon, job):
+        daemon.delete(f"/v1/fits/{item['fit']}")
+    assert counted() == pytest.approx(once, rel=0.05)
+    index = (daemon.data_dir / "fits" / job["fit"] / "fit.bnnd").read_bytes()
+    assert "/export" in daemon.refused(400, "POST", "/v1/fits/import", data=index)["message"]
+    daemon.delete(f"/v1/fits/{job['fit']}")
+    assert counted() < 0.05 * once

@@ -114,3 +114,11 @@ def test_a_start_clears_the_spool_of_its_own_leftovers_only(start, mock, tmp_pat
         (spool / name).mkdir(parents=True, exist_ok=True)
     daemon.restart()
     assert {path.name for path in spool.iterdir()} == {kept, others, "notes"}
+
+
+def test_a_node_gets_a_fit_of_groups_whole(start):
+    daemon = start()
+    job = run(daemon, sweep_job(daemon, shops({"a": 20, "b": 20}), **LINEAR))
+    request = {"kind": "predict", "fit": job["fit"], "dataset": job["dataset"]}
+    here, there = (run(daemon, request | where)["id"] for where in [{}, ON_SLURM])
+    assert daemon.get(f"/v1/jobs/{here}/result") == daemon.get(f"/v1/jobs/{there}/result")

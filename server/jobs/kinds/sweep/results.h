@@ -4,6 +4,7 @@
 #ifndef BNND_SERVER_JOBS_KINDS_SWEEP_RESULTS_H
 #define BNND_SERVER_JOBS_KINDS_SWEEP_RESULTS_H
 
+#include "server/jobs/job.h"
 #include "server/jobs/kinds/sweep/members.h"
 
 typedef struct {
@@ -56,5 +57,11 @@ bnnd_status sweep_results_read(const char *home, json_t **out, bnnd_error *err);
  * on most of the same rows; the others get a warning. It is defined in ranking.c. */
 bnnd_status rank_variants(sweep_results *results, const member_file *files, int count,
                           bnnd_notes *warnings, bnnd_error *err);
+
+/* Writes the fit of groups of these members, in the order of their keys. It is defined in
+ * groups_fit.c. */
+bnnd_status write_groups_fit(loaded_job *job, const sweep_results *results,
+                             const member_file *files, int count, const bnnd_notes *warnings,
+                             job_output *out, bnnd_error *err);
 
 #endif

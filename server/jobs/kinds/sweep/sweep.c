@@ -4,7 +4,6 @@
  *
  * On resuming, `begin` collects the tasks that had ended, and the others continue from their
  * checkpoints. */
-#include "server/fits/groups.h"
 #include "server/jobs/kinds/sweep/batch.h"
 #include "server/jobs/kinds/sweep/packing.h"
 #include "server/jobs/kinds/sweep/results.h"
@@ -120,13 +119,16 @@ static bnnd_status measure_members(loaded_job *job, packed_fit *fits, int *count
     return *count > 0 ? BNND_OK : first.status;
 }
 
-/* The tasks take up to half of the memory budget, and finalizing takes up to a quarter. */
+/* The tasks take up to half of the memory budget, and finalizing takes up to a quarter. At the end
+ * the fit of groups opens every member. */
 static void plan_finalizing(loaded_job *job, sweep_state *state) {
+    enum { OPEN_MEMBER_BYTES = 48 << 10 };
     const memory_budget *budget = job->services->memory;
     const int64_t affordable = budget->capacity / 4 / state->finalize_bytes;
     state->finalize_threads =
         (int)CLAMP(affordable, 1, MIN(job_host_threads(job), state->members.count));
-    job->merge_bytes = state->finalize_bytes * state->finalize_threads;
+    job->merge_bytes = MAX(state->finalize_bytes * state->finalize_threads,
+                           (int64_t)OPEN_MEMBER_BYTES * state->members.count);
 }
 
 static bnnd_status split(loaded_job *job, bnnd_error *err) {
@@ -328,34 +330,6 @@ static int by_member(const void *a, const void *b) {
     return ((const member_file *)a)->member - ((const member_file *)b)->member;
 }
 
-/* Writes the fit of groups, which holds all the members and predicts each row by its group's. */
-static bnnd_status write_groups_fit(loaded_job *job, job_output *out, bnnd_error *err) {
-    sweep_state *state = job->state;
-    json_t *members = arena_keep(&job->arena, json_array());
-    const char **paths = arena_alloc(&job->arena, sizeof *paths * (size_t)state->file_count);
-    if (!paths)
-        return FAIL_MEMORY(err);
-    for (int i = 0; i < state->file_count; i++) {
-        const json_t *item = json_array_get(state->results.items, (size_t)state->files[i].member);
-        TRY(json_push(members,
-                      json_pack("{sO sO}", "key", json_object_get(item, "key"), "fit",
-                                json_object_get(item, "fit")),
-                      err));
-        paths[i] = state->files[i].path.text;
-    }
-
-    const groups_source source = {.by = state->members.by->name,
-                                  .members = members,
-                                  .paths = paths,
-                                  .seed = job->spec.fit_request.request.seed,
-                                  .partial = !out->is_whole,
-                                  .warnings = &state->warnings};
-
-    file_path path;
-    TRY(job_begin_fit(job, out, &path, err));
-    return groups_write(&source, path.text, &out->description, err);
-}
-
 static bnnd_status report_failures(sweep_state *state, bnnd_error *err) {
     const sweep_results *results = &state->results;
     const json_t *error = NULL;
@@ -392,7 +366,10 @@ static bnnd_status merge(loaded_job *job, bool all_computed, job_output *out, bn
     TRY(report_failures(state, err));
     warn_if_over_budget(progress.cost.seconds, job->spec.fit_request.request.max_seconds,
                         &state->warnings);
-    return state->members.by && state->file_count > 0 ? write_groups_fit(job, out, err) : BNND_OK;
+    if (!state->members.by || state->file_count == 0)
+        return BNND_OK;
+    return write_groups_fit(job, &state->results, state->files, state->file_count, &state->warnings,
+                            out, err);
 }
 
 static json_t *describe(const loaded_job *job, bnnd_notes *warnings) {
