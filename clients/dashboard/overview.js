@@ -41,7 +41,7 @@ function jobsTable(act) {
 function fitsTable() {
   const columns = [
     { title: "Fit", cell: (fit) => linkToFit(fit.id, format.title(fit)) },
-    { title: "Predicts", cell: (fit) => fit.targets.join(", ") },
+    { title: "Predicts", cell: (fit) => fit.targets?.join(", ") ?? "Many targets" },
     { title: "Verdict", cell: (fit) => badge(fit.diagnostics.verdict) },
     { title: "Rows", cell: (fit) => format.count(fit.rows), wideOnly: true },
     { title: "Made", cell: (fit) => format.time(fit.created), wideOnly: true },

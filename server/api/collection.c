@@ -2,6 +2,8 @@
  * so paging neither skips nor repeats one while others are added and deleted. */
 #include "server/api/collection.h"
 
+#include "server/api/abridge.h"
+
 #include <math.h>
 
 typedef struct {
@@ -52,9 +54,10 @@ static bnnd_status add_item(void *context, const stored_resource *resource, bnnd
     made->last = resource->order;
     TRY(present(made->server, made->collection, resource, err));
 
-    /* A model's values may be megabytes, so a list leaves them out. */
+    /* A model's values may be megabytes, so a list always leaves them out. */
     json_object_del(resource->document, "values");
     json_object_del(json_object_get(resource->document, "model"), "values");
+    TRY(abridge(resource->document, err));
     return json_push(made->items, json_incref(resource->document), err);
 }
 

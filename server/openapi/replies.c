@@ -5,8 +5,9 @@
 
 /* clang-format off */
 #define PAGE_OF(kind) \
+    {kind "Item", "One of a list.", .same_as = kind " | Abridged"}, \
     {kind "Page", "Newest first.", MEMBERS( \
-        HAS("items", kind "[]", NULL), \
+        HAS("items", kind "Item[]", NULL), \
         HAS("next", "string?", "The `after` that gives the next page."))}
 
 #define WARNINGS HAS("warnings", "Note[]", "What was dropped, filled in or guessed.")
@@ -73,6 +74,9 @@ const named_shape reply_shapes[] = {
         MAY_HAVE("identifier", "boolean", "It only identifies rows, so is no feature by default."),
         HAS("levels", "Level[]?", "Of a category: the first max_listed_levels."),
         MAY_HAVE("level_count", "integer", "Where there are more than are listed."))},
+    {"Abridged", "An item that was too large for a list. It has all members but these.", MEMBERS(
+        ALL_OF("Resource"),
+        HAS("omitted", "string[]", "Their paths, such as validation.importance.")), .has_more = true},
     {"Dataset", "A stored table.", MEMBERS(
         ALL_OF("Resource"),
         HAS("rows", "integer", NULL),

@@ -117,7 +117,8 @@ static json_t *undescribed(const named_shape *named) {
 
     json_t *properties = json_object();
     add_members(named->members, &properties, &names);
-    return object_of(properties, names);
+    json_t *object = object_of(properties, names);
+    return named->has_more ? json_with_member(object, "additionalProperties", json_true()) : object;
 }
 
 json_t *schema_of_named(const named_shape *named) {

@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     const char *name, *help;
     const shape_member *members;    /* ends with a zeroed one */
+    bool has_more;                  /* members than those */
     const char *same_as;            /* a shape for which this name is an alias */
     const char *(*word)(int index); /* lists the strings of an enumeration, and then NULL */
 } named_shape;

@@ -140,7 +140,13 @@ class Collection(Generic[AnyResource]):
         after = None
         while True:
             page = self._client._transport.json(Request("GET", self._path, {"after": after}))
-            yield from (self._kind(self._client, document) for document in page["items"])
+            for document in page["items"]:
+                item = self._kind(self._client, document)
+                try:
+                    whole = item.refresh() if "omitted" in document else item
+                except NotFoundError:  # it has just been deleted
+                    continue
+                yield whole
             if (after := page["next"]) is None:
                 return
 
