@@ -93,6 +93,7 @@ static bnnd_status decide(fit_query *query, http_request *request, decision *d, 
     const decision_kind *kind = request_route(request)->data;
     api_server *server = query->server;
     d->fit = query->fit;
+    d->text = reply_buffer(request);
     TRY(read_options(request, &d->options, err));
     TRY(server_device(server, d->options.predicting.device, &query->device, err));
     TRY(find_background(query, kind->background, d, err));

@@ -274,7 +274,7 @@ static bnnd_status get_report(api_server *server, http_request *request, bnnd_er
     const open_fit *fit = NULL;
     TRY(api_fit_acquire(server, request_ref(request), &id, &fit, err));
 
-    text_buffer out = {0};
+    text_buffer out = reply_buffer(request);
     text_printf(&out, "{\"fit\":\"%s\"", id.text);
     bnnd_status status = fit_require_draws(fit, err);
     if (status == BNND_OK)

@@ -93,7 +93,7 @@ static bnnd_status get_timeline(api_server *server, http_request *request, bnnd_
         status = check_size(fit, &table, err);
 
     if (status == BNND_OK) {
-        text_buffer out = {0};
+        text_buffer out = reply_buffer(request);
         text_printf(&out, "{\"fit\":\"%s\"", id.text);
         write_timeline(fit, &table, &out);
         status = reply_text(request, 200, MEDIA_JSON, &out, err);

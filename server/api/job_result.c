@@ -120,7 +120,7 @@ static bnnd_status reply_page(http_request *request, const json_t *job, row_rang
                     BNND_MAX_REPLY_VALUES, answer->max_piece_rows);
 
     TRY(result_read(cursor->result, cursor->first, cursor->end - cursor->first, err));
-    text_buffer text = {0};
+    text_buffer text = reply_buffer(request);
     write_opening(job, cursor, &text);
     answer_write_json(answer, &text);
     text_add(&text, "}\n");

@@ -58,7 +58,7 @@ void api_csv_headers(http_request *request, const char *fit, int64_t seed,
 
 static bnnd_status reply_csv(http_request *request, const fit_query *query, bnnd_error *err) {
     api_csv_headers(request, query->id.text, answer_seed(&query->answer), &query->warnings);
-    text_buffer text = {0};
+    text_buffer text = reply_buffer(request);
     answer_write_csv(&query->answer, &text);
     return reply_text(request, 200, MEDIA_CSV, &text, err);
 }
@@ -67,7 +67,7 @@ static bnnd_status reply_predictions(http_request *request, fit_query *query, bn
     if (request_prefers(request, "text/csv"))
         return reply_csv(request, query, err);
 
-    text_buffer text = {0};
+    text_buffer text = reply_buffer(request);
     write_opening(query, &text);
     text_add(&text, ",\"level\":");
     text_double(&text, query->answer.level);

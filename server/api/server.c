@@ -58,7 +58,7 @@ static bnnd_status open_parts(api_server *server, bnnd_error *err) {
     TRY(registry_open(server->store, server->devices, &server->memory, &server->models, err));
     TRY(tuner_open(server->devices, settings->data_dir, &server->tuner, err));
     TRY(fit_cache_open(&server->memory, &server->fits, err));
-    TRY(predictor_cache_open(&server->predictors, err));
+    TRY(predictor_cache_open(&server->memory, &server->predictors, err));
 
     const job_services services = {
         .store = server->store,

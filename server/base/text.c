@@ -16,6 +16,8 @@
 static bool reserve(text_buffer *text, size_t more) {
     if (text->failed)
         return false;
+    if (text->drain && text->capacity - text->size <= more)
+        text->drain(text);
     if (text->capacity - text->size > more)
         return true;
 

@@ -10,10 +10,14 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-typedef struct {
+typedef struct text_buffer {
     char *bytes;
     size_t size, capacity;
     bool failed;
+    /* Optional: called before the buffer grows. It may take bytes from the front, but must leave
+     * the last, which writers look at. */
+    void (*drain)(struct text_buffer *text);
+    void *sink; /* for `drain` */
 } text_buffer;
 
 void text_bytes(text_buffer *text, const void *bytes, size_t size);

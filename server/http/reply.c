@@ -45,8 +45,74 @@ static bnnd_status prepare(http_request *request, int status, const char *media_
     return BNND_OK;
 }
 
+/* ---- Large replies ---- */
+
+enum { MEMORY_REPLY_BYTES = 1 << 20, BLOCK_BYTES = 1 << 16 };
+
+static FILE *open_spool(const char *scratch) {
+    file_path path = path_join(scratch, "reply-XXXXXX");
+    const int fd = mkostemp(path.text, O_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+
+    unlink(path.text);
+    FILE *file = fdopen(fd, "w+");
+    if (!file)
+        close(fd);
+    return file;
+}
+
+/* If the disk is full, the rest of the reply stays in memory. */
+static void drain_to_spool(text_buffer *text) {
+    http_request *request = text->sink;
+    outgoing_reply *reply = &request->reply;
+    if (text->size < MEMORY_REPLY_BYTES)
+        return;
+    if (!reply->spool)
+        reply->spool = open_spool(request->scratch);
+
+    const size_t size = text->size - 1;
+    if (!reply->spool || file_write(fileno(reply->spool), text->bytes, size, "a reply",
+                                    &(bnnd_error){0}) != BNND_OK) {
+        text->drain = NULL;
+        return;
+    }
+    reply->spooled += size;
+    memmove(text->bytes, text->bytes + size, 2); /* the last byte and the NUL */
+    text->size = 1;
+}
+
+text_buffer reply_buffer(http_request *request) {
+    return (text_buffer){.drain = drain_to_spool, .sink = request};
+}
+
+static ssize_t read_spooled(void *context, uint64_t position, char *out, size_t room) {
+    const outgoing_reply *reply = context;
+    if (position < reply->spooled) {
+        const ssize_t size =
+            pread(fileno(reply->spool), out, MIN(room, reply->spooled - position), (off_t)position);
+        return size > 0 ? size : MHD_CONTENT_READER_END_WITH_ERROR;
+    }
+
+    const size_t at = position - reply->spooled, size = MIN(room, reply->piece.size - at);
+    memcpy(out, reply->piece.bytes + at, size);
+    return (ssize_t)size;
+}
+
+static struct MHD_Response *spooled_response(outgoing_reply *reply, text_buffer *end) {
+    reply->piece = *end;
+    *end = (text_buffer){0};
+    return MHD_create_response_from_callback(reply->spooled + reply->piece.size, BLOCK_BYTES,
+                                             read_spooled, reply, NULL);
+}
+
+/* ---- Replies that are whole when the handler returns ---- */
+
 bnnd_status reply_text(http_request *request, int status, const char *media_type, text_buffer *text,
                        bnnd_error *err) {
+    if (text->sink && request->reply.spooled > 0 && !text->failed)
+        return prepare(request, status, media_type, spooled_response(&request->reply, text), err);
+
     struct MHD_Response *response =
         text->failed
             ? NULL
@@ -151,7 +217,6 @@ static ssize_t read_stream(void *context, uint64_t position, char *out, size_t r
 
 bnnd_status reply_stream(http_request *request, const char *media_type, reply_source source,
                          bnnd_error *err) {
-    enum { BLOCK_BYTES = 1 << 16 };
     request->reply.source = source;
     if (strcmp(media_type, MEDIA_EVENTS) == 0)
         reply_header(request, "X-Accel-Buffering", "no"); /* or nginx holds the events back */
@@ -180,5 +245,7 @@ void reply_free(outgoing_reply *reply) {
         MHD_destroy_response(reply->response);
     if (reply->source.close)
         reply->source.close(reply->source.context);
+    if (reply->spool)
+        fclose(reply->spool);
     text_free(&reply->piece);
 }

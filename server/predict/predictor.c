@@ -7,7 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DEVICE_SHARE = 8 }; /* cached draws take at most an eighth of a device's memory */
+enum {
+    DEVICE_SHARE = 8
+}; /* cached draws take at most an eighth of a device's memory, or on the CPU of the budget */
 
 static bnnd_predictor_spec spec_of(const open_fit *fit) {
     return (bnnd_predictor_spec){.network = &fit->network,
@@ -18,8 +20,11 @@ static bnnd_predictor_spec spec_of(const open_fit *fit) {
 }
 
 static size_t draw_cache_budget(bnnd_device *device) {
-    const size_t share = bnnd_device_describe(device).memory_bytes / DEVICE_SHARE;
-    return MIN(share, BNND_MAX_CACHED_DRAW_BYTES);
+    const bnnd_device_info info = bnnd_device_describe(device);
+    const memory_claim *claim = info.is_gpu ? NULL : memory_current();
+    const size_t room =
+        claim ? MIN(info.memory_bytes, (size_t)claim->budget->capacity) : info.memory_bytes;
+    return MIN(room / DEVICE_SHARE, BNND_MAX_CACHED_DRAW_BYTES);
 }
 
 bnnd_status fit_predictor_fill(const open_fit *fit, fit_predictor *out, bnnd_error *err) {
@@ -101,27 +106,33 @@ typedef struct cache_entry {
     resource_id fit;
     bnnd_device *device;
     size_t bytes, device_budget;
+    int64_t host_bytes; /* what it holds of the cache's claim */
     bool borrowed, evicted;
 } cache_entry;
 
 struct predictor_cache {
     pthread_mutex_t lock;
     cache_entry *latest;
+    memory_claim memory;
 };
 
-bnnd_status predictor_cache_open(predictor_cache **out, bnnd_error *err) {
+bnnd_status predictor_cache_open(memory_budget *budget, predictor_cache **out, bnnd_error *err) {
     *out = calloc(1, sizeof **out);
     if (!*out)
         return FAIL_MEMORY(err);
     pthread_mutex_init(&(*out)->lock, NULL);
+    (*out)->memory = (memory_claim){.budget = budget, .use = MEMORY_CACHES};
     return BNND_OK;
 }
 
-static void close_entries(cache_entry *list) {
+static void close_entries(predictor_cache *cache, cache_entry *list) {
     while (list) {
         cache_entry *closed = list;
         list = list->next;
+        memory_claim *own = memory_enter(NULL); /* what is freed is the cache's, not the thread's */
         fit_predictor_close(&closed->predictor);
+        memory_enter(own);
+        memory_add(&cache->memory, -closed->host_bytes);
         free(closed);
     }
 }
@@ -129,7 +140,7 @@ static void close_entries(cache_entry *list) {
 void predictor_cache_close(predictor_cache *cache) {
     if (!cache)
         return;
-    close_entries(cache->latest);
+    close_entries(cache, cache->latest);
     pthread_mutex_destroy(&cache->lock);
     free(cache);
 }
@@ -188,7 +199,7 @@ static void close_evicted_and_unlock(predictor_cache *cache) {
         dropped = e;
     }
     pthread_mutex_unlock(&cache->lock);
-    close_entries(dropped);
+    close_entries(cache, dropped);
 }
 
 /* ---- Borrowing ---- */
@@ -205,7 +216,11 @@ void predictor_cache_forget(predictor_cache *cache, const char *id) {
 static bnnd_status fill_entry(predictor_cache *cache, const open_fit *fit, cache_entry *added,
                               bnnd_error *err) {
     fit_predictor *predictor = &added->predictor;
-    TRY(bnnd_stream_open(added->device, BNND_STREAM_URGENT, &predictor->stream, err));
+    memory_claim *own = memory_enter(NULL); /* a stream's scratch is megabytes, mostly untouched */
+    const bnnd_status opened =
+        bnnd_stream_open(added->device, BNND_STREAM_URGENT, &predictor->stream, err);
+    memory_enter(own);
+    TRY(opened);
 
     pthread_mutex_lock(&cache->lock);
     const cache_entry *sibling =
@@ -246,7 +261,7 @@ bnnd_status predictor_acquire(predictor_cache *cache, const char *id, const open
 
     const bnnd_status status = fill_entry(cache, fit, added, err);
     if (status != BNND_OK) {
-        close_entries(added);
+        close_entries(cache, added);
         return status;
     }
 
@@ -262,7 +277,12 @@ void predictor_release(predictor_cache *cache, fit_predictor *predictor, bnnd_st
     if (!predictor)
         return;
 
+    /* Predictors that share draws each count them, so this errs on the safe side. */
     cache_entry *back = (cache_entry *)predictor;
+    const bool is_on_host = !bnnd_device_describe(back->device).is_gpu;
+    const int64_t host_bytes = is_on_host ? (int64_t)fit_predictor_bytes(predictor) : 0;
+    memory_hand_over(&cache->memory, host_bytes - back->host_bytes);
+    back->host_bytes = host_bytes;
 
     pthread_mutex_lock(&cache->lock);
     back->bytes = fit_predictor_bytes(predictor);

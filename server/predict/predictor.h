@@ -4,6 +4,7 @@
 #define BNND_SERVER_PREDICT_PREDICTOR_H
 
 #include "bnnd/predict.h"
+#include "server/base/memory.h"
 #include "server/fits/fit.h"
 
 typedef struct {
@@ -34,7 +35,7 @@ size_t fit_predictor_need(bnnd_device *device, const open_fit *fit);
 
 typedef struct predictor_cache predictor_cache;
 
-bnnd_status predictor_cache_open(predictor_cache **out, bnnd_error *err);
+bnnd_status predictor_cache_open(memory_budget *budget, predictor_cache **out, bnnd_error *err);
 void predictor_cache_close(predictor_cache *cache); /* once none is borrowed; NULL is fine */
 
 /* `id` is the fit's. The predictor is the caller's alone, and outlasts the fit's deletion. */

@@ -1,6 +1,9 @@
 /* See server/tables/child.h. */
 #include "server/tables/child.h"
 
+#include "bnnd/util.h"
+#include "server/base/memory.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -89,8 +92,17 @@ static bnnd_status open_streams(span input, spool_limits limits, int fds[DESCRIP
     return BNND_OK;
 }
 
+int64_t converter_bytes(void) {
+    const int64_t most = 2000000000;
+    const memory_claim *claim = memory_current();
+    return claim ? MIN(claim->budget->capacity / 2, most) : most;
+}
+
 bnnd_status run_converter(const char *program, const char *const *arguments, span input,
                           spool_file *spool, bnnd_error *err) {
+    if (!memory_take(converter_bytes()))
+        return FAIL_MEMORY(err);
+
     int fds[DESCRIPTORS] = {-1, -1, -1, -1};
     bnnd_status status = open_streams(input, spool->limits, fds, err);
     if (status == BNND_OK) {
@@ -103,5 +115,6 @@ bnnd_status run_converter(const char *program, const char *const *arguments, spa
     for (int i = 0; i < DESCRIPTORS; i++)
         if (fds[i] >= 0)
             close(fds[i]);
+    memory_give_back(converter_bytes());
     return status;
 }

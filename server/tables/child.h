@@ -5,6 +5,9 @@
 
 #include "server/tables/spool.h"
 
+/* The memory that a converter draws on the request's budget while it runs. */
+int64_t converter_bytes(void);
+
 /* Adds the program's output to `spool`. `arguments` ends with NULL. If the program is not on the
  * PATH, this is BNND_NOT_FOUND. If it fails, it is BNND_MALFORMED, and the message is only the
  * first line of its standard error. */

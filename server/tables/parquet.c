@@ -10,9 +10,10 @@ enum { SHORTEST_ROW_BYTES = sizeof "{\"x\":0}" };
 
 #define TOO_MANY_ROWS "too many rows"
 
-/* It takes the most rows that the file may have. */
+/* It takes the memory for DuckDB's buffers, which is half of the converter's since it needs more
+ * beside them, and the most rows that the file may have. */
 #define QUERY \
-    "SET threads = 1; SET memory_limit = '1GB'; SET temp_directory = '';" \
+    "SET threads = 1; SET memory_limit = '%" PRId64 "B'; SET temp_directory = '';" \
     "SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;" \
     "SET allowed_paths = ['/dev/stdin', '/dev/stdout']; SET enable_external_access = false;" \
     "SET lock_configuration = true;" \
@@ -21,8 +22,9 @@ enum { SHORTEST_ROW_BYTES = sizeof "{\"x\":0}" };
     "COPY (FROM read_parquet('/dev/stdin')) TO '/dev/stdout' (FORMAT json)"
 
 bnnd_status parquet_to_json(span bytes, spool_file *spool, span *out, bnnd_error *err) {
-    char query[sizeof QUERY + 20];
-    snprintf(query, sizeof query, QUERY, spool_max_bytes(spool->limits) / SHORTEST_ROW_BYTES);
+    char query[sizeof QUERY + 40];
+    snprintf(query, sizeof query, QUERY, converter_bytes() / 2,
+             spool_max_bytes(spool->limits) / SHORTEST_ROW_BYTES);
     const char *const arguments[] = {"duckdb", "-init", "/dev/null", "-batch",
                                      "-bail",  "-c",    query,       NULL};
     const bnnd_status status = run_converter(arguments[0], arguments, bytes, spool, err);

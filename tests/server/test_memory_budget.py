@@ -4,18 +4,22 @@ import json
 import re
 import resource
 import shutil
+import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import numpy as np
+import pandas as pd
 import pytest
 import requests
-from daemon import BINARY, PATIENCE, SANITIZED, Daemon, environment, missing, run_bnnd
+from daemon import BINARY, PATIENCE, SANITIZED, Daemon, csv_of, environment, missing, run_bnnd
 from fitting import (
     cancel,
     curve,
     endless_job,
     eventually,
+    files_limited,
     finish,
     is_computing,
     peak_bytes,
@@ -25,6 +29,7 @@ from fitting import (
     watch,
 )
 from greedy import categories_table, sparse_json
+from reading import WITH_DUCKDB
 from wire import connect, head, read_reply
 
 MB = 10**6
@@ -33,7 +38,9 @@ LIMIT = 100 * MB
 
 @pytest.fixture(scope="module")
 def tight(tmp_path_factory):
-    daemon = Daemon(tmp_path_factory.mktemp("tight"), "--max-memory", LIMIT, "--threads", 1)
+    daemon = Daemon(
+        tmp_path_factory.mktemp("tight"), "--max-memory", LIMIT, "--threads", 1, env=WITH_DUCKDB
+    )
     yield daemon
     daemon.stop()
 
@@ -115,6 +122,16 @@ def test_requests_that_do_not_fit_together_take_turns_and_each_runs_once(tight):
     assert len(list((tight.data_dir / "datasets").iterdir())) == before + 6
 
 
+def test_a_converter_draws_on_the_budget_too(tight, tmp_path):
+    pd.DataFrame(curve(1000)).to_parquet(tmp_path / "table")
+    body = (tmp_path / "table").read_bytes()
+    job = watch(tight, submit(tight, heavy_job(tight)), is_computing)
+    with pytest.raises(requests.Timeout):
+        requests.post(f"{tight.url}/v1/datasets", body, timeout=0.5)
+    cancel(tight, job)
+    assert tight.upload(body)["rows"] == 1000
+
+
 def test_a_request_waits_for_a_job_to_end_while_small_ones_pass(tight):
     job = watch(tight, submit(tight, heavy_job(tight)), is_computing)
     body = sparse_json(rows=4000, columns=1000)
@@ -139,6 +156,33 @@ def test_a_request_that_has_waited_too_long_is_told_to_come_back(tight):
     assert (reply.status_code, error["code"]) == (503, "memory_busy")
     need, room, _ = figures(error)
     assert need > room and reply.headers["Retry-After"]
+
+
+def test_large_predictions_take_turns_and_are_streamed(tight):
+    """Each has 13 MB of numbers, and as text twice that."""
+    fit = run(tight, quick_job(tight))["fit"]
+    body = csv_of(curve(40))
+    request = head(
+        f"POST /v1/fits/{fit}/predict?samples=20000&seed=1", f"Content-Length: {len(body)}"
+    )
+    with ExitStack() as stack:
+        connections = [stack.enter_context(connect(tight)) for _ in range(6)]
+        for each in connections:
+            each.sendall(request + body)
+        assert {each.recv(12, socket.MSG_PEEK) for each in connections} == {b"HTTP/1.1 200"}
+        assert held(tight)["requests"] < 20 * MB  # though no client has read anything
+        first, last = (read_reply(connections[i])[1] for i in (0, -1))
+    assert first == last and np.shape(first["targets"]["y"]["mean_samples"]) == (20000, 40)
+
+
+def test_a_large_reply_is_the_same_on_a_full_disk(tight):
+    fit = run(tight, quick_job(tight))["fit"]
+    asking = {"data": csv_of(curve(40)), "params": {"samples": 5000, "seed": 1}}
+    route, csv = f"/v1/fits/{fit}/predict", {"Accept": "text/csv"}
+    spooled = tight.request("POST", route, headers=csv, **asking).content
+    with files_limited(tight, 1500_000):
+        assert tight.request("POST", route, headers=csv, **asking).content == spooled
+    assert len(spooled) > 4 * MB and spooled.count(b"\n") == 41
 
 
 # ---- Jobs ----

@@ -2,7 +2,7 @@
 
 import pytest
 from fitting import endless_job, eventually, submit
-from soak import faults, soak
+from soak import GREEDY_LIMIT, faults, soak
 from wire import connect, head
 
 
@@ -31,4 +31,10 @@ def test_a_job_deleted_under_its_watchers_ends_their_streams(start_daemon):
 @pytest.mark.long
 def test_memory_and_descriptors_stay_flat(start_daemon):
     figures = soak(start_daemon(), seconds=90, pace=0.3)
+    assert not faults(figures), figures
+
+
+@pytest.mark.long
+def test_greedy_clients_keep_it_within_a_gigabyte(start_daemon):
+    figures = soak(start_daemon("--max-memory", GREEDY_LIMIT), seconds=60, pace=1, greedy=True)
     assert not faults(figures), figures

@@ -1,8 +1,9 @@
 """Sets 64 mixed clients on a daemon of its own, on loopback, and reports how it bore them.
 
-    python tests/support/soak.py --seconds 600
+    python tests/support/soak.py --seconds 600 [--greedy]
 
-It exits with 1 after any 5xx or other surprise, or if memory or descriptors grew.
+It exits with 1 after any 5xx or other surprise, or if memory or descriptors grew. With --greedy,
+further clients ask for gigabytes, and the daemon must keep within a --max-memory of 1 GB.
 """
 
 import argparse
@@ -17,23 +18,30 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cache
 from http.client import HTTPConnection
 from pathlib import Path
 
 from daemon import PATIENCE, Daemon, csv_of
 from fitting import curve
+from greedy import categories_table, sparse_json
+from wire import head
 
 TABLE, ROWS = csv_of(curve(60)), csv_of(curve(5, seed=1))
 FIT = {"dataset": "curve", "target": "y", "model": {"hidden": [4]}, "method": "mclmc"}
 FIT |= {"chains": 2, "warmup": 200, "draws": 40, "options": {"thin": 2}}
 # The fit named "moving" is replaced and deleted under those who use it.
 MAYBE_GONE = (200, 404)
+KEPT_BYTES = 4 << 20  # of a reply
+GREEDY_LIMIT = 10**9
 
 
 class Client:
     """One connection, which is now and then dropped and made anew."""
 
-    def __init__(self, port, seed):
+    def __init__(self, port, seed, groups):
+        self.groups = groups  # an exported fit of groups, for the greedy
         self.connection = HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
         self.random = random.Random(seed)
         self.statuses = Counter()
@@ -46,7 +54,12 @@ class Client:
         body = json.dumps(body) if isinstance(body, dict) else body
         self.connection.request(method, path, body, headers or {})
         reply = self.connection.getresponse()
-        content = reply.read()
+        content = reply.read(KEPT_BYTES)
+        while reply.read(KEPT_BYTES):
+            pass
+        if reply.status == 503 and b'"memory_busy"' in content:
+            self.statuses[reply.status] += 1
+            return self.send(method, path, body, expect, headers)
         self.slowest = max(self.slowest, time.monotonic() - started)
         self.statuses[reply.status] += 1
         assert reply.status in expect, f"{method} {path}: {reply.status} {content[:500]}"
@@ -148,6 +161,64 @@ def blunder(client):
     client.walk_away("GET /v1/fits/steady/draws HTTP/1.1\r\nHost: localhost\r\n\r\n")
 
 
+@cache
+def greedy_body(make, *sizes):
+    return make(*sizes)
+
+
+def upload_sparse(client):
+    client.send("POST", "/v1/datasets", greedy_body(sparse_json), [413])
+    dataset = client.make("/v1/datasets", greedy_body(sparse_json, 10_000, 2000))
+    client.send("DELETE", f"/v1/datasets/{dataset['id']}")
+
+
+def fit_categories(client):
+    dataset = client.make("/v1/datasets", greedy_body(categories_table, 6000))["id"]
+    job = json.loads(
+        client.send("POST", "/v1/jobs", {"dataset": dataset, "target": "y"}, [202, 413])
+    )
+    if "id" in job:
+        client.send("POST", f"/v1/jobs/{job['id']}/cancel", expect=[200, 409])
+        client.forget(job)
+    client.send("DELETE", f"/v1/datasets/{dataset}")
+
+
+def sample_much(client):
+    client.send("POST", "/v1/fits/steady/predict?samples=100000", greedy_body(rows_of, 99))
+
+
+def rows_of(count):
+    return csv_of(curve(count))
+
+
+def cache_groups(client):
+    fits = [client.make("/v1/fits/import", client.groups)["id"] for _ in range(12)]
+    for fit in fits:
+        client.send("POST", f"/v1/fits/{fit}/predict", b"x1,x2,shop\n0,0,s1\n")
+    for fit in fits:
+        client.send("DELETE", f"/v1/fits/{fit}")
+
+
+def watch_idly(client):
+    job = client.make("/v1/jobs", FIT | {"warmup": 10**9})
+    with ExitStack() as stack:
+        for _ in range(237):
+            stream = socket.create_connection(("127.0.0.1", client.connection.port), PATIENCE)
+            stack.enter_context(stream).sendall(head(f"GET /v1/jobs/{job['id']}/events"))
+        time.sleep(3)
+    client.send("POST", f"/v1/jobs/{job['id']}/cancel")
+    client.forget(job)
+
+
+def export_groups(daemon):
+    """A fit of 1,000 groups."""
+    table = curve(5000) | {"shop": [f"s{row % 1000}" for row in range(5000)]}
+    job = {"kind": "sweep", "by": "shop", "dataset": daemon.upload(table)["id"], "target": "y"}
+    job |= {"model": {"hidden": []}, "method": "prior", "draws": 2, "chains": 1}
+    fit = daemon.post("/v1/jobs?wait=true", job, expect=200)["fit"]
+    return daemon.request("GET", f"/v1/fits/{fit}/export").content
+
+
 # What a client does, how many do it, and their mean pause in units of `pace`.
 CROWD = [
     (probe, 4, 1),
@@ -163,12 +234,22 @@ CROWD = [
     (copy, 2, 5),
     (blunder, 5, 3),
 ]
+GREEDY_CROWD = [
+    (upload_sparse, 2, 10),
+    (fit_categories, 1, 10),
+    (sample_much, 5, 10),
+    (cache_groups, 1, 10),
+    (watch_idly, 1, 10),
+]
+
+
+def megabytes(daemon, figure):
+    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+    return int(re.search(rf"{figure}:\s*(\d+)", status)[1]) * 1024 / 1e6
 
 
 def vitals(daemon):
-    process = Path(f"/proc/{daemon.process.pid}")
-    resident_kb = int(re.search(r"VmRSS:\s*(\d+)", (process / "status").read_text())[1])
-    return resident_kb / 1000, len(list((process / "fd").iterdir()))
+    return megabytes(daemon, "VmRSS"), len(list(Path(f"/proc/{daemon.process.pid}/fd").iterdir()))
 
 
 def descriptors_at_rest(daemon, hoped):
@@ -190,14 +271,15 @@ def repeat(action, client, pause, over):
         client.connection.close()
 
 
-def soak(daemon, seconds, pace):
+def soak(daemon, seconds, pace, greedy=False):
     """Returns the figures. Every client acts at least once, and any surprise raises."""
     daemon.upload(TABLE, name="curve")
     daemon.post("/v1/jobs?wait=true", FIT | {"name": "steady"}, expect=200)
     daemon.get("/v1/devices")  # loads the drivers, which keep descriptors of their own
     before = vitals(daemon)[1]
-    roles = [(action, pause) for action, count, pause in CROWD for _ in range(count)]
-    clients = [Client(daemon.port, seed) for seed in range(len(roles))]
+    crowd, groups = (CROWD + GREEDY_CROWD, export_groups(daemon)) if greedy else (CROWD, None)
+    roles = [(action, pause) for action, count, pause in crowd for _ in range(count)]
+    clients = [Client(daemon.port, seed, groups) for seed in range(len(roles))]
     over, samples = threading.Event(), [vitals(daemon)]
     with ThreadPoolExecutor(len(roles)) as pool:
         running = [
@@ -224,9 +306,16 @@ def soak(daemon, seconds, pace):
             3,
         ),
         "resident_mb_by_quarter": [statistics.median(mb for mb, _ in part) for part in quarters],
+        "peak_mb": megabytes(daemon, "VmHWM"),
+        "limit_mb": daemon.get("/v1/limits")["max_memory_bytes"] / 1e6,
+        "is_greedy": greedy,
         "descriptors_by_quarter": [statistics.median(n for _, n in part) for part in quarters],
         "descriptors_at_rest": [before, descriptors_at_rest(daemon, before)],
-        "errors_logged": [line for line in daemon.log.splitlines() if '"level":"error"' in line],
+        "errors_logged": [
+            line
+            for line in daemon.log.splitlines()
+            if '"level":"error"' in line and '"memory_busy"' not in line
+        ],
     }
 
 
@@ -235,7 +324,8 @@ def faults(figures):
     _, early, _, late = figures["resident_mb_by_quarter"]
     before, after = figures["descriptors_at_rest"]
     checks = {
-        "memory grew": late > 1.05 * early,
+        "memory grew": late > 1.05 * early and not figures["is_greedy"],
+        "memory passed its limit": figures["peak_mb"] > figures["limit_mb"],
         "descriptors were left open": after > before,
         "the daemon logged errors": figures["errors_logged"],
     }
@@ -246,11 +336,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seconds", type=float, default=600, help="how long to run (600)")
     parser.add_argument("--pace", type=float, default=1, help="seconds between requests (1)")
+    parser.add_argument("--greedy", action="store_true", help="add clients that ask for gigabytes")
     settings = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        daemon = Daemon(Path(folder))
+        daemon = Daemon(Path(folder), *(["--max-memory", GREEDY_LIMIT] if settings.greedy else []))
         try:
-            figures = soak(daemon, settings.seconds, settings.pace)
+            figures = soak(daemon, settings.seconds, settings.pace, settings.greedy)
         finally:
             daemon.stop()
     for name, value in figures.items():
