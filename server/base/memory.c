@@ -46,6 +46,15 @@ int64_t memory_unclaimed(const memory_budget *budget) {
     return bytes;
 }
 
+/* Large requests leave this much, for the small ones and the connections that come meanwhile. */
+static int64_t margin_for(const memory_budget *budget, int64_t bytes) {
+    return bytes > SMALL_REQUEST_BYTES ? (budget->shared - budget->capacity) / 2 : 0;
+}
+
+int64_t memory_room(const memory_claim *claim, int64_t bytes) {
+    return claim->held + memory_unclaimed(claim->budget) - margin_for(claim->budget, bytes);
+}
+
 static void empty_caches(memory_budget *budget) {
     memory_claim *own = memory_enter(NULL);
     if (budget->empty_caches)
@@ -88,7 +97,8 @@ static const memory_claim *first_in_line(const memory_budget *budget) {
     const int64_t room =
         budget->shared - budget->held[MEMORY_JOBS] - budget->held[MEMORY_CONNECTIONS];
     const memory_claim *claim = budget->waiting;
-    while (claim && ROUND_UP(claim->refused, STEP_BYTES) > room)
+    while (claim &&
+           ROUND_UP(claim->refused, STEP_BYTES) > room - margin_for(budget, claim->refused))
         claim = claim->next;
     return claim;
 }
@@ -104,7 +114,7 @@ static bool may_grow(const memory_claim *claim, int64_t allocated) {
 
     if (allocated > SMALL_REQUEST_BYTES && !claim->has_waited && first_in_line(budget))
         return false;
-    return holding_for(claim, allocated) - claim->held <= memory_unclaimed(budget);
+    return holding_for(claim, allocated) <= memory_room(claim, allocated);
 }
 
 /* ---- A claim ---- */
@@ -191,13 +201,13 @@ static bool take_turn(memory_claim *claim) {
 
     const int64_t least = ROUND_UP(claim->refused, STEP_BYTES);
     const int64_t wanted = MAX(MIN(2 * least, budget->capacity), least);
-    if (claim->held + memory_unclaimed(budget) < wanted && budget->held[MEMORY_CACHES] > 0) {
+    if (memory_room(claim, claim->refused) < wanted && budget->held[MEMORY_CACHES] > 0) {
         pthread_mutex_unlock(&budget->lock);
         empty_caches(budget);
         pthread_mutex_lock(&budget->lock);
     }
 
-    const int64_t room = claim->held + memory_unclaimed(budget);
+    const int64_t room = memory_room(claim, claim->refused);
     if (room < least)
         return false;
     claim->reserved = MIN(wanted, room);

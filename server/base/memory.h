@@ -88,6 +88,8 @@ void memory_commit(void);
 void memory_add(memory_claim *claim, int64_t bytes);
 /* Holds at least `bytes` from now on, whether the budget has them or not. */
 void memory_reserve(memory_claim *claim, int64_t bytes);
+/* The most that the claim of a request for `bytes` could hold now. It can be negative. */
+int64_t memory_room(const memory_claim *claim, int64_t bytes);
 /* Whether a job's claim could reserve `bytes` now, if the caches were emptied. */
 bool memory_has_room(const memory_claim *claim, int64_t bytes);
 /* Returns to the budget what has been freed, and memory_close everything. */

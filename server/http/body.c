@@ -47,7 +47,7 @@ bnnd_status request_add_body(http_request *request, const char *bytes, size_t si
     incoming_body *body = &request->body;
     TRY(request_check_size(request, body->size, err));
 
-    const int64_t room = request->memory.held + memory_unclaimed(request->memory.budget);
+    const int64_t room = memory_room(&request->memory, (int64_t)body->size);
     const bool may_use_memory =
         request->ref && body->size <= DISKLESS_BODY_BYTES && 2 * (int64_t)body->size <= room;
     const bool fell_back_to_memory = body->memory.size > MEMORY_BODY_BYTES;

@@ -14,14 +14,12 @@ void deadlines_init(connection_table *table, memory_budget *budget) {
         2 * CONNECTION_BUFFER_BYTES + (memory_ulimit() < INT64_MAX ? CONNECTION_STACK_BYTES : 0);
 }
 
-/* Connections may always take the part of the budget that jobs cannot. They get more, up to a half,
- * only while it is free. */
+/* Connections may take up to half of the budget, but not what jobs hold. Requests come and go too
+ * quickly to refuse a connection for; they wait instead. */
 static bool is_short_of_memory(const connection_table *table) {
     const memory_budget *budget = table->memory.budget;
-    if (table->memory.held <= budget->shared - budget->capacity)
-        return false;
-    return table->memory.held > budget->shared / 2 ||
-           memory_unclaimed(budget) + budget->held[MEMORY_CACHES] < 0;
+    const int64_t left_by_jobs = budget->shared - MIN(budget->held[MEMORY_JOBS], budget->capacity);
+    return table->memory.held > MIN(budget->shared / 2, left_by_jobs);
 }
 
 bnnd_status deadlines_refuse(const connection_table *table, const connection_entry *entry,

@@ -12,7 +12,7 @@ static bool is_abandoned(const void *request) {
 
 static bnnd_status fail_as_busy(http_request *request, bnnd_error *err) {
     const memory_claim *claim = &request->memory;
-    const int64_t room = MAX(claim->held + memory_unclaimed(claim->budget), 0);
+    const int64_t room = MAX(memory_room(claim, claim->refused), 0);
     reply_header(request, "Retry-After", "5");
     return FAIL(err, BNND_NO_MEMORY, "memory_busy",
                 "This request needs at least %lld bytes of memory, and jobs and other requests "
