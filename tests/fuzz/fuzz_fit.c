@@ -77,7 +77,7 @@ static void answer_and_write(table_answer *answer) {
     bnnd_error err;
     predictor_cache *cache;
     fit_predictor *loan;
-    REQUIRE(predictor_cache_open(&cache, &err) == BNND_OK);
+    REQUIRE(predictor_cache_open(NULL, &cache, &err) == BNND_OK);
     if (accepted(predictor_acquire(cache, "", answer->fit, cpu, &loan, &err), &err)) {
         const bnnd_status status = answer_rows(answer, loan, 0, ROWS, &err);
         text_buffer text = {0};
