@@ -52,7 +52,9 @@ static int64_t margin_for(const memory_budget *budget, int64_t bytes) {
 }
 
 int64_t memory_room(const memory_claim *claim, int64_t bytes) {
-    return claim->held + memory_unclaimed(claim->budget) - margin_for(claim->budget, bytes);
+    const int64_t room =
+        claim->held + memory_unclaimed(claim->budget) - margin_for(claim->budget, bytes);
+    return room - room % STEP_BYTES;
 }
 
 static void empty_caches(memory_budget *budget) {

@@ -117,7 +117,7 @@ bnnd_status job_make_tasks(loaded_job *job, int count, bnnd_error *err) {
 size_t job_device_room(const loaded_job *job, bnnd_device *device) {
     const bnnd_device_info info = bnnd_device_describe(device);
     const memory_budget *budget = info.is_gpu ? NULL : job->services->memory;
-    return budget ? MIN(info.memory_bytes, (size_t)budget->capacity) : info.memory_bytes;
+    return budget ? MIN(info.memory_bytes, (size_t)budget->capacity / 4 * 3) : info.memory_bytes;
 }
 
 bnnd_status job_check_memory(const loaded_job *job, bnnd_device *device, size_t bytes,
@@ -168,9 +168,10 @@ bnnd_status job_parse(const job_services *services, json_t *request, loaded_job 
 }
 
 /* The most of three moments: loading, computing and merging. On the CPU, `device_bytes` includes
- * the table and its rows. Each running task also has a buffer for the draws that it downloads. */
+ * the table and its rows. Each running task also has buffers for the draws and the states that it
+ * downloads. A kind that collects its tasks makes output while others compute. */
 static bnnd_status estimate_host_bytes(loaded_job *job, bnnd_error *err) {
-    enum { DOWNLOAD_BYTES = 16 << 20 };
+    enum { DOWNLOAD_BYTES = 32 << 20 };
     const memory_claim *claim = memory_current();
     if (!claim)
         return BNND_OK;
@@ -179,10 +180,11 @@ static bnnd_status estimate_host_bytes(loaded_job *job, bnnd_error *err) {
     for (int i = 0; i < job->devices.count; i++)
         if (!bnnd_device_describe(job->devices.items[i]).is_gpu)
             computing = MAX(computing, (int64_t)job->device_bytes);
-    computing += MIN((int64_t)job->concurrency * DOWNLOAD_BYTES, (int64_t)job->device_bytes / 2);
+    computing += MIN((int64_t)job->concurrency * DOWNLOAD_BYTES, (int64_t)job->device_bytes);
 
     const int64_t most = MAX(computing, job->loaded_bytes + job->merge_bytes);
-    job->host_bytes = MIN(MAX(most, claim->peak), claim->budget->capacity);
+    const int64_t overlap = job->kind->collect ? computing + job->merge_bytes : 0;
+    job->host_bytes = MIN(MAX(MAX(most, overlap), claim->peak), claim->budget->capacity);
     return memory_check(claim->budget, "job", most, err);
 }
 

@@ -65,7 +65,7 @@ def figures(error):
 
 def heavy_job(daemon, **fields):
     """An endless fit that takes over half of what jobs may have."""
-    return endless_job(daemon, model={"hidden": [50, 50]}, chains=40, **fields)
+    return endless_job(daemon, model={"hidden": [50, 50]}, chains=20, **fields)
 
 
 # ---- The limit ----
@@ -194,6 +194,14 @@ def test_jobs_that_do_not_fit_together_wait(tight):
     assert tight.get(f"/v1/jobs/{second['id']}?wait=0.2")["state"] == "queued"
     cancel(tight, first)
     cancel(tight, watch(tight, second, is_computing))
+
+
+def test_a_job_reserves_what_it_takes_at_a_checkpoint(tight):
+    job = watch(tight, submit(tight, heavy_job(tight)), is_computing)
+    eventually(lambda: any(tight.data_dir.glob(f"jobs/{job['id']}/*/checkpoint")))
+    cancel(tight, job)
+    ended = tight.events("job")[-1]
+    assert ended["reserved_bytes"] / 2 < ended["peak_bytes"] <= ended["reserved_bytes"]
 
 
 def test_a_job_that_could_never_fit_is_refused_with_both_figures(tight):

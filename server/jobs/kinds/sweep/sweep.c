@@ -119,7 +119,7 @@ static bnnd_status measure_members(loaded_job *job, packed_fit *fits, int *count
     return *count > 0 ? BNND_OK : first.status;
 }
 
-/* The tasks take up to half of the memory budget, and finalizing takes up to a quarter. At the end
+/* Finalizing takes up to a quarter of the memory budget. At the end
  * the fit of groups opens every member. */
 static void plan_finalizing(loaded_job *job, sweep_state *state) {
     enum { OPEN_MEMBER_BYTES = 48 << 10 };
