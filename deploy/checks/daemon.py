@@ -5,6 +5,7 @@ from __future__ import annotations
 import http.client
 import io
 import json
+import secrets
 import struct
 import subprocess
 import tempfile
@@ -13,6 +14,7 @@ from array import array
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from .step import BNND, Failed, Json
 
@@ -20,10 +22,11 @@ from .step import BNND, Failed, Json
 @dataclass
 class Daemon:
     port: int
+    token: str
 
     def send(self, method: str, path: str, body: bytes | None = None) -> bytes:
         with closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
-            connection.request(method, path, body)
+            connection.request(method, path, body, {"Authorization": f"Bearer {self.token}"})
             reply = connection.getresponse()
             content = reply.read()
         if reply.status >= 300:
@@ -65,10 +68,15 @@ def floats_of(npy: bytes) -> array[float]:
 
 @contextmanager
 def serve(device: str) -> Iterator[Daemon]:
-    """The daemon writes to the step's log, and stops when its standard input is closed."""
+    """The daemon writes to the step's log, and stops when its standard input is closed.
+
+    It has a token, since a rented GPU's sandbox may not say who owns a connection."""
     with tempfile.TemporaryDirectory() as folder:
+        token, token_file = secrets.token_hex(32), Path(folder, "token")
+        token_file.write_text(token)
         command = [BNND, "serve", "--host=127.0.0.1", "--port=0", "--stop-on-eof"]
         command += [f"--device={device}", f"--data-dir={folder}/data", "--idle-seconds=3600"]
+        command += [f"--token-file={token_file}"]
         pipe = subprocess.PIPE
         with subprocess.Popen(command, text=True, stdin=pipe, stdout=pipe) as process:
             assert process.stdout
@@ -76,7 +84,7 @@ def serve(device: str) -> Iterator[Daemon]:
             if not port:
                 raise Failed(f"bnnd serve did not start on {device}. This step's log says why.")
 
-            yield Daemon(int(port))
+            yield Daemon(int(port), token)
             process.communicate()
 
     if process.returncode != 0:
