@@ -134,7 +134,12 @@ def fill(daemon):
     common = {"dataset": "plots", "features": FEATURES, "method": "nuts"} | SAMPLED
     for name, fields in FITS.items():
         run(daemon, common | {"name": name} | fields)
-    run(daemon, {"kind": "predict", "fit": "default", "dataset": "plots", "name": "scores"})
+    scoring = {"kind": "predict", "fit": "default", "dataset": "plots"}
+    run(daemon, scoring | {"name": "scores"})
+    kept = {"keep": ["farm", "sown"], "gradient": True}
+    run(daemon, scoring | {"name": "kept", "options": kept})
+    daemon.upload(table(12, seed=3), name="more")
+    run(daemon, {"from_fit": "depth", "add": "more", "name": "updated", "method": "auto"} | SAMPLED)
     long = {"name": "cut", "method": "mclmc", "draws": 40, "options": {"thin": 5000}}
     job = submit(daemon, common | FITS["two"] | long)
     watch(daemon, job, lambda now: now["stats"]["gradient_evaluations"] > 50_000)
@@ -143,10 +148,11 @@ def fill(daemon):
 
 def record(daemon, rows):
     requests = [f"GET /v1/{kind}" for kind in ("datasets", "models", "jobs", "fits")]
-    requests += [f"POST /v1/fits/{name}/predict" for name in [*FITS, "cut"]]
+    requests += [f"POST /v1/fits/{name}/predict" for name in [*FITS, "updated", "cut"]]
     requests += ["POST /v1/fits/default/predict?conformal=true&level=0.8"]
     requests += ["GET /v1/fits/default/validation", "GET /v1/fits/grade/validation"]
     requests += ["GET /v1/fits/grade/trace", "GET /v1/jobs/scores/result?limit=5"]
+    requests += ["GET /v1/jobs/kept/result?limit=5"]
     requests += ["GET /v1/jobs/soils/result", "POST /v1/fits/ode/predict?condition=2"]
     return {request: replay(daemon, request, rows) for request in requests}
 
