@@ -22,6 +22,8 @@ typedef struct {
     int outcome_count, groups, samples;
     double *means; /* [group][outcome] */
     double *sums;  /* [group][outcome][sample] */
+    /* The share of each sample that counts, [outcome][sample], or NULL if all count fully. */
+    double *shares;
 } bnnd_totals;
 
 /* Allocates the sums as zeros. The caller has set the rest, and frees it even on failure. */
@@ -31,7 +33,13 @@ void bnnd_totals_free(bnnd_totals *totals);
 /* Adds the rows of a prediction with `samples` samples. `groups` is [row], or NULL for group 0. */
 void bnnd_totals_add(bnnd_totals *totals, const bnnd_prediction *prediction, const int *groups);
 
-/* Sets `out` [group][outcome], and leaves the sums sorted. */
+/* Sets the `shares`, for draws from a sampler without an accept step. `background` stands for the
+ * `fitted_rows` unweighted rows of the fit, and `seed` is that of the samples. */
+bnnd_status bnnd_totals_weigh(bnnd_totals *totals, const bnnd_surface *surface,
+                              const bnnd_rows *background, int64_t fitted_rows, uint64_t seed,
+                              bnnd_error *err);
+
+/* Sets `out` [group][outcome], and overwrites the sums. */
 void bnnd_totals_estimate(bnnd_totals *totals, double level, bnnd_estimate *out);
 
 /* ---- Explanations ---- */

@@ -15,6 +15,7 @@ bnnd_status bnnd_totals_alloc(bnnd_totals *totals, bnnd_error *err) {
 void bnnd_totals_free(bnnd_totals *totals) {
     free(totals->means);
     free(totals->sums);
+    free(totals->shares);
 }
 
 void bnnd_totals_add(bnnd_totals *totals, const bnnd_prediction *prediction, const int *groups) {
@@ -33,10 +34,26 @@ void bnnd_totals_add(bnnd_totals *totals, const bnnd_prediction *prediction, con
         }
 }
 
+/* Systematic resampling: moves the samples that stay to the front, and counts them. */
+static int keep_shares(double *sums, const double *shares, int samples) {
+    int kept = 0;
+    double due = 0.5;
+    for (int s = 0; s < samples; s++) {
+        due += shares[s];
+        if (due >= kept + 1)
+            sums[kept++] = sums[s];
+    }
+    return kept;
+}
+
 /* The mean is the sum of the rows' exact means, which has no Monte Carlo error. */
 void bnnd_totals_estimate(bnnd_totals *totals, double level, bnnd_estimate *out) {
     for (size_t at = 0; at < (size_t)totals->groups * totals->outcome_count; at++) {
-        out[at] = estimate_of(totals->sums + at * totals->samples, totals->samples, level);
+        double *sums = totals->sums + at * totals->samples;
+        int count = totals->samples;
+        if (totals->shares)
+            count = keep_shares(sums, totals->shares + at % totals->outcome_count * count, count);
+        out[at] = estimate_of(sums, count, level);
         out[at].mean = totals->means[at];
     }
 }

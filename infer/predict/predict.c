@@ -286,17 +286,21 @@ static int list_probabilities(const bnnd_predict_query *request, int wanted, dou
     return count;
 }
 
-/* Chooses the draws that samples come from. A stride of about 0.618 of the draws (the golden
+/* A stride of about 0.618 of the draws (the golden
  * section) spreads any number of samples evenly over the chains. It is coprime to their number, so
  * no draw is used twice before all are used. */
+void order_draws(uint64_t seed, query_info *info) {
+    info->first_draw = (int)(bnnd_mix64(seed) % (uint64_t)info->draws);
+    info->draw_step = 1 + (int)(0.618 * info->draws);
+    while (bnnd_gcd(info->draw_step, info->draws) != 1)
+        info->draw_step++;
+}
+
 static void choose_draws(const device_draws *posterior, const bnnd_predict_query *request,
                          query_info *info) {
     info->seed = request->seed;
     info->samples = request->samples;
-    info->first_draw = (int)(bnnd_mix64(request->seed) % (uint64_t)info->draws);
-    info->draw_step = 1 + (int)(0.618 * info->draws);
-    while (bnnd_gcd(info->draw_step, info->draws) != 1)
-        info->draw_step++;
+    order_draws(request->seed, info);
     query_copy_outcomes(posterior, info);
 }
 

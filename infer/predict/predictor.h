@@ -104,6 +104,9 @@ bnnd_status predictor_open_subset(const bnnd_predictor *original, int draws, bnn
 bnnd_status predictor_fill_subset(bnnd_predictor *subset, const bnnd_predictor *original, int first,
                                   int spacing, bnnd_error *err);
 
+/* Chooses the draws that samples come from: sets `first_draw` and `draw_step`. */
+void order_draws(uint64_t seed, query_info *info);
+
 /* Fills in the prediction's `gradient` for `rows`, from its row `first` on. */
 bnnd_status predict_gradient(bnnd_predictor *predictor, const bnnd_rows *rows,
                              bnnd_prediction *prediction, int64_t first, bnnd_error *err);

@@ -27,7 +27,7 @@ static bnnd_status read_options(http_request *request, decision_options *out, bn
 static bnnd_status find_background(fit_query *query, background_need need, decision *d,
                                    bnnd_error *err) {
     resource_store *store = query->server->store;
-    if (need == NO_BACKGROUND || query->fit->groups)
+    if (query->fit->groups)
         return BNND_OK;
     if (d->options.background)
         return dataset_find(store, d->options.background, "background", NULL, &d->background.path,

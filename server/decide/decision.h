@@ -37,7 +37,7 @@ typedef struct {
     text_buffer text; /* the CSV, or a JSON object that is left open */
 } decision;
 
-typedef enum { NO_BACKGROUND, OPTIONAL_BACKGROUND, REQUIRED_BACKGROUND } background_need;
+typedef enum { OPTIONAL_BACKGROUND, REQUIRED_BACKGROUND } background_need;
 
 typedef struct {
     const field_table *options; /* over decision_options */

@@ -13,7 +13,7 @@ enum { USUAL_SAMPLES = 1000, MOST_SAMPLES = 8000, SAMPLED_CELLS = 1 << 22 };
 enum { FEWEST_SAMPLES = 160, MOST_SUMS = 1 << 24 };
 
 static const field_spec option_rows[] = {
-    {NULL, FIELD_INLINE, 0, .members = &outcome_fields},
+    {NULL, FIELD_INLINE, 0, .members = &background_fields},
     {"by", FIELD_STRING, offsetof(decision_options, by),
      .help = "A column, with a total for each of its values."},
     {"seed", FIELD_INT64, offsetof(decision_options, predicting.seed), .min = 0, .max = INFINITY,
@@ -147,6 +147,23 @@ static bnnd_status add_piece(total_state *t, int64_t first, bnnd_error *err) {
     return BNND_OK;
 }
 
+/* Weights and censoring change how much the rows say of the level, so those fits stay as sampled.
+ */
+static bnnd_status weigh_draws(total_state *t, bnnd_error *err) {
+    const open_fit *fit = t->d->fit;
+    if ((fit->method != BNND_METHOD_MCLMC && fit->method != BNND_METHOD_SGHMC) || fit->groups ||
+        is_read_whole(t) || fit->encoding.weights || bnnd_censoring_column(&fit->encoding))
+        return BNND_OK;
+
+    bnnd_rows background;
+    bnnd_status status = decision_background(t->d, &background, err);
+    if (status == BNND_OK && background.count > 0)
+        status = bnnd_totals_weigh(&t->totals, &t->surface, &background, fit->rows,
+                                   t->answer.request.seed, err);
+    bnnd_rows_free(&background);
+    return status;
+}
+
 static bnnd_status write_totals(total_state *t, bnnd_error *err) {
     decision *d = t->d;
     const int outcomes = t->surface.outcome_count;
@@ -188,6 +205,7 @@ static bnnd_status add_up(total_state *t, bnnd_error *err) {
     TRY(open_answer(t, err));
     for (int64_t first = 0; first < t->d->rows.rows; first += t->d->rows.piece_rows)
         TRY(add_piece(t, first, err));
+    TRY(weigh_draws(t, err));
     return write_totals(t, err);
 }
 
@@ -199,4 +217,4 @@ static bnnd_status answer(decision *d, bnnd_error *err) {
     return status;
 }
 
-const decision_kind total_decision = {&total_fields, NO_BACKGROUND, answer};
+const decision_kind total_decision = {&total_fields, OPTIONAL_BACKGROUND, answer};

@@ -91,6 +91,7 @@ class OutcomeOptions(ReaderOptions, total=False):
 class TotalOptions(OutcomeOptions, total=False):
     seed: int
     condition: int
+    background: str
 
 
 class SuggestOptions(OutcomeOptions, total=False):

@@ -41,6 +41,15 @@ def test_a_totals_interval_covers_nine_times_in_ten(daemon):
     assert (np.abs(shares.mean(1) - 0.9) < 0.05 + 2 * stats.sem(shares, 1)).all()
 
 
+@pytest.mark.statistical
+def test_a_large_total_is_as_sure_as_the_fitted_rows_make_it(daemon):
+    """The noise has an sd of 3, so 1,000 rows give the mean of a row to 3 / sqrt(1000)."""
+    random = np.random.default_rng(0)
+    path = fit(daemon, policies(random, 1000, "symmetric"), UNVALIDATED)
+    y = ask(daemon, path, "total", policies(random, 4000, "symmetric"))["targets"]["y"]
+    assert y["sd"] == pytest.approx([3 * np.sqrt(4000 + 4000**2 / 1000)], rel=0.2)
+
+
 def scored(daemon, function, rows, size, noise, seed):
     random = np.random.default_rng(seed)
     x = random.random((size, rows + 300))
