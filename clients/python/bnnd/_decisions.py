@@ -52,7 +52,7 @@ class Decisions(Resource):
         background: Table | Dataset | None = None,
         **options: Unpack[OutcomeOptions],
     ) -> pd.DataFrame:
-        """Shapley values for each row: y_baseline and each y_contributions_FEATURE add up to y_mean.
+        """Each row's Shapley values: y_baseline and each y_contributions_FEATURE add up to y_mean.
         Each y_contributions_sd_FEATURE is a contribution's posterior sd.
         """
         table = self._load(data)
@@ -86,7 +86,7 @@ class Decisions(Resource):
     ) -> pd.DataFrame:
         """Distinct rows to try next, with their predictions, the most promising first.
 
-        bounds: by feature, (low, high), a list of levels, or one value. By default, the fitted ones.
+        bounds: by feature, (low, high), a list of levels, or one value (the fitted ones).
         candidates: a table to choose from instead. The chosen rows keep their index.
         """
         body = split_reading(_as_sent(options))[1] | {"goal": goal, "count": count}

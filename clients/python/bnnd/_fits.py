@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import itertools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
-from bnnd import _predictions, _tables
+from bnnd import _predictions
 from bnnd._decisions import Decisions
 from bnnd._display import Card
-from bnnd._errors import TooLargeError, needing_extra, pass_on
+from bnnd._errors import TooLargeError, needing_extra
 from bnnd._fields import EvaluateOptions, PredictJobOptions, PredictOptions, split_reading
-from bnnd._resources import Collection, Dataset, Resource, ResourceClient
+from bnnd._resources import Collection, Dataset, ResourceClient
 from bnnd._tables import Loaded, Table
 from bnnd._transport import Document, Request
 

@@ -1,4 +1,4 @@
-"""Turns the daemon's predictions and decisions into frames, with the same column names as its CSV."""
+"""Turns the daemon's predictions and decisions into frames, with the column names of its CSV."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -27,7 +27,8 @@ def frame_of(reply: Document) -> pd.DataFrame:
 def outcomes_of(reply: Document, index: "pd.Index[Any]") -> pd.DataFrame:
     """A total, an explanation or an effect. `attrs["outcomes"]` gives, for each target, the class
     that each ending of its columns' names stands for."""
-    columns, outcomes, features = {}, {}, []
+    columns: dict[str, Any] = {}
+    outcomes, features = {}, []
     for target, answer in reply["targets"].items():
         classes = answer.get("classes", ())
         labels = {f"_{spelled(label)}": label for label in classes} or {"": answer.get("class")}
