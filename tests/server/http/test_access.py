@@ -15,7 +15,7 @@ FULL, READ_ONLY = "s3cret-full", "s3cret-read"
 BROWSER = {"Accept": "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"}
 OPEN = {"/v1/health", "/v1/openapi.json", "/v2/health/live", "/v2/health/ready"}
 OPEN |= {"/dashboard/absent"}
-PREDICTING = re.compile(r".*/(predict|evaluate|log_prob|infer|timeline)")
+PREDICTING = re.compile(r".*/(predict|total|explain|suggest|evaluate|log_prob|infer|timeline)")
 
 
 def bearing(token):
