@@ -20,10 +20,12 @@ static double normal(search_space *space) {
 }
 
 static bool domain_contains(const bnnd_domain *domain, double value) {
+    if (!domain->choices)
+        return value >= domain->low && value <= domain->high;
     for (int i = 0; i < domain->choice_count; i++)
         if (domain->choices[i] == value)
             return true;
-    return !domain->choices && value >= domain->low && value <= domain->high;
+    return false;
 }
 
 static double nearest_allowed(const bnnd_domain *domain, double value) {

@@ -223,9 +223,10 @@ bnnd_status bnnd_predictor_share(const bnnd_predictor *original, bnnd_stream *st
     return new_predictor(original->posterior, stream, out, err);
 }
 
-/* A predictor like `original`, with room for `draws` draws of `network`. */
+/* A predictor like `original`, with room for `draws` draws of `network`. Unless it is NULL,
+ * `values` fills each buffer. */
 static bnnd_status predictor_like(const bnnd_predictor *original, const bnnd_network *network,
-                                  int draws, size_t bytes[DRAW_BUFFERS], bnnd_predictor **out,
+                                  int draws, const float *const *values, bnnd_predictor **out,
                                   bnnd_error *err) {
     *out = NULL;
     const size_t size = sizeof(device_draws) + network->targets * sizeof(target_units);
@@ -241,7 +242,10 @@ static bnnd_status predictor_like(const bnnd_predictor *original, const bnnd_net
     posterior->base_query.stride = ROUND_UP(draws, DRAWS_PER_VECTOR);
     bnnd_graph_retain(network->graph);
 
+    size_t bytes[DRAW_BUFFERS];
     bnnd_status status = alloc_draws(original->stream, posterior, bytes, err);
+    for (int i = 0; values && i < DRAW_BUFFERS && status == BNND_OK; i++)
+        status = bnnd_upload(original->stream, posterior->buffers[i], 0, values[i], bytes[i], err);
     if (status == BNND_OK)
         status = new_predictor(posterior, original->stream, out, err);
     release_draws(posterior);
@@ -251,19 +255,13 @@ static bnnd_status predictor_like(const bnnd_predictor *original, const bnnd_net
 bnnd_status predictor_with_network(const bnnd_predictor *original, const bnnd_network *network,
                                    const float *parameters, const float *sigmas,
                                    bnnd_predictor **out, bnnd_error *err) {
-    size_t bytes[DRAW_BUFFERS];
-    TRY(predictor_like(original, network, bnnd_predictor_draws(original), bytes, out, err));
     const float *const values[] = {[DRAW_PARAMETERS] = parameters, [DRAW_SIGMAS] = sigmas};
-    for (int i = 0; i < DRAW_BUFFERS; i++)
-        TRY(bnnd_upload(original->stream, (*out)->posterior->buffers[i], 0, values[i], bytes[i],
-                        err));
-    return BNND_OK;
+    return predictor_like(original, network, bnnd_predictor_draws(original), values, out, err);
 }
 
 bnnd_status predictor_open_subset(const bnnd_predictor *original, int draws, bnnd_predictor **out,
                                   bnnd_error *err) {
-    size_t bytes[DRAW_BUFFERS];
-    return predictor_like(original, &original->posterior->base_query.network, draws, bytes, out,
+    return predictor_like(original, &original->posterior->base_query.network, draws, NULL, out,
                           err);
 }
 

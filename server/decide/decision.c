@@ -106,7 +106,6 @@ static int64_t row_for(int64_t index, int64_t taken, int64_t rows) {
 
 static void copy_row(bnnd_rows *to, int64_t to_row, const bnnd_rows *from, int64_t from_row) {
     bnnd_rows_copy_inputs(to, to_row, from, from_row);
-    to->weight[to_row] = from->weight ? from->weight[from_row] : 1;
     memcpy(to->y + to_row * to->targets, from->y + from_row * to->targets,
            sizeof *to->y * to->targets);
 }
@@ -125,6 +124,7 @@ static bnnd_status take_rows(const decision *d, table_source *source, int64_t fi
         if (row >= first + rows.count)
             break;
         copy_row(out, *next, &rows, row - first);
+        out->weight[*next] = rows.weight ? rows.weight[row - first] : 1;
         out->source[*next] = row;
     }
     bnnd_rows_free(&rows);
@@ -169,8 +169,10 @@ bnnd_status decision_background(decision *d, bnnd_rows *out, bnnd_error *err) {
 
     int64_t count = 0;
     for (int64_t row = 0; row < out->count; row++)
-        if (counts_in_background(d, out, row) && count++ < row)
+        if (counts_in_background(d, out, row) && count++ < row) {
             copy_row(out, count - 1, out, row);
+            out->weight[count - 1] = out->weight[row];
+        }
     out->count = count;
     if (count > 0)
         return BNND_OK;

@@ -37,13 +37,6 @@ typedef struct {
 
 /* ---- Groups ---- */
 
-static bnnd_status read_keys(total_state *t, int64_t first, const bnnd_table **piece,
-                             const bnnd_column **by, bnnd_error *err) {
-    TRY(source_read(&t->d->rows, first, t->d->rows.piece_rows, piece, err));
-    *by = NULL;
-    return t->d->options.by ? bnnd_table_column(*piece, t->d->options.by, "by", by, err) : BNND_OK;
-}
-
 /* Merges a piece's values into the sorted keys, which have room for them. */
 static void add_keys(total_state *t, const bnnd_column *by, int64_t rows) {
     double *keys = t->keys.values;
@@ -63,19 +56,20 @@ static void add_keys(total_state *t, const bnnd_column *by, int64_t rows) {
 }
 
 static bnnd_status find_groups(total_state *t, bnnd_error *err) {
-    const table_source *source = &t->d->rows;
+    table_source *source = &t->d->rows;
     const int most = MOST_SUMS / FEWEST_SAMPLES / t->surface.outcome_count;
     double *keys = arena_alloc(t->d->arena, sizeof *keys * (most + source->piece_rows + 1));
     t->groups = arena_alloc(t->d->arena, sizeof *t->groups * source->piece_rows);
     if (!keys || !t->groups)
         return FAIL_MEMORY(err);
 
-    bool has_missing = !t->d->options.by;
-    for (int64_t first = 0; t->d->options.by && first < MAX(source->rows, 1);
-         first += source->piece_rows) {
+    const char *name = t->d->options.by;
+    bool has_missing = !name;
+    for (int64_t first = 0; name && first < MAX(source->rows, 1); first += source->piece_rows) {
         const bnnd_table *piece;
         const bnnd_column *by;
-        TRY(read_keys(t, first, &piece, &by, err));
+        TRY(source_read(source, first, source->piece_rows, &piece, err));
+        TRY(bnnd_table_column(piece, name, "by", &by, err));
         TRY(bnnd_check_identifiers(piece, by, err));
         t->keys = (bnnd_column){by->name, by->type, .values = keys, .levels = by->levels};
         add_keys(t, by, piece->rows);
@@ -132,8 +126,10 @@ static bnnd_status open_answer(total_state *t, bnnd_error *err) {
 
 static bnnd_status add_piece(total_state *t, int64_t first, bnnd_error *err) {
     const bnnd_table *piece;
-    const bnnd_column *by;
-    TRY(read_keys(t, first, &piece, &by, err));
+    const bnnd_column *by = NULL;
+    TRY(source_read(&t->d->rows, first, t->d->rows.piece_rows, &piece, err));
+    if (t->d->options.by)
+        TRY(bnnd_table_column(piece, t->d->options.by, "by", &by, err));
     for (int64_t row = 0; by && row < piece->rows; row++)
         t->groups[row] = group_of(t, by->values[row]);
     if (!is_read_whole(t))

@@ -250,6 +250,12 @@ bnnd_status job_spec_parse(json_t *object, memory_arena *arena, job_spec *out, b
     return merge_options(out, err);
 }
 
+static bool is_any_given(const bnnd_options *o) {
+    return o->steps || o->batch_size || o->particles || o->rank || o->guide || o->metric ||
+           o->max_tree_depth || o->leapfrog_steps || o->thin || o->learning_rate != 0 ||
+           o->target_accept != 0 || o->energy_variance != 0;
+}
+
 bnnd_status job_spec_inherit(job_spec *spec, const json_t *description, memory_arena *arena,
                              bnnd_error *err) {
     bnnd_request *request = &spec->fit_request.request;
@@ -260,7 +266,7 @@ bnnd_status job_spec_inherit(job_spec *spec, const json_t *description, memory_a
                                      BNND_MAX_STEPS);
 
     json_t *options = arena_keep(arena, json_deep_copy(json_object_get(description, "options")));
-    if (!options || memcmp(&request->options, &(bnnd_options){0}, sizeof request->options) != 0)
+    if (!options || is_any_given(&request->options))
         return BNND_OK;
     return fields_read(&sampling_fields, options, &(field_context){"from_fit", arena, false},
                        &request->options, err);

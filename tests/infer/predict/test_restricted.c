@@ -18,7 +18,7 @@ static void fill(float *values, int count, float phase) {
 /* Every feature is a category. The noise is constant, and differs between the draws. */
 static bnnd_predictor *open_whole(void) {
     float rows_of_level[LEVELS] = {1, 1, 1};
-    bnnd_feature features[FEATURES];
+    bnnd_feature *features = (bnnd_feature[FEATURES]){0};
     bnnd_input inputs[INPUTS];
     for (int f = 0; f < FEATURES; f++)
         features[f] = (bnnd_feature){.type = BNND_COLUMN_CATEGORY,
