@@ -16,7 +16,7 @@
 #include <string.h>
 
 /* For one explained row, in multiply-adds. One core does about 4e10 in a second. */
-static const double EXACT_BUDGET = 4e9, SAMPLED_BUDGET = 1e9;
+static const double EXACT_BUDGET = 4e9, SAMPLED_BUDGET = 5e8;
 
 enum { MOST_EXACT_PLAYERS = 16, LEAST_GROUP_DRAWS = 8, MOST_GROUP_ROWS = 256 };
 enum { BLOCK_SUMS = 1 << 20 };
