@@ -3,6 +3,10 @@
  * first line chooses the format, and the rest is taken as what the child wrote. */
 #include "server/tables/child.h"
 
+int64_t converter_bytes(void) {
+    return 0;
+}
+
 bnnd_status run_converter(const char *program, const char *const *arguments, span input,
                           spool_file *spool, bnnd_error *err) {
     (void)program, (void)arguments;
