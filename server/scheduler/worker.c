@@ -5,6 +5,7 @@
 #include "server/jobs/runner.h"
 
 #include <malloc.h>
+#include <string.h>
 #include <unistd.h>
 
 /* A job keeps its devices for at least this long, so that many tiny steps need little locking. */
@@ -78,11 +79,15 @@ job_worker worker_start(live_job *job) {
 
 /* ---- Computing ---- */
 
+/* It ends at a new phase, so that this is shown before its first step, which may be long. */
 static bnnd_status compute(job_worker *worker, bnnd_error *err) {
+    char phase[sizeof worker->job->status.phase];
+    snprintf(phase, sizeof phase, "%s", progress_of(worker).phase);
     const double end = bnnd_seconds() + MIN_LOCK_SECONDS;
     do
         TRY(worker->loaded->executor->step(worker->loaded, err));
-    while (!progress_of(worker).computed && !worker->job->stop && bnnd_seconds() < end);
+    while (!progress_of(worker).computed && !worker->job->stop && bnnd_seconds() < end &&
+           strcmp(progress_of(worker).phase, phase) == 0);
     return BNND_OK;
 }
 
