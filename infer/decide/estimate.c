@@ -1,13 +1,13 @@
 #include "infer/decide/estimate.h"
 
 #include "bnnd/util.h"
+#include "infer/statistics/vectors.h"
 
 #include <stdlib.h>
 
 bnnd_estimate estimate_of(double *values, int count, double level) {
-    double mean = 0, variance = 0;
-    for (int i = 0; i < count; i++)
-        mean += values[i] / count;
+    const double mean = mean_of(values, count);
+    double variance = 0;
     if (isnan(mean))
         return (bnnd_estimate){NAN, NAN, NAN, NAN};
     for (int i = 0; i < count; i++)

@@ -11,6 +11,7 @@
 
 #include "bnnd/util.h"
 #include "infer/predict/predictor.h"
+#include "infer/statistics/vectors.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -137,11 +138,6 @@ static double *sums_of(const explainer *e, int64_t row, int half, int p) {
     return e->sums + ((row * HALVES + half) * e->player_count + p) * e->width;
 }
 
-static void add_scaled(double *to, const double *from, double factor, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        to[i] += factor * from[i];
-}
-
 /* A coalition's outcome counts for the players whose joining made it, and against those whose
  * joining comes next. */
 static void credit_players(const explainer *e, coalition c, const double *outcomes) {
@@ -149,27 +145,20 @@ static void credit_players(const explainer *e, coalition c, const double *outcom
         const double weight = e->background.weight[c.other];
         const int size = __builtin_popcount(c.members);
         for (int p = 0; p < e->player_count; p++)
-            add_scaled(sums_of(e, c.row, 0, p), outcomes,
+            add_scaled(sums_of(e, c.row, 0, p),
                        weight * (has_joined(e, c, p) ? e->shares[size - 1] : -e->shares[size]),
-                       e->width);
+                       outcomes, e->width);
         return;
     }
 
     const int half = c.group_row % HALVES;
     const double weight = 1.0 / e->group_rows;
     if (c.members > 0)
-        add_scaled(sums_of(e, c.row, half, player_at(e, c, c.members - 1)), outcomes, weight,
+        add_scaled(sums_of(e, c.row, half, player_at(e, c, c.members - 1)), weight, outcomes,
                    e->width);
     if (c.members < e->player_count)
-        add_scaled(sums_of(e, c.row, half, player_at(e, c, c.members)), outcomes, -weight,
+        add_scaled(sums_of(e, c.row, half, player_at(e, c, c.members)), -weight, outcomes,
                    e->width);
-}
-
-static double mean_of(const double *values, int count) {
-    double sum = 0;
-    for (int i = 0; i < count; i++)
-        sum += values[i];
-    return sum / count;
 }
 
 /* Adds the group's share of each mean to `means`, and of each variance to `variances`. */

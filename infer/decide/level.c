@@ -10,6 +10,7 @@
 
 #include "bnnd/util.h"
 #include "infer/predict/predictor.h"
+#include "infer/statistics/vectors.h"
 
 #include <stdlib.h>
 
@@ -22,13 +23,6 @@ typedef struct {
     double *noise;  /* [outcome]: a row's mean variance about a draw's outcome */
     double *spread; /* [outcome]: the mean variance of a row's outcome over the draws */
 } level_moments;
-
-static double mean_of(const double *values, int count) {
-    double sum = 0;
-    for (int i = 0; i < count; i++)
-        sum += values[i];
-    return sum / count;
-}
 
 static bnnd_status measure_levels(const bnnd_surface *surface, const bnnd_rows *rows,
                                   level_moments *m, bnnd_error *err) {

@@ -2,6 +2,7 @@
 #include "infer/statistics/minimize.h"
 
 #include "bnnd/util.h"
+#include "infer/statistics/vectors.h"
 
 #include <math.h>
 #include <stdbool.h>
@@ -20,20 +21,6 @@ typedef struct {
     /* [MEMORY][size]: the last steps' changes in the point (s) and in the gradient (y). */
     double *s_history, *y_history;
 } lbfgs;
-
-static double dot(const double *a, const double *b, int size) {
-    double sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (int i = 0; i < size; i++)
-        sum += a[i] * b[i];
-    return sum;
-}
-
-static void add_scaled(double *to, double scale, const double *from, int size) {
-#pragma omp simd
-    for (int i = 0; i < size; i++)
-        to[i] += scale * from[i];
-}
 
 static size_t history_offset(const lbfgs *s, int step) {
     return (size_t)(step % MEMORY) * s->size;
