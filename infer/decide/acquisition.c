@@ -1,11 +1,14 @@
 /* To minimise or maximise, a row's score is its noisy expected improvement (Letham and others
  * 2019): how far it beats the best row so far under the same draw, averaged over the draws.
+ * That alone spends most rows far from the best. So every other row trusts the mean more, much as
+ * in the epsilon-greedy search of De Ath and others (2021).
  *
  * To learn, it is the variance that observing the row would remove from rows all over the space
  * (Cohn 1996), with the draws' means and covariances taken as those of a normal distribution. */
 #include "infer/decide/acquisition.h"
 
 #include "bnnd/util.h"
+#include "infer/statistics/vectors.h"
 
 #include <float.h>
 #include <stdlib.h>
@@ -14,18 +17,13 @@
  * improves, so that a search can still climb there (Ament and others 2023). */
 static const double SMOOTHING = 1e-3;
 
+/* How much of each draw's deviation from the mean counts. */
+static const double DEVIATION_SHARES[STRATEGIES] = {[EXPLOIT] = 0.2, [EXPLORE] = 1};
+
 enum { MOST_REFERENCES = 128 };
 
 static size_t width_of(const acquisition *a) {
     return (size_t)a->outcome_count * a->draws;
-}
-
-static double dot(const double *x, const double *y, int count) {
-    double sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (int i = 0; i < count; i++)
-        sum += x[i] * y[i];
-    return sum;
 }
 
 /* ---- Expected improvement ---- */
@@ -34,14 +32,29 @@ static double sign_of(const acquisition *a) {
     return a->goal == BNND_MAXIMIZE ? 1 : -1;
 }
 
+static double utility(const acquisition *a, int strategy, double mean, double outcome) {
+    return sign_of(a) * (mean + DEVIATION_SHARES[strategy] * (outcome - mean));
+}
+
 static double expected_improvement(const acquisition *a, const double *outcomes) {
-    const double sign = sign_of(a), squared = a->smoothing * a->smoothing;
+    const double mean = mean_of(outcomes, a->draws), squared = a->smoothing * a->smoothing;
+    const double *best = a->best + a->strategy * a->draws;
     double sum = 0;
     for (int d = 0; d < a->draws; d++) {
-        const double gain = sign * outcomes[d] - a->best[d];
+        const double gain = utility(a, a->strategy, mean, outcomes[d]) - best[d];
         sum += gain + sqrt(gain * gain + squared); /* twice a smooth max(gain, 0) */
     }
     return sum / (2 * a->draws);
+}
+
+static void add_incumbent(acquisition *a, const double *outcomes) {
+    const double mean = mean_of(outcomes, a->draws);
+    for (int strategy = 0; strategy < STRATEGIES; strategy++) {
+        double *best = a->best + strategy * a->draws;
+        for (int d = 0; d < a->draws; d++)
+            best[d] = fmax(best[d], utility(a, strategy, mean, outcomes[d]));
+    }
+    a->strategy = (a->strategy + 1) % STRATEGIES;
 }
 
 /* The mean absolute difference between neighbouring rows, under the first draw. */
@@ -59,19 +72,14 @@ static double spread_of(const acquisition *a, evaluated_rows rows) {
 
 /* Potter's square-root form of the Kalman update. */
 static void condition_on(const acquisition *a, const double *direction, double *deviations) {
-    const double along = dot(deviations, direction, a->draws);
-    for (int d = 0; d < a->draws; d++)
-        deviations[d] -= along * direction[d];
+    add_scaled(deviations, -dot(deviations, direction, a->draws), direction, a->draws);
 }
 
 /* The deviations of one outcome, as they would be once the chosen rows are observed. */
 static void find_deviations(const acquisition *a, const double *row_outcomes, int outcome,
                             double *out) {
     const double *outcomes = row_outcomes + (size_t)outcome * a->draws;
-    const double scale = 1 / sqrt(a->draws);
-    double mean = 0;
-    for (int d = 0; d < a->draws; d++)
-        mean += outcomes[d] / a->draws;
+    const double scale = 1 / sqrt(a->draws), mean = mean_of(outcomes, a->draws);
     for (int d = 0; d < a->draws; d++)
         out[d] = isfinite(mean) ? (outcomes[d] - mean) * scale : 0;
 
@@ -131,8 +139,8 @@ static void choose_references(const acquisition *a, evaluated_rows typical) {
 bnnd_status acquisition_open(acquisition *a, evaluated_rows typical, int count, bnnd_error *err) {
     if (a->goal != BNND_LEARN) {
         a->smoothing = SMOOTHING * spread_of(a, typical);
-        a->best = malloc(sizeof *a->best * a->draws);
-        for (int d = 0; a->best && d < a->draws; d++)
+        a->best = malloc(sizeof *a->best * STRATEGIES * a->draws);
+        for (int d = 0; a->best && d < STRATEGIES * a->draws; d++)
             a->best[d] = -INFINITY;
         return a->best ? BNND_OK : FAIL_MEMORY(err);
     }
@@ -164,10 +172,8 @@ double acquisition_score(const acquisition *a, evaluated_rows rows, int64_t row)
 
 void acquisition_add(acquisition *a, evaluated_rows rows, int64_t row) {
     const double *outcomes = rows.outcomes + row * width_of(a);
-    if (a->goal == BNND_LEARN) {
+    if (a->goal == BNND_LEARN)
         observe(a, outcomes, rows.noise + row * a->outcome_count);
-        return;
-    }
-    for (int d = 0; d < a->draws; d++)
-        a->best[d] = fmax(a->best[d], sign_of(a) * outcomes[d]);
+    else
+        add_incumbent(a, outcomes);
 }

@@ -11,12 +11,16 @@ typedef struct {
     int64_t count;
 } evaluated_rows;
 
+/* To minimise or maximise, the rows take turns at these. */
+enum { EXPLOIT, EXPLORE, STRATEGIES };
+
 typedef struct {
     bnnd_goal goal;
     int outcome_count, draws;
 
     /* To minimise or maximise. */
-    double *best;     /* [draw]: the best outcome so far, with the sign that makes more better */
+    double *best;     /* [strategy][draw]: the best outcome so far, signed so that more is better */
+    int strategy;     /* of the next row */
     double smoothing; /* of the improvement, in the outcome's units */
 
     /* To learn. Each vector holds an outcome's deviations from its mean over the draws, scaled so
@@ -35,8 +39,7 @@ void acquisition_close(acquisition *a);
 /* It is never negative, and is 0 if the row's outcomes are not finite. */
 double acquisition_score(const acquisition *a, evaluated_rows rows, int64_t row);
 
-/* Takes it that the row will be observed. To minimise or maximise, the fitted rows are added too.
- */
+/* Takes it that the row will be observed. To minimise or maximise, add the fitted rows too. */
 void acquisition_add(acquisition *a, evaluated_rows rows, int64_t row);
 
 #endif

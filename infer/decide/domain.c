@@ -2,9 +2,6 @@
 
 #include "bnnd/util.h"
 
-/* Values within this share of a feature's range count as the same. */
-static const double RESOLUTION = 2e-3;
-
 /* A move along every one of many features almost never improves a point. */
 enum { MOVED_FEATURES = 5 };
 
@@ -51,11 +48,11 @@ bool space_contains(const search_space *space, const double *point) {
     return true;
 }
 
-bool space_is_same(const search_space *space, const double *a, const double *b) {
+bool space_is_same(const search_space *space, const double *a, const double *b, double resolution) {
     for (int f = 0; f < space->features; f++) {
         const bnnd_domain *domain = space->domains ? &space->domains[f] : NULL;
         const bool is_continuous = domain && !domain->choices && domain->step == 0;
-        const double slack = is_continuous ? RESOLUTION * (domain->high - domain->low) : 0;
+        const double slack = is_continuous ? resolution * (domain->high - domain->low) : 0;
         if (!(fabs(a[f] - b[f]) <= slack) && !(isnan(a[f]) && isnan(b[f])))
             return false;
     }

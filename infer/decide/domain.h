@@ -12,8 +12,8 @@ typedef struct {
 
 bool space_contains(const search_space *space, const double *point);
 
-/* Whether two points are too close to be worth trying both. */
-bool space_is_same(const search_space *space, const double *a, const double *b);
+/* Whether two points differ at most by `resolution` times the range of any continuous feature. */
+bool space_is_same(const search_space *space, const double *a, const double *b, double resolution);
 
 void space_draw_anywhere(search_space *space, double *out);
 

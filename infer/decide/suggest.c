@@ -5,10 +5,12 @@
  * That needs no gradient, so numbers, steps and categories are all searched alike. */
 #include "infer/decide/acquisition.h"
 #include "infer/decide/domain.h"
+#include "infer/decide/interpolation.h"
 
 #include "bnnd/util.h"
 #include "infer/predict/predictor.h"
 #include "infer/statistics/order.h"
+#include "infer/statistics/vectors.h"
 
 #include <stdlib.h>
 
@@ -17,11 +19,15 @@ const char *const bnnd_goal_names[BNND_GOALS] = {
 
 enum { SPREAD_ROWS = 1024, NEARBY_ROWS = 512, POOL_ROWS = SPREAD_ROWS + NEARBY_ROWS };
 enum { LEADERS = 4 }; /* the best fitted rows, near which the pool has points */
-enum { CLIMBERS = 8, MOVES = 16, ROUNDS = 10, TRIAL_ROWS = CLIMBERS * MOVES };
+enum { CLIMBERS = 8, MOVES = 16, ROUNDS = 14, TRIAL_ROWS = CLIMBERS * MOVES };
 enum { MOST_VALUES_OF_ROW = 2048, FEWEST_DRAWS = 8 }; /* outcomes times draws */
 
 /* Of a move, as a share of each feature's range. */
-static const double FIRST_RADIUS = 0.2, LAST_RADIUS = 0.005;
+static const double FIRST_RADIUS = 0.2, LAST_RADIUS = 0.001;
+
+/* Values that differ by less than this share of their range count as the same: beside a fitted row,
+ * and within a batch. A large batch may be denser. */
+static const double FITTED_RESOLUTION = 5e-4, BATCH_RESOLUTION = 0.02;
 
 /* The score of a row that has been chosen already. */
 static const double TAKEN = -1;
@@ -38,6 +44,7 @@ typedef struct {
     const bnnd_suggest_query *query;
     search_space space;
     acquisition acquisition;
+    interpolation interpolation;
     row_set pool, trials, climbers;
     bnnd_rows *chosen;
     double *point; /* [feature] */
@@ -69,15 +76,19 @@ static bnnd_status evaluate(const search *s, const bnnd_rows *rows, int64_t firs
                             row_set *set, bnnd_error *err) {
     const bnnd_rows some = bnnd_rows_view(rows, first, count);
     set->evaluated.count = count;
-    return bnnd_predict_outcomes(&s->surface, &some, set->evaluated.outcomes, set->evaluated.noise,
-                                 err);
+    TRY(bnnd_predict_outcomes(&s->surface, &some, set->evaluated.outcomes, set->evaluated.noise,
+                              err));
+    for (int64_t row = 0; row < count; row++)
+        interpolate(&s->interpolation, set->evaluated.outcomes + row * s->interpolation.draws);
+    return BNND_OK;
 }
 
 /* ---- Scores ---- */
 
-static bool is_among(const search *s, const double *point, const bnnd_rows *rows) {
+static bool is_among(const search *s, const double *point, const bnnd_rows *rows,
+                     double resolution) {
     for (int64_t row = 0; row < rows->count; row++)
-        if (space_is_same(&s->space, point, point_of(rows, row)))
+        if (space_is_same(&s->space, point, point_of(rows, row), resolution))
             return true;
     return false;
 }
@@ -85,9 +96,9 @@ static bool is_among(const search *s, const double *point, const bnnd_rows *rows
 /* Trying a fitted row again can teach, but cannot improve on it. */
 static double score_of(const search *s, const double *point, evaluated_rows evaluated,
                        int64_t row) {
-    if (is_among(s, point, s->chosen))
+    if (is_among(s, point, s->chosen, fmin(BATCH_RESOLUTION, 0.25 / s->query->count)))
         return TAKEN;
-    if (s->query->goal != BNND_LEARN && is_among(s, point, s->query->tried))
+    if (s->query->goal != BNND_LEARN && is_among(s, point, s->query->tried, FITTED_RESOLUTION))
         return 0;
     return acquisition_score(&s->acquisition, evaluated, row);
 }
@@ -106,10 +117,8 @@ static void rank_rows(const search *s, row_set *set) {
 /* The row's mean outcome, with the sign that makes less better. */
 static double loss_of(const search *s, evaluated_rows evaluated, int64_t row) {
     const int draws = s->acquisition.draws;
-    double sum = 0;
-    for (int d = 0; d < draws; d++)
-        sum += evaluated.outcomes[row * s->surface.outcome_count * draws + d];
-    return !isfinite(sum) ? INFINITY : s->query->goal == BNND_MINIMIZE ? sum : -sum;
+    const double mean = mean_of(evaluated.outcomes + row * s->surface.outcome_count * draws, draws);
+    return !isfinite(mean) ? INFINITY : s->query->goal == BNND_MINIMIZE ? mean : -mean;
 }
 
 /* Keeps `leaders` sorted by their loss. An empty place has the index -1. */
@@ -200,7 +209,7 @@ static bnnd_status pool_best_candidates(search *s, bnnd_keyed *ranked, bnnd_erro
     for (int64_t i = 0; i < candidates->count && count < POOL_ROWS; i++) {
         const bnnd_rows pooled = bnnd_rows_view(&s->pool.rows, 0, count);
         const bool is_tied = i > 0 && ranked[i].key == ranked[i - 1].key;
-        if (!is_tied || !is_among(s, point_of(candidates, ranked[i].index), &pooled))
+        if (!is_tied || !is_among(s, point_of(candidates, ranked[i].index), &pooled, 0))
             bnnd_rows_copy_inputs(&s->pool.rows, count++, candidates, ranked[i].index);
     }
     return evaluate(s, &s->pool.rows, 0, count, &s->pool, err);
@@ -294,6 +303,8 @@ static bnnd_status run_search(search *s, bnnd_error *err) {
         return FAIL_MEMORY(err);
 
     TRY(choose_draws(s, err));
+    if (s->query->goal != BNND_LEARN)
+        TRY(interpolation_open(&s->surface, s->query->tried, &s->interpolation, err));
     TRY(row_set_open(s, POOL_ROWS, &s->pool, err));
     TRY(row_set_open(s, TRIAL_ROWS, &s->trials, err));
     TRY(row_set_open(s, CLIMBERS, &s->climbers, err));
@@ -314,6 +325,7 @@ bnnd_status bnnd_suggest(const bnnd_surface *surface, const bnnd_suggest_query *
     const bnnd_status status = run_search(&s, err);
 
     acquisition_close(&s.acquisition);
+    interpolation_close(&s.interpolation);
     row_set_close(&s.pool);
     row_set_close(&s.trials);
     row_set_close(&s.climbers);

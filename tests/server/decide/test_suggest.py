@@ -40,7 +40,7 @@ def test_a_batch_is_distinct_within_its_bounds_and_repeats_with_its_seed(daemon,
     bounds = {"rain": {"low": 10, "high": 32, "step": 5}, "sun": [0, 0.5], "soil": "clay"}
     reply = suggest(daemon, line, goal=goal, count=6, bounds=bounds)
     rows = pd.DataFrame(reply["columns"])
-    assert len(rows.round(3).drop_duplicates()) == 6
+    assert len(rows.round(2).drop_duplicates()) == 6
     assert set(rows.rain) <= {10, 15, 20, 25, 30} and set(rows.soil) == {"clay"}
     assert rows.sun.between(0, 0.5).all()
     assert suggest(daemon, line, goal=goal, count=6, bounds=bounds) == reply
