@@ -151,8 +151,8 @@ typedef struct {
     /* The bound on a mixture component's distance from the first, in encoded units; 0 for none. */
     double farthest_shift;
     bool has_offset;
-    bool few_inputs_dominate; /* see bnnd_few_inputs_dominate; set only while a model is chosen */
-    int series;               /* time series in a neural ODE's table; otherwise 0 */
+    bool looks_simple; /* see bnnd_looks_simple; set only while a model is chosen */
+    int series;        /* time series in a neural ODE's table; otherwise 0 */
 
     bnnd_embedded embedded[BNND_MAX_EMBEDDINGS]; /* in the order of the model's `embeddings` */
 } bnnd_data_shape;

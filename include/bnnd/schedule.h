@@ -62,9 +62,9 @@ typedef struct {
  * bound, a skew). If not, it is the normal. */
 bool bnnd_adapts_likelihood(const bnnd_model *model, bnnd_method method);
 
-/* Whether a few of the inputs clearly explain the first target better than all of them alike. It is
+/* Whether the first target is nearly linear, or clearly follows only a few of the inputs. It is
  * false for a table too large for the default model to need that. */
-bool bnnd_few_inputs_dominate(const bnnd_rows *rows);
+bool bnnd_looks_simple(const bnnd_rows *rows);
 
 /* Replaces the model's "auto" fields with what suits this table and method. A prior of "auto"
  * stays, unless the rows are too few to learn its scales. */

@@ -14,8 +14,9 @@ enum {
 };
 
 /* The smooth model's prior sd of each layer's weights, times the root of its inputs. The last is
- * wide, so that the function can rise well above the few values that were seen. */
-static const double SMOOTH_GAINS[] = {1.5, 2, 6};
+ * wide, so that the function can rise well above the few values that were seen. A target that looks
+ * simple has no need of that. */
+static const double SMOOTH_GAINS[] = {1.5, 2, 6}, SIMPLE_GAIN = 3;
 /* The scale of its noise's half-Cauchy prior, in sds of the target. That leans towards exact
  * values, and its tail still lets a few noisy rows show their noise. */
 static const double SMOOTH_NOISE = 0.03;
@@ -35,8 +36,7 @@ static int likelihood_for(const bnnd_model *model, const bnnd_data_shape *shape)
     case BNND_TARGET_COUNT:
         return BNND_NEGATIVE_BINOMIAL;
     case BNND_TARGET_POSITIVE:
-        /* Lower bounds alone are usually times to an event, and upper bounds limits of detection.
-         */
+        /* Lower bounds alone are usually times to an event; upper ones, limits of detection. */
         return shape->censored && !shape->left_censored ? BNND_WEIBULL : BNND_LOGNORMAL;
     default:
         return shape->keeps_support ? BNND_MIXTURE : BNND_NORMAL;
@@ -105,8 +105,8 @@ bool gets_smooth_model(const bnnd_model *model, const bnnd_data_shape *shape, in
 }
 
 /* Priors that learn their scales switch the network off on so few rows, and take all for noise.
- * This one is fixed, and acts much as a Gaussian process with a smooth kernel. Only where a few
- * inputs clearly dominate does the first layer learn its scales, to ignore the rest. */
+ * This one is fixed, and acts much as a Gaussian process with a smooth kernel. Only where the
+ * target looks simple does the first layer learn its scales, to drop what it does not need. */
 static void make_smooth(bnnd_model *model, const bnnd_data_shape *shape) {
     model->depth = COUNT_OF(SMOOTH_GAINS) - 1;
     model->activation = BNND_TANH;
@@ -118,11 +118,12 @@ static void make_smooth(bnnd_model *model, const bnnd_data_shape *shape) {
     for (int l = 0; l <= model->depth; l++) {
         if (l < model->depth)
             model->hidden[l] = SMOOTH_WIDTH;
-        const double sd = SMOOTH_GAINS[l] / sqrt(l ? SMOOTH_WIDTH : shape->inputs);
+        const double gain = shape->looks_simple ? SIMPLE_GAIN : SMOOTH_GAINS[l];
+        const double sd = gain / sqrt(l ? SMOOTH_WIDTH : shape->inputs);
         model->weight_priors[l] =
             (bnnd_prior){.kind = BNND_PRIOR_NORMAL, .scale.scalar = round(100 * sd) / 100};
     }
-    if (shape->few_inputs_dominate)
+    if (shape->looks_simple)
         model->weight_priors[0] = (bnnd_prior){.kind = BNND_PRIOR_AUTO, .scale.scalar = 1};
 }
 

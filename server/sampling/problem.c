@@ -297,7 +297,7 @@ bnnd_status problem_make(const fit_spec *spec, const bnnd_table *table, const bn
     if (out->rows.timeline)
         out->encoding.shape.series = out->rows.timeline->series;
     if (request.method == BNND_METHOD_AUTO && bnnd_model_is_default(&out->model))
-        out->encoding.shape.few_inputs_dominate = bnnd_few_inputs_dominate(&out->rows);
+        out->encoding.shape.looks_simple = bnnd_looks_simple(&out->rows);
     TRY(make_schedule(spec, request, out, err));
     TRY(bnnd_check_indices(&out->schedule.network, &out->rows, err));
     TRY(make_folds(spec, out, err));

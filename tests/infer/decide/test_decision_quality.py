@@ -79,12 +79,40 @@ def test_twenty_noisy_rows_get_honest_intervals(daemon, size, signal):
     assert errors.mean() < 1.2
 
 
+@pytest.mark.statistical
+def test_suggest_homes_in_on_the_least_of_exact_values(daemon):
+    """Half of the rows lie near the optimum, where the draws themselves miss them by more than
+    they differ. The suggestion must come far closer than the best of them."""
+
+    def regret(x):
+        return 1 - np.exp(-np.dot([20, 10, 5, 15], (x - 0.4) ** 2))
+
+    gains = []
+    for seed in range(5):
+        random = np.random.default_rng(seed)
+        x = np.hstack([random.random((4, 24)), random.normal(0.4, 0.02, (4, 24))])
+        table = dict(zip("abcd", x, strict=True)) | {"y": regret(x)}
+        path = fit(daemon, table, UNVALIDATED, seed=seed)
+        chosen = daemon.post(f"{path}/suggest", {"goal": "minimize", "seed": seed})["columns"]
+        gains.append(regret(np.array(list(chosen.values())))[0] / table["y"].min())
+    assert np.median(gains) < 0.5, gains
+
+
 @pytest.mark.parametrize(
-    ("idle", "prior"), [(0, {"dist": "normal", "loc": 0, "scale": 0.61}), (5, "auto")]
+    ("function", "prior"),
+    [
+        (
+            lambda x: np.exp(-4 * ((x - 0.5) ** 2).sum(0)),
+            {"dist": "normal", "loc": 0, "scale": 0.61},
+        ),
+        (lambda x: np.sin(7 * x[5]), "auto"),
+        (lambda x: x.sum(0), "auto"),
+    ],
+    ids=["curved", "idle inputs", "linear"],
 )
-def test_a_few_rows_learn_their_inputs_scales_only_where_some_are_idle(daemon, idle, prior):
+def test_a_few_rows_learn_their_inputs_scales_only_for_a_simple_target(daemon, function, prior):
     x = np.random.default_rng(0).random((6, 40))
-    table = {f"x{i}": own for i, own in enumerate(x)} | {"y": np.sin(2 * x[idle:]).sum(0)}
+    table = {f"x{i}": own for i, own in enumerate(x)} | {"y": function(x)}
     model = daemon.get(fit(daemon, table, UNVALIDATED, warmup=50, draws=4, options={"thin": 1}))[
         "model"
     ]

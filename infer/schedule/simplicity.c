@@ -1,4 +1,4 @@
-/* Tells whether a few inputs explain a small table far better than all of them alike do. It
+/* Tells whether a small table's target is nearly linear, or follows only a few of the inputs. It
  * compares the marginal likelihoods of Gaussian processes with a Matern 5/2 kernel (Rasmussen and
  * Williams 2006, chapter 5), which on so few rows take milliseconds. */
 #include "bnnd/schedule.h"
@@ -10,13 +10,14 @@
 
 enum { MOST_DOMINANT = 3 };
 
-/* The log Bayes factor that counts as decisive. */
-static const double DECISIVE = 5;
+/* The log Bayes factors that it takes to believe in a few inputs, and in a linear trend. */
+static const double DECISIVE = 5, SUBSTANTIAL = 1;
 /* An input that is not dominant counts for this share of one that is, in a squared distance. */
 static const double MINOR_WEIGHT = 0.01;
-/* Each process takes the best of these: its length scale in sds, and its noise's share of variance.
- */
-static const double LENGTHS[] = {0.7, 1.4, 2.8, 5.6}, NOISES[] = {1e-3, 3e-2, 1};
+/* Each process takes the best of these length scales, in sds, and of these variances of noise. */
+enum { CURVED, STRAIGHT, SHAPES, LENGTHS_OF_SHAPE = 2 };
+static const double LENGTHS[SHAPES][LENGTHS_OF_SHAPE] = {{0.7, 1.4}, {2.8, 5.6}};
+static const double NOISES[] = {1e-3, 3e-2, 1};
 
 typedef double matrix[SMOOTH_ROWS][SMOOTH_ROWS];
 
@@ -56,19 +57,19 @@ static double log_likelihood(const small_table *t, matrix kernel, double noise) 
 }
 
 /* Under these weights of the inputs. */
-static double best_log_likelihood(const small_table *t, const double *weights) {
+static double shape_log_likelihood(const small_table *t, const double *weights, int shape) {
     double total = 0, best = -INFINITY;
     for (int input = 0; input < t->inputs; input++)
         total += weights[input];
 
-    for (int l = 0; l < COUNT_OF(LENGTHS); l++) {
+    for (int l = 0; l < LENGTHS_OF_SHAPE; l++) {
         matrix kernel;
         for (int i = 0; i < t->rows; i++)
             for (int j = 0; j <= i; j++) {
                 double squared = 0;
                 for (int input = 0; input < t->inputs; input++)
                     squared += weights[input] * pow(t->x[input][i] - t->x[input][j], 2);
-                const double r = sqrt(5 * squared / total) / LENGTHS[l];
+                const double r = sqrt(5 * squared / total) / LENGTHS[shape][l];
                 kernel[i][j] = 1 + (1 + r + r * r / 3) * exp(-r); /* the first 1 is for the mean */
             }
         for (int n = 0; n < COUNT_OF(NOISES); n++)
@@ -85,7 +86,8 @@ static double promote_input(const small_table *t, double *weights) {
         if (weights[input] == 1)
             continue;
         weights[input] = 1;
-        const double own = best_log_likelihood(t, weights);
+        const double own = fmax(shape_log_likelihood(t, weights, CURVED),
+                                shape_log_likelihood(t, weights, STRAIGHT));
         weights[input] = MINOR_WEIGHT;
         chosen = own > best ? input : chosen;
         best = fmax(best, own);
@@ -94,7 +96,7 @@ static double promote_input(const small_table *t, double *weights) {
     return best;
 }
 
-bool bnnd_few_inputs_dominate(const bnnd_rows *rows) {
+bool bnnd_looks_simple(const bnnd_rows *rows) {
     if (rows->count > SMOOTH_ROWS || rows->inputs > SMOOTH_INPUTS)
         return false;
 
@@ -105,8 +107,12 @@ bool bnnd_few_inputs_dominate(const bnnd_rows *rows) {
         standardize(rows->x + input, t.inputs, t.rows, t.x[input]);
         weights[input] = 1;
     }
-    const double alike = best_log_likelihood(&t, weights);
+    const double curved = shape_log_likelihood(&t, weights, CURVED);
+    const double straight = shape_log_likelihood(&t, weights, STRAIGHT);
+    if (straight > curved + SUBSTANTIAL)
+        return true;
 
+    const double alike = fmax(curved, straight);
     for (int input = 0; input < t.inputs; input++)
         weights[input] = MINOR_WEIGHT;
     for (int chosen = 1; chosen <= MIN(t.inputs / 2, MOST_DOMINANT); chosen++)
