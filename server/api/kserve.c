@@ -202,20 +202,22 @@ static bool wants_frame(const inference *asked) {
 
 static bnnd_status reply_outputs(http_request *request, const fit_query *query,
                                  const inference *asked, bnnd_error *err) {
+    enum { PIECE_BYTES = 1 << 16 };
     output_list list;
     TRY(list_outputs(query, request_arena(request), &list, err));
     if (wants_frame(asked))
         TRY(split_into_columns(&list, request_arena(request), err));
 
-    text_buffer text = {0}, binary = {0};
+    text_buffer text = reply_buffer(request), binary = {0};
     write_opening(query, asked->id, &text);
     const bnnd_status status = write_outputs(asked, &list, &text, &binary, err);
     text_add(&text, "]}");
 
     const bool has_bytes = binary.size > 0;
     char length[24];
-    snprintf(length, sizeof length, "%zu", text.size);
-    text_bytes(&text, binary.bytes, binary.size);
+    snprintf(length, sizeof length, "%zu", reply_buffer_length(&text));
+    for (size_t at = 0; at < binary.size; at += PIECE_BYTES)
+        text_bytes(&text, binary.bytes + at, MIN(binary.size - at, PIECE_BYTES));
     text_free(&binary);
 
     if (status != BNND_OK) {

@@ -221,6 +221,15 @@ void drafts_remove(const char *folder) {
     closedir(entries);
 }
 
+bnnd_status file_open_temporary(const char *folder, const char *what, int *fd, bnnd_error *err) {
+    file_path path = path_join(folder, "temporary-XXXXXX");
+    *fd = mkostemp(path.text, O_CLOEXEC);
+    if (*fd < 0)
+        return file_failure("write", what, err);
+    unlink(path.text);
+    return BNND_OK;
+}
+
 bnnd_status file_replace(const char *path, const void *bytes, size_t size, bnnd_error *err) {
     file_draft draft;
     TRY(draft_open(path, &draft, err));

@@ -59,6 +59,9 @@ bnnd_status draft_end(file_draft *draft, bnnd_status status, bnnd_error *err);
 /* Removes the drafts that a crash has left in a folder and in those below it. */
 void drafts_remove(const char *folder);
 
+/* Opens an empty file that has no name, in `folder`. `what` names it in an error. */
+bnnd_status file_open_temporary(const char *folder, const char *what, int *fd, bnnd_error *err);
+
 /* Atomically replaces the file at `path` by these bytes. */
 bnnd_status file_replace(const char *path, const void *bytes, size_t size, bnnd_error *err);
 

@@ -143,8 +143,7 @@ static bnnd_status add_piece(total_state *t, int64_t first, bnnd_error *err) {
     return BNND_OK;
 }
 
-/* Weights and censoring change how much the rows say of the level, so those fits stay as sampled.
- */
+/* Weights and censoring change what the rows say of the level, so those fits stay as sampled. */
 static bnnd_status weigh_draws(total_state *t, bnnd_error *err) {
     const open_fit *fit = t->d->fit;
     if ((fit->method != BNND_METHOD_MCLMC && fit->method != BNND_METHOD_SGHMC) || fit->groups ||

@@ -18,13 +18,11 @@ typedef struct {
     const bnnd_notes *warnings;
 } groups_source;
 
-/* Writes an index to `path`, and links the members beside it. `description` gets a new reference.
- */
+/* Writes an index to `path`, with the members linked beside it. The caller owns `description`. */
 bnnd_status groups_write(const groups_source *source, const char *path, json_t **description,
                          bnnd_error *err);
 
-/* Whether a fit's file is such an index. If so, its export is not that file but the pieces below.
- */
+/* Whether a fit's file is such an index. If so, its export is made of the pieces below. */
 bool is_groups_index(const open_fit *fit);
 
 /* Set `fit`, and zero the rest. */

@@ -3,7 +3,6 @@
 
 #include "server/tables/unpack.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 enum { MEMORY_BODY_BYTES = 1 << 20, DISKLESS_BODY_BYTES = 64 << 20 };
@@ -14,12 +13,7 @@ static const char SPOOL[] = "the request's body";
 static bnnd_status spool(incoming_body *body, const char *bytes, size_t size, const char *scratch,
                          bnnd_error *err) {
     if (body->spool < 0) {
-        file_path path = path_join(scratch, "body-XXXXXX");
-        body->spool = mkostemp(path.text, O_CLOEXEC);
-        if (body->spool < 0)
-            return file_failure("write", SPOOL, err);
-        unlink(path.text);
-
+        TRY(file_open_temporary(scratch, SPOOL, &body->spool, err));
         TRY(file_write(body->spool, body->memory.bytes, body->memory.size, SPOOL, err));
         text_free(&body->memory);
     }

@@ -33,7 +33,8 @@ typedef struct {
     reply_source source;
     text_buffer piece; /* the current piece of a streamed reply, of which `sent` bytes have gone */
     size_t sent;
-    FILE *spool;    /* holds the start of a reply_buffer, whose end is in `piece`; or NULL */
+    bool has_spool;
+    int spool;      /* a file with the start of a reply_buffer, whose end is in `piece` */
     size_t spooled; /* the bytes in it */
     bool done;
 } outgoing_reply;

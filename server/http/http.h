@@ -102,9 +102,9 @@ void request_write_metrics(const http_request *request, text_buffer *text);
 void reply_header(http_request *request, const char *name, const char *value);
 
 /* An empty buffer for a reply that may be large, to give to reply_text. All but its last megabyte
- * goes to a temporary file, from which it is streamed, so `size` is not the length of the whole. A
- * request may have one. */
+ * goes to a temporary file, from which it is streamed. A request may have one. */
 text_buffer reply_buffer(http_request *request);
+size_t reply_buffer_length(const text_buffer *text); /* of the whole, unlike its `size` */
 
 /* A NULL `value` is reported as lack of memory. */
 bnnd_status reply_json(http_request *request, int status, json_t *value, bnnd_error *err);

@@ -49,35 +49,27 @@ static bnnd_status prepare(http_request *request, int status, const char *media_
 
 enum { MEMORY_REPLY_BYTES = 1 << 20, BLOCK_BYTES = 1 << 16 };
 
-static FILE *open_spool(const char *scratch) {
-    file_path path = path_join(scratch, "reply-XXXXXX");
-    const int fd = mkostemp(path.text, O_CLOEXEC);
-    if (fd < 0)
-        return NULL;
-
-    unlink(path.text);
-    FILE *file = fdopen(fd, "w+");
-    if (!file)
-        close(fd);
-    return file;
+static bnnd_status add_to_spool(http_request *request, const char *bytes, size_t size,
+                                bnnd_error *err) {
+    outgoing_reply *reply = &request->reply;
+    if (!reply->has_spool)
+        TRY(file_open_temporary(request->scratch, "a reply", &reply->spool, err));
+    reply->has_spool = true;
+    TRY(file_write(reply->spool, bytes, size, "a reply", err));
+    reply->spooled += size;
+    return BNND_OK;
 }
 
 /* If the disk is full, the rest of the reply stays in memory. */
 static void drain_to_spool(text_buffer *text) {
-    http_request *request = text->sink;
-    outgoing_reply *reply = &request->reply;
     if (text->size < MEMORY_REPLY_BYTES)
         return;
-    if (!reply->spool)
-        reply->spool = open_spool(request->scratch);
 
     const size_t size = text->size - 1;
-    if (!reply->spool || file_write(fileno(reply->spool), text->bytes, size, "a reply",
-                                    &(bnnd_error){0}) != BNND_OK) {
+    if (add_to_spool(text->sink, text->bytes, size, &(bnnd_error){0}) != BNND_OK) {
         text->drain = NULL;
         return;
     }
-    reply->spooled += size;
     memmove(text->bytes, text->bytes + size, 2); /* the last byte and the NUL */
     text->size = 1;
 }
@@ -86,11 +78,15 @@ text_buffer reply_buffer(http_request *request) {
     return (text_buffer){.drain = drain_to_spool, .sink = request};
 }
 
+size_t reply_buffer_length(const text_buffer *text) {
+    return ((const http_request *)text->sink)->reply.spooled + text->size;
+}
+
 static ssize_t read_spooled(void *context, uint64_t position, char *out, size_t room) {
     const outgoing_reply *reply = context;
     if (position < reply->spooled) {
         const ssize_t size =
-            pread(fileno(reply->spool), out, MIN(room, reply->spooled - position), (off_t)position);
+            pread(reply->spool, out, MIN(room, reply->spooled - position), (off_t)position);
         return size > 0 ? size : MHD_CONTENT_READER_END_WITH_ERROR;
     }
 
@@ -245,7 +241,7 @@ void reply_free(outgoing_reply *reply) {
         MHD_destroy_response(reply->response);
     if (reply->source.close)
         reply->source.close(reply->source.context);
-    if (reply->spool)
-        fclose(reply->spool);
+    if (reply->has_spool)
+        close(reply->spool);
     text_free(&reply->piece);
 }

@@ -199,8 +199,7 @@ static inline bnnd_device *job_task_device(const loaded_job *job, int task) {
 }
 
 /* The most that a job's tasks can have of a device's memory. On the CPU that is three quarters of
- * what the budget gives, which leaves the rest for their output.
- */
+ * what the budget gives, which leaves the rest for their output. */
 size_t job_device_room(const loaded_job *job, bnnd_device *device);
 /* BNND_TOO_LARGE, with both figures, if the device or the budget could never give `bytes`. */
 bnnd_status job_check_memory(const loaded_job *job, bnnd_device *device, size_t bytes,

@@ -7,9 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    DEVICE_SHARE = 8
-}; /* cached draws take at most an eighth of a device's memory, or on the CPU of the budget */
+/* Cached draws take at most an eighth of a device's memory, or on the CPU of the budget. */
+enum { DEVICE_SHARE = 8 };
 
 static bnnd_predictor_spec spec_of(const open_fit *fit) {
     return (bnnd_predictor_spec){.network = &fit->network,

@@ -34,8 +34,7 @@ typedef struct {
     long array;
     int task, index; /* its number in the job, and its index in the array */
     bool has_ended, is_running;
-    bool is_stuck; /* Slurm has requeued it on hold, as after a failed prolog, and will not start it
-                    */
+    bool is_stuck;              /* Slurm has requeued it on hold, as after a failed prolog */
     char state[24], reason[96]; /* in Slurm's words */
 } slurm_entry;
 

@@ -31,8 +31,7 @@ static span telling_part(span bytes, bool is_wide) {
     return (span){at, at + MIN(bytes.end - at, DETECTED_BYTES)};
 }
 
-/* The likeliest character set, or NULL if the bytes are not text. Text with zero bytes `is_wide`.
- */
+/* The likeliest character set, or NULL if it is not text. Text with zero bytes `is_wide`. */
 static const char *best_match(UCharsetDetector *detector, bool is_wide, UErrorCode *status) {
     int count = 0, best_confidence = 0, western_confidence = 0;
     const char *best = NULL;

@@ -176,8 +176,7 @@ static bool has_year_between(const short_years *years, int first, int last) {
     return memchr(years->seen + first, true, last - first + 1);
 }
 
-/* The longest run of years that are not seen, going round the hundred. `end` is the year after it.
- */
+/* The longest run of years that are not seen, round the hundred. `end` is the year after it. */
 static int longest_gap(const short_years *years, int *end) {
     int longest = 0;
     for (int year = 0, length = 0; year < 200; year++) {

@@ -3,8 +3,7 @@
 
 typedef struct {
     int64_t members, lists, objects;
-    bool is_wrapper; /* it has "rows" or "columns", or a list of objects as a mistyped "rows" would
-                      */
+    bool is_wrapper; /* it has "rows" or "columns", or some other list of objects */
     const char *data, *names;
     bool has_schema;
 } object_outline;

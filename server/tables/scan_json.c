@@ -208,8 +208,7 @@ static bnnd_status count_cell(json_scanner *scanner, int64_t index, void *count,
     return json_skip_value(&scanner->json, err);
 }
 
-/* Adds the columns of rows that are lists: those that are named, or as many as the first row has.
- */
+/* Adds the columns of rows that are lists: the named ones, or as many as the first row has. */
 static bnnd_status add_listed_columns(json_scanner ahead, bnnd_error *err) {
     const bool is_named = ahead.form.names && !ahead.raw->settings->columns.whole;
     if (is_named)

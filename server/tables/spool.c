@@ -25,12 +25,7 @@ bnnd_status spool_refuse(spool_limits limits, bnnd_error *err) {
 
 bnnd_status spool_open_file(spool_limits limits, int *fd, bnnd_error *err) {
     const char *folder = limits.folder ? limits.folder : getenv("TMPDIR");
-    file_path path = path_join(folder ? folder : P_tmpdir, "unpacked-XXXXXX");
-    *fd = mkostemp(path.text, O_CLOEXEC);
-    if (*fd < 0)
-        return file_failure("write", WHAT, err);
-    unlink(path.text);
-    return BNND_OK;
+    return file_open_temporary(folder ? folder : P_tmpdir, WHAT, fd, err);
 }
 
 static bnnd_status flush(spool_file *spool, bnnd_error *err) {

@@ -2,6 +2,7 @@
 #include "server/tables/unpack.h"
 
 #include "bnnd/util.h"
+#include "server/base/memory.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -85,14 +86,40 @@ typedef struct {
     text_buffer *names;
 } archive_task;
 
-static bnnd_status copy_entry(struct archive *archive, spool_file *spool, bnnd_error *err) {
+/* The most of its output that the decoder may keep, to copy from. xz's own header chooses that, up
+ * to gigabytes, and libarchive sets no limit. zstd refuses a window over 128 MiB. */
+static int64_t largest_window(struct archive *archive) {
+    const char *format = archive_format_name(archive); /* such as "ZIP 2.0 (deflation)" */
+    const int filter = archive_filter_code(archive, 0);
+    if (filter == ARCHIVE_FILTER_XZ || strstr(format, "xz") || strstr(format, "lzma") ||
+        strstr(format, "ppmd"))
+        return INT64_MAX;
+    return filter == ARCHIVE_FILTER_ZSTD || strstr(format, "zstd") ? 128 << 20 : 0;
+}
+
+/* `taken` counts what it draws on the memory budget for that window. */
+static bnnd_status copy_blocks(struct archive *archive, spool_file *spool, int64_t *taken,
+                               bnnd_error *err) {
+    const int64_t window = largest_window(archive);
     char block[BLOCK_BYTES];
     for (;;) {
         const la_ssize_t size = archive_read_data(archive, block, sizeof block);
         if (size <= 0)
             return size == 0 ? BNND_OK : damaged(archive_error_string(archive), err);
         TRY(spool_write(spool, block, (size_t)size, err));
+
+        const int64_t more = MIN(size, window - *taken);
+        if (!memory_take(more))
+            return FAIL_MEMORY(err);
+        *taken += more;
     }
+}
+
+static bnnd_status copy_entry(struct archive *archive, spool_file *spool, bnnd_error *err) {
+    int64_t taken = 0;
+    const bnnd_status status = copy_blocks(archive, spool, &taken, err);
+    memory_give_back(taken);
+    return status;
 }
 
 static bnnd_status visit_entries(struct archive *archive, archive_task task, bnnd_error *err) {

@@ -128,12 +128,6 @@ static bnnd_status on_style(void *context, const char *name, const char **attrib
 
 /* ---- Shared strings ---- */
 
-static bnnd_status on_string(void *context, const char *name, const char **attributes,
-                             bnnd_error *err) {
-    (void)context, (void)name, (void)attributes, (void)err;
-    return BNND_OK;
-}
-
 static bnnd_status on_string_end(void *context, const char *name, text_buffer *text,
                                  bnnd_error *err) {
     workbook_tables *tables = &((workbook *)context)->tables;
@@ -155,7 +149,7 @@ static bnnd_status read_workbook(span archive, spool_limits limits, workbook *bo
     } parts[] = {{"xl/workbook.xml", {on_workbook, NULL, book}},
                  {"xl/_rels/workbook.xml.rels", {on_relationship, NULL, book}},
                  {book->styles_part, {on_style, NULL, book}},
-                 {book->strings_part, {on_string, on_string_end, book}}};
+                 {book->strings_part, {NULL, on_string_end, book}}};
     for (int i = 0; i < COUNT_OF(parts); i++)
         TRY(xml_parse_part(archive, parts[i].part, limits, parts[i].handler, err));
     return book->sheet_count ? BNND_OK : workbook_damaged("it lists no sheet", err);

@@ -114,7 +114,7 @@ static void write_number(sheet_writer *sheet, span text, double value) {
     if (sheet->style == STYLE_DATE)
         date_format(seconds_of(value, sheet->tables->counts_from_1904), shown);
     else if (sheet->style == STYLE_DURATION)
-        snprintf(shown, sizeof shown, "%.3f0", value * DAY);
+        snprintf(shown, sizeof shown, "%.3f0", value * DAY); /* 1.250 could be thousands */
     else if (sheet->style == STYLE_PERCENT &&
              (value == 0 || (fabs(value) > 1e-5 && fabs(value) < 1e9)))
         snprintf(shown, sizeof shown, "%.15g%%", 100 * value);

@@ -5,8 +5,9 @@
 #include "server/tables/unpack.h"
 
 #include <expat.h>
+#include <stdlib.h>
 
-enum { MOST_DEPTH = 64, PIECE_BYTES = 1 << 24 };
+enum { MOST_DEPTH = 64, PIECE_BYTES = 1 << 20 };
 
 typedef struct {
     XML_Parser parser;
@@ -49,10 +50,11 @@ static void on_open(void *context, const char *name, const char **attributes) {
     name = without_prefix(name);
     reader->in_reading_aid |= strcmp(name, "rPh") == 0;
     reader->in_text = !reader->in_reading_aid && (strcmp(name, "t") == 0 || strcmp(name, "v") == 0);
-    stop_on_failure(
-        reader, ++reader->depth > MOST_DEPTH
-                    ? workbook_damaged("its XML is nested too deeply", reader->err)
-                    : reader->handler.open(reader->handler.context, name, attributes, reader->err));
+    if (++reader->depth > MOST_DEPTH)
+        stop_on_failure(reader, workbook_damaged("its XML is nested too deeply", reader->err));
+    else if (reader->handler.open)
+        stop_on_failure(
+            reader, reader->handler.open(reader->handler.context, name, attributes, reader->err));
 }
 
 static void on_close(void *context, const char *name) {
@@ -95,8 +97,10 @@ static bnnd_status parse(xml_reader *reader, span xml, bnnd_error *err) {
         const int size = (int)MIN(span_size(xml), PIECE_BYTES);
         const bool parsed = XML_Parse(reader->parser, xml.at, size, xml.at + size == xml.end);
         TRY(reader->status);
+        const enum XML_Error error = XML_GetErrorCode(reader->parser);
         if (!parsed)
-            return workbook_damaged(XML_ErrorString(XML_GetErrorCode(reader->parser)), err);
+            return error == XML_ERROR_NO_MEMORY ? FAIL_MEMORY(err)
+                                                : workbook_damaged(XML_ErrorString(error), err);
         xml.at += size;
     }
     return BNND_OK;
@@ -104,7 +108,10 @@ static bnnd_status parse(xml_reader *reader, span xml, bnnd_error *err) {
 
 bnnd_status xml_parse_part(span archive, const char *part, spool_limits limits, xml_handler handler,
                            bnnd_error *err) {
-    xml_reader reader = {.parser = XML_ParserCreate(NULL), .handler = handler, .err = err};
+    /* With these, what Expat allocates counts against the memory budget. */
+    const XML_Memory_Handling_Suite counted = {malloc, realloc, free};
+    xml_reader reader = {
+        .parser = XML_ParserCreate_MM(NULL, &counted, NULL), .handler = handler, .err = err};
     if (!reader.parser)
         return FAIL_MEMORY(err);
 

@@ -1,11 +1,14 @@
 """--max-memory: whatever is asked of the daemon stays within it, waits, or is refused."""
 
+import io
 import json
+import lzma
 import re
 import resource
 import shutil
 import socket
 import subprocess
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -108,6 +111,26 @@ def test_a_small_table_that_would_be_huge_is_refused_with_both_figures(tight, ma
     assert need > room > limit / 2 and limit == LIMIT
 
 
+def xz_with_a_wide_window():
+    wide = {"id": lzma.FILTER_LZMA2, "preset": 0, "dict_size": 1 << 28}
+    return lzma.compress(b"x,y\n" + b" " * (2 * LIMIT), filters=[wide])
+
+
+def workbook_with_a_long_tag():
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("xl/workbook.xml", b'<workbook name="' + b"a" * (LIMIT // 2) + b'"/>')
+    return packed.getvalue()
+
+
+@pytest.mark.parametrize(
+    "make", [pytest.param(xz_with_a_wide_window, marks=pytest.mark.long), workbook_with_a_long_tag]
+)
+def test_what_a_library_takes_to_unpack_a_file_counts_too(start_daemon, make):
+    daemon = start_daemon("--max-memory", LIMIT)
+    assert daemon.refused(413, "POST", "/v1/datasets", data=make())["code"] == "over_memory"
+
+
 def test_requests_that_do_not_fit_together_take_turns_and_each_runs_once(tight):
     body = sparse_json(rows=2500, columns=1000)  # 20 MB as a table
     before = len(tight.get("/v1/datasets")["items"])
@@ -173,6 +196,24 @@ def test_large_predictions_take_turns_and_are_streamed(tight):
         assert held(tight)["requests"] < 20 * MB  # though no client has read anything
         first, last = (read_reply(connections[i])[1] for i in (0, -1))
     assert first == last and np.shape(first["targets"]["y"]["mean_samples"]) == (20000, 40)
+
+
+@pytest.mark.parametrize("as_bytes", [False, True])
+def test_a_large_inference_is_streamed_whole(tight, as_bytes):
+    fit = run(tight, quick_job(tight))["fit"]
+    rows = 60_000
+    inputs = [
+        {"name": name, "shape": [rows], "datatype": "FP64", "data": [0.5] * rows}
+        for name in ("x1", "x2")
+    ]
+    body = json.dumps({"inputs": inputs, "parameters": {"binary_data_output": as_bytes}})
+    reply = tight.request("POST", f"/v2/models/{fit}/infer", data=body)
+    length = int(reply.headers.get("Inference-Header-Content-Length", len(reply.content)))
+    outputs = json.loads(reply.content[:length])["outputs"]
+    sizes = [each["parameters"]["binary_data_size"] if as_bytes else 0 for each in outputs]
+    assert length + sum(sizes) == len(reply.content) > 2 * MB
+    means = np.frombuffer(reply.content, float, rows, length) if as_bytes else outputs[0]["data"]
+    assert len(means) == rows and np.ptp(means) < 1e-5
 
 
 def test_a_large_reply_is_the_same_on_a_full_disk(tight):

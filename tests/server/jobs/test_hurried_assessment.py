@@ -1,8 +1,11 @@
 """The assessment of a fit heeds a cancel and `max_seconds`."""
 
+import signal
+import time
+
 import numpy as np
 import pytest
-from fitting import codes, curve, finish, run, submit, watch
+from fitting import codes, curve, eventually, finish, run, submit, watch
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +45,21 @@ def test_a_budget_leaves_out_importance_and_keeps_the_scores(daemon, wide_job):
     validation = daemon.get(f"/v1/fits/{job['fit']}")["validation"]
     assert "importance_skipped" in codes(job["warnings"])
     assert set(validation["importance"].values()) == {None} and validation["rows"] == 100
+
+
+@pytest.mark.long
+def test_an_assessment_that_overruns_is_given_up_and_says_so(daemon, wide_job):
+    """The daemon is held still, as on an overloaded machine, for longer than it may overrun."""
+    job = submit(daemon, wide_job | {"max_seconds": 0.01})
+    eventually(lambda: any(daemon.data_dir.glob(f"jobs/{job['id']}/*/fold*")))
+    daemon.process.send_signal(signal.SIGSTOP)
+    time.sleep(6)
+    daemon.process.send_signal(signal.SIGCONT)
+
+    fit = daemon.get(f"/v1/fits/{finish(daemon, job)['fit']}")
+    assert (fit["partial"], fit["validation"]) == (False, None)
+    assert fit["diagnostics"]["verdict"] == "unreliable"
+    assert codes(fit["diagnostics"]["reasons"]) == ["not_assessed"]
 
 
 def test_a_budget_scores_fewer_rows_only_if_it_must(daemon):
