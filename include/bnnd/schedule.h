@@ -62,7 +62,7 @@ typedef struct {
  * bound, a skew). If not, it is the normal. */
 bool bnnd_adapts_likelihood(const bnnd_model *model, bnnd_method method);
 
-/* Whether the first target is nearly linear, or clearly follows only a few of the inputs. It is
+/* Whether the first target bends only gently, or clearly follows only a few of the inputs. It is
  * false for a table too large for the default model to need that. */
 bool bnnd_looks_simple(const bnnd_rows *rows);
 

@@ -1,4 +1,4 @@
-/* Tells whether a small table's target is nearly linear, or follows only a few of the inputs. It
+/* Tells whether a small table's target bends only gently, or follows only a few of the inputs. It
  * compares the marginal likelihoods of Gaussian processes with a Matern 5/2 kernel (Rasmussen and
  * Williams 2006, chapter 5), which on so few rows take milliseconds. */
 #include "bnnd/schedule.h"
@@ -10,14 +10,12 @@
 
 enum { MOST_DOMINANT = 3 };
 
-/* The log Bayes factors that it takes to believe in a few inputs, and in a linear trend. */
-static const double DECISIVE = 5, SUBSTANTIAL = 1;
+/* The log Bayes factors that it takes to believe in a few inputs, and in a long length scale. */
+static const double DECISIVE = 5, SUBSTANTIAL = 2;
 /* An input that is not dominant counts for this share of one that is, in a squared distance. */
 static const double MINOR_WEIGHT = 0.01;
 /* Each process takes the best of these length scales, in sds, and of these variances of noise. */
-enum { CURVED, STRAIGHT, SHAPES, LENGTHS_OF_SHAPE = 2 };
-static const double LENGTHS[SHAPES][LENGTHS_OF_SHAPE] = {{0.7, 1.4}, {2.8, 5.6}};
-static const double NOISES[] = {1e-3, 3e-2, 1};
+static const double LENGTHS[] = {0.7, 1.4, 2.8, 5.6}, NOISES[] = {1e-3, 3e-2, 1};
 
 typedef double matrix[SMOOTH_ROWS][SMOOTH_ROWS];
 
@@ -56,25 +54,30 @@ static double log_likelihood(const small_table *t, matrix kernel, double noise) 
     return -0.5 * (t->rows * log(squares) + log_determinant);
 }
 
-/* Under these weights of the inputs. */
-static double shape_log_likelihood(const small_table *t, const double *weights, int shape) {
+/* Under these weights of the inputs, and the best of the noises. */
+static double log_likelihood_at(const small_table *t, const double *weights, double length) {
     double total = 0, best = -INFINITY;
     for (int input = 0; input < t->inputs; input++)
         total += weights[input];
 
-    for (int l = 0; l < LENGTHS_OF_SHAPE; l++) {
-        matrix kernel;
-        for (int i = 0; i < t->rows; i++)
-            for (int j = 0; j <= i; j++) {
-                double squared = 0;
-                for (int input = 0; input < t->inputs; input++)
-                    squared += weights[input] * pow(t->x[input][i] - t->x[input][j], 2);
-                const double r = sqrt(5 * squared / total) / LENGTHS[shape][l];
-                kernel[i][j] = 1 + (1 + r + r * r / 3) * exp(-r); /* the first 1 is for the mean */
-            }
-        for (int n = 0; n < COUNT_OF(NOISES); n++)
-            best = fmax(best, log_likelihood(t, kernel, NOISES[n]));
-    }
+    matrix kernel;
+    for (int i = 0; i < t->rows; i++)
+        for (int j = 0; j <= i; j++) {
+            double squared = 0;
+            for (int input = 0; input < t->inputs; input++)
+                squared += weights[input] * pow(t->x[input][i] - t->x[input][j], 2);
+            const double r = sqrt(5 * squared / total) / length;
+            kernel[i][j] = 1 + (1 + r + r * r / 3) * exp(-r); /* the first 1 is for the mean */
+        }
+    for (int n = 0; n < COUNT_OF(NOISES); n++)
+        best = fmax(best, log_likelihood(t, kernel, NOISES[n]));
+    return best;
+}
+
+static double best_log_likelihood(const small_table *t, const double *weights) {
+    double best = -INFINITY;
+    for (int l = 0; l < COUNT_OF(LENGTHS); l++)
+        best = fmax(best, log_likelihood_at(t, weights, LENGTHS[l]));
     return best;
 }
 
@@ -86,8 +89,7 @@ static double promote_input(const small_table *t, double *weights) {
         if (weights[input] == 1)
             continue;
         weights[input] = 1;
-        const double own = fmax(shape_log_likelihood(t, weights, CURVED),
-                                shape_log_likelihood(t, weights, STRAIGHT));
+        const double own = best_log_likelihood(t, weights);
         weights[input] = MINOR_WEIGHT;
         chosen = own > best ? input : chosen;
         best = fmax(best, own);
@@ -107,12 +109,10 @@ bool bnnd_looks_simple(const bnnd_rows *rows) {
         standardize(rows->x + input, t.inputs, t.rows, t.x[input]);
         weights[input] = 1;
     }
-    const double curved = shape_log_likelihood(&t, weights, CURVED);
-    const double straight = shape_log_likelihood(&t, weights, STRAIGHT);
-    if (straight > curved + SUBSTANTIAL)
+    const double alike = best_log_likelihood(&t, weights);
+    if (alike > log_likelihood_at(&t, weights, LENGTHS[0]) + SUBSTANTIAL)
         return true;
 
-    const double alike = fmax(curved, straight);
     for (int input = 0; input < t.inputs; input++)
         weights[input] = MINOR_WEIGHT;
     for (int chosen = 1; chosen <= MIN(t.inputs / 2, MOST_DOMINANT); chosen++)
