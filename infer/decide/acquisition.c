@@ -1,7 +1,7 @@
 /* To minimise or maximise, a row's score is its noisy expected improvement (Letham and others
  * 2019): how far it beats the best row so far under the same draw, averaged over the draws.
- * That alone spends most rows far from the best. So every other row trusts the mean more, much as
- * in the epsilon-greedy search of De Ath and others (2021).
+ * That alone spends most rows far from the best. So where values are exact, every other row trusts
+ * the mean more, much as in the epsilon-greedy search of De Ath and others (2021).
  *
  * To learn, it is the variance that observing the row would remove from rows all over the space
  * (Cohn 1996), with the draws' means and covariances taken as those of a normal distribution. */
@@ -17,8 +17,9 @@
  * improves, so that a search can still climb there (Ament and others 2023). */
 static const double SMOOTHING = 1e-3;
 
-/* How much of each draw's deviation from the mean counts. */
-static const double DEVIATION_SHARES[STRATEGIES] = {[EXPLOIT] = 0.2, [EXPLORE] = 1};
+/* To explore, and to exploit: how much of each draw's deviation from the mean counts. */
+static const double DEVIATION_SHARES[] = {1, 0.2};
+enum { STRATEGIES = COUNT_OF(DEVIATION_SHARES) };
 
 enum { MOST_REFERENCES = 128 };
 
@@ -54,7 +55,7 @@ static void add_incumbent(acquisition *a, const double *outcomes) {
         for (int d = 0; d < a->draws; d++)
             best[d] = fmax(best[d], utility(a, strategy, mean, outcomes[d]));
     }
-    a->strategy = (a->strategy + 1) % STRATEGIES;
+    a->strategy = (a->strategy + a->is_exact) % STRATEGIES;
 }
 
 /* The mean absolute difference between neighbouring rows, under the first draw. */

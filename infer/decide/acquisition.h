@@ -11,12 +11,10 @@ typedef struct {
     int64_t count;
 } evaluated_rows;
 
-/* To minimise or maximise, the rows take turns at these. */
-enum { EXPLOIT, EXPLORE, STRATEGIES };
-
 typedef struct {
     bnnd_goal goal;
     int outcome_count, draws;
+    bool is_exact; /* the draws pass through the fitted rows */
 
     /* To minimise or maximise. */
     double *best;     /* [strategy][draw]: the best outcome so far, signed so that more is better */
@@ -31,7 +29,7 @@ typedef struct {
     int reference_count, chosen;
 } acquisition;
 
-/* The caller has set the first three members. `typical` are rows from all over the space to be
+/* The caller has set the first four members. `typical` are rows from all over the space to be
  * searched, and at most `count` rows will be chosen. Close it even on failure. */
 bnnd_status acquisition_open(acquisition *a, evaluated_rows typical, int count, bnnd_error *err);
 void acquisition_close(acquisition *a);

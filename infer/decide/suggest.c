@@ -305,6 +305,7 @@ static bnnd_status run_search(search *s, bnnd_error *err) {
     TRY(choose_draws(s, err));
     if (s->query->goal != BNND_LEARN)
         TRY(interpolation_open(&s->surface, s->query->tried, &s->interpolation, err));
+    s->acquisition.is_exact = s->interpolation.rows > 0;
     TRY(row_set_open(s, POOL_ROWS, &s->pool, err));
     TRY(row_set_open(s, TRIAL_ROWS, &s->trials, err));
     TRY(row_set_open(s, CLIMBERS, &s->climbers, err));

@@ -82,7 +82,7 @@ def test_twenty_noisy_rows_get_honest_intervals(daemon, size, signal):
 @pytest.mark.statistical
 def test_suggest_homes_in_on_the_least_of_exact_values(daemon):
     """Half of the rows lie near the optimum, where the draws themselves miss them by more than
-    they differ. The suggestion must come far closer than the best of them."""
+    they differ. After an odd number of rows, the next exploits, and must come far closer."""
 
     def regret(x):
         return 1 - np.exp(-np.dot([20, 10, 5, 15], (x - 0.4) ** 2))
@@ -90,7 +90,7 @@ def test_suggest_homes_in_on_the_least_of_exact_values(daemon):
     gains = []
     for seed in range(5):
         random = np.random.default_rng(seed)
-        x = np.hstack([random.random((4, 24)), random.normal(0.4, 0.02, (4, 24))])
+        x = np.hstack([random.random((4, 24)), random.normal(0.4, 0.02, (4, 25))])
         table = dict(zip("abcd", x, strict=True)) | {"y": regret(x)}
         path = fit(daemon, table, UNVALIDATED, seed=seed)
         chosen = daemon.post(f"{path}/suggest", {"goal": "minimize", "seed": seed})["columns"]
