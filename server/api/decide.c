@@ -65,6 +65,7 @@ static bnnd_status find_rows(fit_query *query, http_request *request, decision *
 
     table_options reading = {.fit = &query->fit->encoding,
                              .also_read = d->options.by,
+                             .is_pooled = request_route(request)->data != &explain_decision,
                              .limits = request_limits(request)};
     TRY(request_options(request, &table_option_fields, &reading, err));
     return table_read(body.bytes, body.size, &reading, &d->rows.whole, d->warnings, err);

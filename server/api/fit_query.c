@@ -88,6 +88,7 @@ bnnd_watch fit_query_watch(fit_query *query) {
 bnnd_status fit_query_table(fit_query *query, http_body table, table_options reading,
                             answer_purpose purpose, bnnd_error *err) {
     reading.fit = &query->fit->encoding;
+    reading.is_pooled = purpose == TO_EVALUATE;
     reading.limits = request_limits(query->request);
     TRY(server_device(query->server, query->options.device, &query->device, err));
     TRY(read_table(query, table, &reading, purpose, err));

@@ -48,9 +48,12 @@ static bnnd_status decide(cli_call *call, const decision_kind *kind, local_fit *
                        err));
     d->fit = local->fit;
     d->options = *options;
-    TRY(read_source(d, options->candidates ? options->candidates : cli_operand(call, 1),
-                    settings.local.reading, &d->rows, err));
-    TRY(read_source(d, options->background, settings.local.reading, &d->background, err));
+    table_options reading = settings.local.reading;
+    reading.is_pooled = kind != &explain_decision;
+    TRY(read_source(d, options->candidates ? options->candidates : cli_operand(call, 1), reading,
+                    &d->rows, err));
+    reading.is_pooled = true;
+    TRY(read_source(d, options->background, reading, &d->background, err));
 
     TRY(kind->answer(d, err));
     if (d->options.predicting.seed != options->predicting.seed)

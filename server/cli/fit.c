@@ -220,6 +220,7 @@ static bnnd_status read_table(const char *path, fit_command_state *state, bnnd_e
     if (state->job->spec.from_fit)
         TRY(fit_open(state->job->spec.from_fit, &start, err));
     state->flags.table.fit = start ? &start->encoding : NULL;
+    state->flags.table.is_pooled = true;
 
     bnnd_notes warnings = {0};
     bnnd_status status = table_read_path(path, &state->flags.table, &state->table, &warnings, err);

@@ -103,13 +103,20 @@ static int by_spelling_then_count(const void *a, const void *b) {
     return x->word->first_row < y->word->first_row ? -1 : 1;
 }
 
+/* A fit made with letter_case=keep may know both as levels. */
+static bool are_one_level(const raw_column *column, const char *a, const char *b) {
+    return bnnd_words_compare(a, b) == 0 &&
+           (!column->known ||
+            bnnd_levels_find(column->known, a) == bnnd_levels_find(column->known, b));
+}
+
 /* Gives the words that differ only in letter case or spacing the commonest of their spellings. */
 static void merge_spellings(const raw_table *raw, const raw_column *column, level_entry *entries,
                             int count) {
     qsort(entries, count, sizeof *entries, by_spelling_then_count);
     bool warned = false;
     for (int i = 1; i < count; i++) {
-        if (bnnd_words_compare(entries[i].name, entries[i - 1].name) != 0)
+        if (!are_one_level(column, entries[i].name, entries[i - 1].name))
             continue;
         if (!warned)
             bnnd_notes_add(raw->warnings, "levels_merged",
@@ -210,9 +217,10 @@ bnnd_status convert_levels(const raw_table *raw, raw_column *column, const bnnd_
             entries[count++] =
                 (level_entry){dictionary_text(&column->words, i).at, &column->words.words[i]};
 
-    /* Spellings are not merged in a table sent to a fit. The fit matches each spelling to its own
-     * levels, so that no row's result depends on another row. */
-    if (levels->type == BNND_LEVEL_STRING && !raw->settings->keep_case && !column->known &&
+    /* Where each row gets an answer, the fit matches each spelling to its own levels, so that no
+     * row's result depends on another row. */
+    const bool is_left_to_fit = column->known && raw->settings->answers_each_row;
+    if (levels->type == BNND_LEVEL_STRING && !raw->settings->keep_case && !is_left_to_fit &&
         !column->as_typed && count <= 2 * BNND_MAX_LEVELS)
         merge_spellings(raw, column, entries, count);
 

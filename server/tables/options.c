@@ -204,6 +204,7 @@ bnnd_status table_settings_parse(const table_options *options, table_settings *o
 
     out->fit = options->fit;
     out->also_read = options->also_read;
+    out->answers_each_row = options->fit && !options->is_pooled;
     out->limits = options->limits;
     for (int option = 0; option < TABLE_OPTIONS; option++) {
         const char *text = options->values[option];

@@ -33,6 +33,9 @@ typedef struct {
      * cause no error. */
     const bnnd_encoding *fit;
     const char *also_read; /* a column to read though the fit does not use it, or NULL */
+    /* With `fit`: the rows are summed, scored or fitted together, and get no answer each. So, as
+     * without a fit, rows of totals are skipped and a level's spellings are merged. */
+    bool is_pooled;
     /* If it lists any, only these columns are read, and as text just as they were typed. The rows
      * are the same as without it. */
     bnnd_names as_typed;
@@ -74,6 +77,7 @@ typedef struct {
 
     const bnnd_encoding *fit;
     const char *also_read;
+    bool answers_each_row;  /* there is a fit, and its rows are not pooled */
     const char **fit_names; /* of the columns that the fit reads: its features, then the others */
     name_index fit_index;   /* of `fit_names` */
 } table_settings;

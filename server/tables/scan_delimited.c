@@ -164,7 +164,7 @@ static bool skips_summary(row_scan *scan, const row_reader *reader) {
     if (!is_summary_row(&scan->summaries_found, reader, scan->raw))
         return false;
     tally_line(&scan->summaries, reader);
-    return !scan->raw->settings->fit;
+    return !scan->raw->settings->answers_each_row;
 }
 
 static bnnd_status scan_row(row_scan *scan, const row_reader *reader, bnnd_error *err) {
@@ -215,7 +215,7 @@ static void warn_of_rows(const row_scan *scan) {
     warn_of_skipped(raw, scan->remarks, "comments or notes", "being", "");
     warn_of_skipped(raw, scan->headers, "the header repeated", "being", "");
     warn_of_skipped(raw, scan->separators, "separators with no values", "above", "");
-    if (raw->settings->fit && scan->summaries.count > 0)
+    if (raw->settings->answers_each_row && scan->summaries.count > 0)
         bnnd_notes_add(raw->warnings, "totals_kept",
                        "Line %" PRId64
                        " sums up other rows, but was taken as a row itself, so that "
@@ -229,7 +229,7 @@ static void warn_of_rows(const row_scan *scan) {
                        "Skipped empty lines, the first above line %" PRId64 ". In a table of one "
                        "column, write a missing value as NA.",
                        scan->blanks.line);
-    if (found->kept_line && !raw->settings->fit)
+    if (found->kept_line && !raw->settings->answers_each_row)
         bnnd_notes_add(raw->warnings, "totals_kept",
                        "Line %" PRId64 " is labelled as a total, but is not the sum of the rows "
                        "above it, so it was kept. Remove such rows, or confirm them with "

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from daemon import csv_of, run_bnnd
 from deciding import LINEAR, ask, first_rows, fit, means_by_draw, plots
-from fitting import peak_bytes, run
+from fitting import codes, peak_bytes, run
 
 NEW = plots(300, seed=1) | {"farm": ["north", "=south", "north", ""] * 75}
 
@@ -39,6 +39,36 @@ def test_each_group_has_the_total_of_its_rows(daemon, line, by, groups):
 
     stored = daemon.post(f"{line}/total", params={"by": by, "dataset": daemon.upload(NEW)["id"]})
     assert (stored["groups"], stored["targets"]) == (groups, reply["targets"])
+
+
+def test_the_spellings_of_a_level_are_one_group(daemon, line):
+    typed = NEW | {"soil": [soil.upper() if i < 9 else soil for i, soil in enumerate(NEW["soil"])]}
+    clean, reply = (ask(daemon, line, "total", table, by="soil") for table in (NEW, typed))
+    assert (reply["groups"], reply["targets"]) == (clean["groups"], clean["targets"])
+
+
+def test_levels_that_the_fit_keeps_apart_are_two_groups(daemon):
+    table = plots(40) | {"soil": ["Aa", "AA"] * 20}
+    dataset = daemon.post("/v1/datasets?letter_case=keep", data=csv_of(table))["id"]
+    path = fit(daemon, table, LINEAR, dataset=dataset)
+    assert ask(daemon, path, "total", table, by="soil")["groups"] == ["AA", "Aa"]
+
+
+def test_a_row_of_totals_is_not_summed_scored_or_fitted(daemon, line, tmp_path):
+    rows = {name: list(own) for name, own in plots(12, seed=2).items()}
+    summed = {name: [*own, "Total" if name == "soil" else sum(own)] for name, own in rows.items()}
+    for route in ("total", "evaluate"):
+        clean, reply = (ask(daemon, line, route, table) for table in (rows, summed))
+        assert reply["targets"] == clean["targets"]
+        assert codes(reply["warnings"]) == ["lines_skipped", *codes(clean["warnings"])]
+
+    (tmp_path / "fit").write_bytes(daemon.request("GET", f"{line}/export").content)
+    for name, table in (("old", plots(40)), ("new", summed)):
+        (tmp_path / name).write_bytes(csv_of(table))
+    files = ["--from-fit", tmp_path / "fit", "--add", tmp_path / "new", "-o", tmp_path / "updated"]
+    assert run_bnnd("fit", tmp_path / "old", "--target=y", "--device=cpu", *files).returncode == 0
+    updated = daemon.post("/v1/fits/import", data=(tmp_path / "updated").read_bytes())
+    assert updated["rows"] == 52
 
 
 def test_numbers_and_dates_are_groups_in_their_order(daemon, line):
