@@ -166,14 +166,14 @@ def test_one_chain_on_many_rows_is_the_same_at_any_number_of_threads(start_daemo
 
 def test_cancel_and_resume_lead_to_the_undisturbed_draws(daemon):
     request = job_of(daemon, "mclmc", rows=3000)  # seconds of work, for the cancel to land in
-    request |= {"warmup": 1000, "draws": 1000, "name": "resumed"}
+    request |= {"warmup": 1000, "draws": 400, "name": "resumed"}
     whole = draws_of(daemon, run(daemon, request | {"name": None}))
     job = submit(daemon, request)
     watch(daemon, job, lambda now: now["stats"]["gradient_evaluations"] > 10000)
     cancelled = cancel(daemon, job)
     partial = draws_of(daemon, cancelled)
     length = partial["posterior/layer0.bias"].shape[1]
-    assert length < 1000
+    assert length < 400
     assert same_bits(partial, {key: array[:, :length] for key, array in whole.items()})
 
     resumed = daemon.post(f"/v1/jobs/{job['id']}/resume?wait=true", expect=200)

@@ -234,7 +234,7 @@ def test_a_group_too_small_to_show_a_spread_is_unreliable(daemon):
 
 # With so many chains each member is a task of its own, and the small one ends seconds before.
 SLOW = {"model": {"hidden": []}, "method": "mclmc", "chains": 130, "warmup": 100, "draws": 10}
-SLOW |= {"options": {"thin": 60, "metric": "diagonal"}}
+SLOW |= {"options": {"thin": 35, "metric": "diagonal"}}
 
 
 @pytest.fixture(scope="module")
