@@ -22,10 +22,11 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(BUILD)/libsupport.a $(BUILD)/libbnnd.
 $(BUILD)/tests/device/test_backends: $(call kernel_objects,$(wildcard tests/device/kernels/*.c))
 
 # Without these options a sanitizer's report would not fail a Criterion test. PoCL, once loaded,
-# replaces a thread's signal stack, which AddressSanitizer would then fail to free.
+# replaces a thread's signal stack, which AddressSanitizer would then fail to free. Up to GCC 13,
+# it also misreads a loaded library's thread-local storage now and then, and crashes at exit.
 TEST_ENV += BNND_BINARY=$(abspath $(BUILD)/bnnd) BNND_BUILD=$(abspath $(BUILD)) \
 	BNND_SHARED_BUILD=$(abspath $(SHARED_BUILD)) \
-	ASAN_OPTIONS=abort_on_error=1:use_sigaltstack=0 \
+	ASAN_OPTIONS=abort_on_error=1:use_sigaltstack=0:intercept_tls_get_addr=0 \
 	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
 PYTEST = $(TEST_ENV) $(VENV)/bin/python -m pytest -q -n $(JOBS) --dist loadfile $(PYTEST_FLAGS)
 
