@@ -244,11 +244,16 @@ bnnd_status job_spec_parse(json_t *object, memory_arena *arena, job_spec *out, b
         .options.predicting = DEFAULT_PREDICT_OPTIONS};
     TRY(fields_parse(&job_fields, object, &(field_context){.arena = arena}, out, err));
     TRY(check_suits_kind(object, out->kind, err));
-    out->has_options = json_object_size(json_object_get(object, "options")) > 0;
     if (out->fit_request.add && !out->from_fit)
         return FAIL_FIELD(err, "from_fit",
                           "`add` gives new rows for an earlier fit. Name that in `from_fit`.");
     return merge_options(out, err);
+}
+
+static bool is_any_given(const bnnd_options *o) {
+    return o->steps || o->batch_size || o->particles || o->rank || o->guide || o->metric ||
+           o->max_tree_depth || o->leapfrog_steps || o->thin || o->learning_rate != 0 ||
+           o->target_accept != 0 || o->energy_variance != 0;
 }
 
 bnnd_status job_spec_inherit(job_spec *spec, const json_t *description, memory_arena *arena,
@@ -261,7 +266,7 @@ bnnd_status job_spec_inherit(job_spec *spec, const json_t *description, memory_a
                                      BNND_MAX_STEPS);
 
     json_t *options = arena_keep(arena, json_deep_copy(json_object_get(description, "options")));
-    if (!options || spec->has_options)
+    if (!options || is_any_given(&request->options))
         return BNND_OK;
     return fields_read(&sampling_fields, options, &(field_context){"from_fit", arena, false},
                        &request->options, err);

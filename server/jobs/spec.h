@@ -27,7 +27,6 @@ typedef struct {
     const char *name, *from_fit, *fit, *by;
     json_t *vary;
     job_options options;
-    bool has_options;
 } job_spec;
 
 extern const field_table job_fields; /* over job_spec */
