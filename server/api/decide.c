@@ -50,8 +50,8 @@ static bnnd_status find_background(fit_query *query, background_need need, decis
     return BNND_CONFLICT;
 }
 
-static bnnd_status find_rows(fit_query *query, http_request *request, decision *d,
-                             bnnd_error *err) {
+static bnnd_status find_rows(fit_query *query, http_request *request, const decision_kind *kind,
+                             decision *d, bnnd_error *err) {
     resource_store *store = query->server->store;
     const http_body body = request_body(request);
     if (d->options.candidates)
@@ -65,7 +65,7 @@ static bnnd_status find_rows(fit_query *query, http_request *request, decision *
 
     table_options reading = {.fit = &query->fit->encoding,
                              .also_read = d->options.by,
-                             .is_pooled = request_route(request)->data != &explain_decision,
+                             .is_pooled = !kind->answers_each_row,
                              .limits = request_limits(request)};
     TRY(request_options(request, &table_option_fields, &reading, err));
     return table_read(body.bytes, body.size, &reading, &d->rows.whole, d->warnings, err);
@@ -98,7 +98,7 @@ static bnnd_status decide(fit_query *query, http_request *request, decision *d, 
     TRY(read_options(request, &d->options, err));
     TRY(server_device(server, d->options.predicting.device, &query->device, err));
     TRY(find_background(query, kind->background, d, err));
-    TRY(find_rows(query, request, d, err));
+    TRY(find_rows(query, request, kind, d, err));
 
     TRY(predictor_acquire(server->predictors, query->id.text, d->fit, query->device, &d->predictor,
                           err));

@@ -49,7 +49,7 @@ static bnnd_status decide(cli_call *call, const decision_kind *kind, local_fit *
     d->fit = local->fit;
     d->options = *options;
     table_options reading = settings.local.reading;
-    reading.is_pooled = kind != &explain_decision;
+    reading.is_pooled = !kind->answers_each_row;
     TRY(read_source(d, options->candidates ? options->candidates : cli_operand(call, 1), reading,
                     &d->rows, err));
     reading.is_pooled = true;

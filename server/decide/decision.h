@@ -43,6 +43,7 @@ typedef struct {
     const field_table *options; /* over decision_options */
     background_need background;
     bnnd_status (*answer)(decision *d, bnnd_error *err);
+    bool answers_each_row; /* otherwise its rows are pooled: see table_options */
 } decision_kind;
 
 extern const decision_kind total_decision, explain_decision, effect_decision, suggest_decision;

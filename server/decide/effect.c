@@ -55,4 +55,4 @@ static bnnd_status answer(decision *d, bnnd_error *err) {
     return status;
 }
 
-const decision_kind effect_decision = {&effect_fields, REQUIRED_BACKGROUND, answer};
+const decision_kind effect_decision = {&effect_fields, REQUIRED_BACKGROUND, .answer = answer};

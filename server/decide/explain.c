@@ -77,4 +77,5 @@ static bnnd_status answer(decision *d, bnnd_error *err) {
     return status;
 }
 
-const decision_kind explain_decision = {&explain_fields, REQUIRED_BACKGROUND, answer};
+const decision_kind explain_decision = {&explain_fields, REQUIRED_BACKGROUND, answer,
+                                        .answers_each_row = true};

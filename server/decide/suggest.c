@@ -201,4 +201,4 @@ static bnnd_status answer(decision *d, bnnd_error *err) {
     return status;
 }
 
-const decision_kind suggest_decision = {&suggest_fields, OPTIONAL_BACKGROUND, answer};
+const decision_kind suggest_decision = {&suggest_fields, OPTIONAL_BACKGROUND, .answer = answer};

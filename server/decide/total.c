@@ -212,4 +212,4 @@ static bnnd_status answer(decision *d, bnnd_error *err) {
     return status;
 }
 
-const decision_kind total_decision = {&total_fields, OPTIONAL_BACKGROUND, answer};
+const decision_kind total_decision = {&total_fields, OPTIONAL_BACKGROUND, .answer = answer};
