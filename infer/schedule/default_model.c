@@ -15,7 +15,7 @@ enum {
 
 /* The smooth model's prior sd of each layer's weights, times the root of its inputs. The last is
  * wide, so that the function can rise well above the few values that were seen. A target that looks
- * simple has no need of that. */
+ * simple has no need of that, and gets one gain for the layers after the first. */
 static const double SMOOTH_GAINS[] = {1.5, 2, 6}, SIMPLE_GAIN = 3;
 /* The scale of its noise's half-Cauchy prior, in sds of the target. That leans towards exact
  * values, and its tail still lets a few noisy rows show their noise. */
