@@ -4,7 +4,7 @@
  * Between stages, and in a checkpoint, a slot's state is `bnnd_state_bytes` of plain data, 8-byte
  * aligned. A fit goes like this:
  *
- *     zero the states, or bnnd_state_start_at
+ *     zero the states, and perhaps bnnd_state_start_at
  *     for each stage:
  *         bnnd_run_open;  bnnd_run_slice until done, with bnnd_run_save when a checkpoint is due
  *         bnnd_run_save;  bnnd_run_close;  bnnd_review_stage for each fit's chains
@@ -19,18 +19,23 @@
 #include "bnnd/schedule.h"
 
 /* Raise it whenever the layout of a schedule or a state changes. */
-enum { BNND_STATE_VERSION = 4 };
+enum { BNND_STATE_VERSION = 5 };
 
 size_t bnnd_state_bytes(const bnnd_schedule *schedule);
 
 /* The draws that the chain has kept in its latest stage. */
 int bnnd_state_draws(const void *state);
 
-/* Makes a fresh state that starts at a draw of an earlier fit, whose network is `from`. The two
+/* Makes a fresh state start at a draw of an earlier fit, whose network is `from`. The two
  * networks must be the same, except that a neural ODE may have initial states for a different
  * number of series. */
 void bnnd_state_start_at(const bnnd_schedule *schedule, void *state, const bnnd_network *from,
                          const float *parameters);
+
+/* How many more of that fit's draws the sampler wants, to learn its metric from. Give each to
+ * bnnd_state_start_at, and keep it under its index, before giving the real start. */
+int bnnd_state_replays(const bnnd_schedule *schedule);
+void bnnd_state_keep_replay(const bnnd_schedule *schedule, void *state, int index);
 
 typedef struct {
     /* The schedule and the prior must outlive the run; the slots' rows need not. */

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { REPLAYS = 32 };
+
 sampler_settings stage_settings(const bnnd_schedule *schedule, int stage) {
     const bnnd_stage *this_stage = &schedule->stages[stage];
     const bnnd_options *options = &schedule->request.options;
@@ -41,7 +43,9 @@ sampler_settings stage_settings(const bnnd_schedule *schedule, int stage) {
         const kronecker_layout layout = list_kronecker_tiles(&schedule->network, NULL);
         s.tiles = layout.count;
         s.tiled_floats = layout.parameters;
-        s.work_floats += (long)KRONECKER_VECTORS * s.stride + layout.floats;
+        if (stage == 0 && schedule->request.has_start && this_stage->sampler == BNND_METHOD_MCLMC)
+            s.replays = REPLAYS;
+        s.work_floats += (long)(KRONECKER_VECTORS + s.replays) * s.stride + layout.floats;
     } else if (row->has_metric) {
         s.work_floats += (long)METRIC_VECTORS(s.metric, s.dimension, s.rank) * s.stride;
     }
@@ -64,7 +68,7 @@ int bnnd_state_draws(const void *state) {
 
 void bnnd_state_start_at(const bnnd_schedule *schedule, void *state, const bnnd_network *from,
                          const float *parameters) {
-    slot_state *fresh = memset(state, 0, bnnd_state_bytes(schedule));
+    slot_state *fresh = state;
     const bnnd_network *to = &schedule->network;
 
     memcpy(fresh->vectors, parameters, sizeof(float) * (size_t)MIN(to->weights, from->weights));
@@ -76,6 +80,16 @@ void bnnd_state_start_at(const bnnd_schedule *schedule, void *state, const bnnd_
 
     bnnd_unconstrain(&schedule->network, &schedule->noise, fresh->vectors);
     fresh->head.has_position = 1;
+}
+
+int bnnd_state_replays(const bnnd_schedule *schedule) {
+    return stage_settings(schedule, 0).replays;
+}
+
+void bnnd_state_keep_replay(const bnnd_schedule *schedule, void *state, int index) {
+    const sampler_settings s = stage_settings(schedule, 0);
+    float *position = ((slot_state *)state)->vectors, *end = position + s.stride + s.work_floats;
+    memcpy(end - (index + 1L) * s.stride, position, sizeof(float) * (size_t)s.dimension);
 }
 
 /* One part of each slot's state on the host, and the array of those parts on the device. */
@@ -128,7 +142,7 @@ bnnd_status states_save(bnnd_stream *stream, const device_states *device, void *
 }
 
 /* Uploads the positions or the work. A chain that has not started gets zeros for its work, whatever
- * an earlier sampler left there. */
+ * an earlier sampler left there, unless that holds draws to replay. */
 static bnnd_status restore_vectors(bnnd_stream *stream, const device_states *device, int which,
                                    const void *states, const chain_head *heads, bnnd_error *err) {
     const field f = field_of(device, which);
@@ -139,7 +153,7 @@ static bnnd_status restore_vectors(bnnd_stream *stream, const device_states *dev
     for (int first = 0; status == BNND_OK && first < slots; first += most) {
         const int count = MIN(most, slots - first);
         for (int s = 0; s < count; s++) {
-            if (which == WORK && !heads[first + s].started)
+            if (which == WORK && !heads[first + s].started && !device->settings->replays)
                 memset(piece + f.bytes * s, 0, f.bytes);
             else
                 memcpy(piece + f.bytes * s,

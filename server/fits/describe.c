@@ -111,7 +111,8 @@ static json_t *with_origin(json_t *out, fit_origin origin) {
         if (origin.automatic >> choice & 1)
             names = json_with(names, json_string(bnnd_choice_names[choice]));
     out = json_with_member(out, "automatic", names);
-    return json_with_member(out, "fresh_rows", json_integer(origin.fresh_rows));
+    out = json_with_member(out, "fresh_rows", json_integer(origin.fresh_rows));
+    return json_with_member(out, "updates", json_integer(origin.updates));
 }
 
 json_t *fit_describe(const fit_facts *facts) {

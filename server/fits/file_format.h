@@ -61,6 +61,7 @@ bnnd_status fit_check_format(uint32_t format, int latest, bnnd_error *err);
 typedef struct {
     int automatic;      /* the choices that were left to bnnd: see bnnd_automatic_choices */
     int64_t fresh_rows; /* of the table, when its chains last started at random */
+    int updates;        /* that the chains have gone through since */
 } fit_origin;
 
 #endif

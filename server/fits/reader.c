@@ -62,6 +62,8 @@ static void read_origin(open_fit *fit) {
 
     const json_int_t fresh = json_integer_value(json_object_get(fit->description, "fresh_rows"));
     fit->origin.fresh_rows = is_count_within(fresh, BNND_MAX_ROWS) ? fresh : fit->rows;
+    const json_int_t updates = json_integer_value(json_object_get(fit->description, "updates"));
+    fit->origin.updates = (int)CLAMP(updates, 0, BNND_MAX_STEPS);
 }
 
 /* Readers of the description rely on these fields, and on their agreeing with the rest. */

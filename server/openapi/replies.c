@@ -316,6 +316,7 @@ const named_shape reply_shapes[] = {
         HAS("model", "Definition", "With its auto fields resolved."),
         MAY_HAVE("automatic", "string[]", "What bnnd chose, and chooses again in an update."),
         MAY_HAVE("fresh_rows", "integer", "Of its table, when its chains last started afresh."),
+        MAY_HAVE("updates", "integer", "That its chains have gone through since then."),
         HAS("parameter_count", "integer", NULL),
         HAS("method", "Method", NULL),
         HAS("chains", "integer", NULL),

@@ -121,12 +121,19 @@ static bnnd_status start_from_fit(fit_sampler *sampler, const fit_problem *probl
     const int chains = sampler->schedule.request.chains;
     const int spacing = MAX(1, from->draws / CEIL_DIV(chains, from->chains));
     const int end = MIN(first + problem_slots(problem), sampler->end_slot);
+    const int replays = bnnd_state_replays(&problem->schedule);
 
     for (int slot = MAX(first, sampler->first_slot); slot < end; slot++) {
         const int chain = slot % chains, back = chain / from->chains * spacing % from->draws;
-        const bnnd_record *draw = bnnd_draws_at(from, chain % from->chains, from->draws - 1 - back);
-        TRY(problem_start_at(problem, draw, chain,
-                             chains_states(sampler->group, slot - sampler->first_slot), err));
+        const int source = chain % from->chains;
+        void *state = chains_states(sampler->group, slot - sampler->first_slot);
+        for (int i = 0; i < replays; i++) {
+            const int draw = (int)((int64_t)i * from->draws / replays);
+            TRY(problem_start_at(problem, bnnd_draws_at(from, source, draw), chain, state, err));
+            bnnd_state_keep_replay(&problem->schedule, state, i);
+        }
+        TRY(problem_start_at(problem, bnnd_draws_at(from, source, from->draws - 1 - back), chain,
+                             state, err));
     }
     return BNND_OK;
 }

@@ -133,8 +133,8 @@ static bnnd_request request_of(const fit_spec *spec, const open_fit *earlier) {
 /* Learns the encoding from the table, under the problem's model. */
 static bnnd_status learn_encoding(bnnd_roles roles, bnnd_method method, fit_problem *problem,
                                   bnnd_error *err) {
-    problem->origin =
-        (fit_origin){bnnd_automatic_choices(&problem->model, method), problem->table->rows};
+    problem->origin = (fit_origin){.automatic = bnnd_automatic_choices(&problem->model, method),
+                                   .fresh_rows = problem->table->rows};
     roles.shapes_target = bnnd_adapts_likelihood(&problem->model, method);
     return bnnd_encoding_learn(problem->table, &roles, &problem->model, &problem->encoding,
                                &problem->warnings, err);
@@ -179,10 +179,12 @@ static bnnd_status check_network(fit_problem *problem, bnnd_method method, bnnd_
     bnnd_resolve_model(model, &problem->encoding.shape, problem->rows.count, method);
     TRY(bnnd_model_network(model, &problem->encoding.shape, &network, err));
 
-    if (update_keeps_network(problem->start, &network, &problem->warnings))
+    if (update_keeps_network(problem->start, &network, &problem->warnings)) {
         problem->origin.fresh_rows = problem->start->origin.fresh_rows;
-    else
+        problem->origin.updates = problem->start->origin.updates + 1;
+    } else {
         problem->start = NULL;
+    }
     return BNND_OK;
 }
 

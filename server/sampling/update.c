@@ -7,6 +7,10 @@
  * afresh whenever the rows have grown by this factor, which costs little over many updates. */
 enum { MOST_GROWTH = 2 };
 
+/* Over a long life a network's weights drift outwards, and its predictions grow too sure. This many
+ * updates take about as many steps as the fresh fit did. */
+enum { MOST_UPDATES = 4 };
+
 bnnd_status update_model(const open_fit *earlier, bnnd_model *out, bnnd_error *err) {
     TRY(bnnd_model_copy(&earlier->model, out, err));
     bnnd_unresolve_model(out, earlier->origin.automatic);
@@ -49,9 +53,10 @@ static void warn_of_fresh_start(const char *reason, bnnd_notes *warnings) {
 
 bool update_keeps_scales(const open_fit *earlier, int64_t rows, bnnd_encoding *encoding,
                          bnnd_notes *warnings) {
-    const char *reason = rows > MOST_GROWTH * earlier->origin.fresh_rows
-                             ? "the rows have doubled since they began"
-                             : bnnd_carry_scales(&earlier->encoding, encoding);
+    const char *reason =
+        rows > MOST_GROWTH * earlier->origin.fresh_rows ? "the rows have doubled since they began"
+        : earlier->origin.updates >= MOST_UPDATES ? "they drift if they go through too many updates"
+                                                  : bnnd_carry_scales(&earlier->encoding, encoding);
     if (reason)
         warn_of_fresh_start(reason, warnings);
     return !reason;

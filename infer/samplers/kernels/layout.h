@@ -49,6 +49,7 @@ typedef struct {
     float batch_share; /* the minibatch's share of the rows */
     float heat;        /* the nats by which minibatches may lower the log density: see sghmc.c */
     int tiles, tiled_floats; /* of a Kronecker metric, and the parameters in them */
+    int replays;             /* earlier draws at the end of the work: see kronecker_replay.h */
 } sampler_settings;
 
 /* Some of a layer's units, by some of its inputs. On the device, the tiles follow the settings. */

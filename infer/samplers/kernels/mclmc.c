@@ -5,7 +5,7 @@
  * which bounds the bias. A step whose error is far beyond that is undone, and counted as a
  * divergence. The buffers are described in chain.h. */
 #define RESIDENT_BLOCKS 1 /* the Kronecker metric needs the registers */
-#include "infer/samplers/kernels/kronecker_adapt.h"
+#include "infer/samplers/kernels/kronecker_replay.h"
 #include "infer/samplers/kernels/metric.h"
 #include "infer/samplers/kernels/phases.h"
 
@@ -37,6 +37,7 @@ typedef struct {
     int ended_window; /* the length of a window that the last step ended, or 0 */
     float radius;     /* of the last window's draws, in whitened units */
     kronecker_clock clock;
+    replay_state replay;
     int has_new_metric; /* it changed during the step, so the energy error means nothing */
 } mclmc_state;
 
@@ -45,6 +46,7 @@ typedef struct {
     metric_plan metric;
     kronecker_plan kronecker;
     int saves_position, goes_back;
+    int replays;                       /* the replayed_draw to go to, or 0 */
     float step_size, of_u, of_g, of_z; /* see velocity_terms */
 } mclmc_plan;
 
@@ -286,7 +288,15 @@ DEVICE void start_step(const chain *c, mclmc_state *s, mclmc_plan *plan, velocit
     plan->of_z = (float)b.z;
 }
 
-/* Going back takes a gradient of its own, which is not counted as an iteration. */
+/* The chain visits each earlier draw, and then goes back to where it started. */
+DEVICE void plan_replay(const chain *c, mclmc_state *s, mclmc_plan *plan, velocity_terms b) {
+    plan->saves_position = s->replay.gradients == 0;
+    plan->kronecker = plan_replayed_gradient(c, &s->replay, (float)b.gg, &s->clock);
+    plan->replays = is_replaying(c, &s->replay) ? s->replay.gradients : 0;
+    plan->goes_back = !plan->replays;
+}
+
+/* Replaying and going back take gradients of their own, which are not counted as iterations. */
 DEVICE void decide(chain *c) {
     mclmc_state s = *(GLOBAL mclmc_state *)c->work;
     mclmc_plan plan = {.saves_position = 0};
@@ -299,15 +309,17 @@ DEVICE void decide(chain *c) {
     if (s.ended_window)
         update_radius(c, &s);
 
-    if (s.restarts) {
+    if (is_replaying(c, &s.replay)) {
+        plan_replay(c, &s, &plan, b);
+    } else if (s.restarts) {
         save_position(c, &s, &plan);
         normalize(&b);
     } else {
         plan.goes_back = end_step(c, &s, &plan, &b);
     }
 
-    s.restarts = plan.goes_back;
-    if (!plan.goes_back)
+    s.restarts = plan.goes_back || plan.replays;
+    if (!s.restarts)
         start_step(c, &s, &plan, b);
 
     *(GLOBAL mclmc_state *)c->work = s;
@@ -326,9 +338,12 @@ DEVICE void move(const chain *c) {
         copy(c, last_gradient, c->gradient);
     fill_record(c, plan.step, last);
     adapt_metric(c, &m, plan.metric, last, last_gradient);
+    const kronecker k = kronecker_at(c, MCLMC_VECTORS);
+    if (is_kronecker(c))
+        adapt_kronecker(c, &k, plan.kronecker, c->gradient);
 
-    if (plan.goes_back) {
-        copy(c, c->position, last);
+    if (plan.goes_back || plan.replays) {
+        copy(c, c->position, plan.goes_back ? last : replayed_draw(c, plan.replays));
         return;
     }
 
@@ -337,13 +352,10 @@ DEVICE void move(const chain *c) {
     const float of_u = plan.of_u, of_g = plan.of_g, of_z = plan.of_z;
     const int n = c->n;
     SET_EACH(i, n, u[i], of_u * u[i] + of_g * g[i] + of_z * z[i]);
-    if (is_kronecker(c)) {
-        const kronecker k = kronecker_at(c, MCLMC_VECTORS);
-        adapt_kronecker(c, &k, plan.kronecker, c->gradient);
+    if (is_kronecker(c))
         kronecker_drift(c, &k, plan.step_size, u);
-    } else {
+    else
         drift(c, &m, plan.step_size, u);
-    }
 }
 
 KERNEL(mclmc, SAMPLER_BUFFERS) {

@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 import pytest
+from backends import environment_for
 from fitting import draws_of, finish, quick_job, run
 from posteriors import (
     beyond,
@@ -60,6 +61,26 @@ def test_mclmc_keeps_its_stated_bias_and_mixes_faster(daemon):
         for metric in ("kronecker", "diagonal")
     }
     assert steps["kronecker"] > steps["diagonal"]
+
+
+def test_chains_from_a_fit_have_its_metric_without_a_warm_up(daemon):
+    problem = Regression(daemon, rows=300, inputs=20)
+    how = {"method": "mclmc", "draws": 1000, "options": KRONECKER | {"thin": 10}, "seed": 1}
+    old = run(daemon, problem.job | how | {"warmup": 2000})
+    found = problem.compare(from_fit=old["fit"], warmup=0, **how | {"seed": 2})
+    assert not beyond_monte_carlo_error(found, bias=0.05)
+
+
+@pytest.mark.parametrize("device", ["cuda", pytest.param("opencl", marks=pytest.mark.gpu)])
+def test_each_device_learns_that_metric_as_the_cpu_does(start_daemon, device):
+    daemon = start_daemon("--device", device, env=environment_for(device))
+    problem = Regression(daemon, rows=40, inputs=4)
+    how = {"method": "mclmc", "chains": 1, "options": KRONECKER | {"thin": 1}, "seed": 1}
+    old = run(daemon, problem.job | how | {"warmup": 500, "draws": 500, "device": "cpu"})
+    how |= {"from_fit": old["fit"], "warmup": 0, "draws": 4}
+    expected = problem.sample(**how, device="cpu")
+    assert np.abs(np.diff(expected, axis=1)).max() > 1e-2
+    np.testing.assert_allclose(problem.sample(**how, device=device), expected, atol=1e-4)
 
 
 def test_a_layer_that_is_cut_into_tiles_has_the_right_posterior(daemon):

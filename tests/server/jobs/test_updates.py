@@ -1,5 +1,7 @@
 """`add`: a fit of an earlier fit's rows and new ones."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import systems
@@ -83,6 +85,27 @@ def test_a_default_fit_goes_on_briefly_and_learns_a_new_level(daemon):
     assert new["validation"] is None and new["warmup"] < daemon.get(old)["warmup"]
     table = peat(20, 2)
     assert mean_of(daemon, new, table) == pytest.approx(table["y"], abs=0.5)
+
+
+def test_updates_do_not_swell_the_network_and_the_fifth_starts_afresh(daemon):
+    def separable(rows, seed):
+        x = np.random.default_rng(seed).normal(size=(12, rows))
+        return {f"x{i}": column for i, column in enumerate(x)} | {
+            "y": np.array(list("abc"))[x[:3].argmax(axis=0)]
+        }
+
+    def weights_at(described, draw):
+        """The sd of the last hidden layer's, which a young metric doubles."""
+        draws = draws_of(daemon, {"fit": described["id"]})
+        return draws["posterior/layer2.weight"][:, draw].std()
+
+    fits = [daemon.get(fit(daemon, separable(400, 0), {"validate": False}))]
+    for seed in range(1, 6):
+        fits.append(update(daemon, "/" + fits[-1]["id"], separable(2, seed), validate=False))
+    assert [each["updates"] for each in fits] == [0, 1, 2, 3, 4, 0]
+    assert "started_afresh" in codes(fits[-1]["warnings"])
+    for old, new in pairwise(fits[:-1]):
+        assert weights_at(new, 0) < 1.3 * weights_at(old, -1)
 
 
 @pytest.mark.parametrize(
