@@ -25,6 +25,7 @@ from fitting import (
     files_limited,
     finish,
     is_computing,
+    logged_endings,
     peak_bytes,
     quick_job,
     run,
@@ -241,7 +242,7 @@ def test_a_job_reserves_what_it_takes_at_a_checkpoint(tight):
     job = watch(tight, submit(tight, heavy_job(tight)), is_computing)
     eventually(lambda: any(tight.data_dir.glob(f"jobs/{job['id']}/*/checkpoint")))
     cancel(tight, job)
-    ended = tight.events("job")[-1]
+    (ended,) = logged_endings(tight, job)
     assert ended["reserved_bytes"] / 2 < ended["peak_bytes"] <= ended["reserved_bytes"]
 
 

@@ -70,6 +70,16 @@ def cancel(daemon, job):
     return finish(daemon, job, "cancelled")
 
 
+def logged_endings(daemon, job):
+    """The log's lines of a job that has ended. They are written just after its state shows."""
+
+    def lines():
+        return [line for line in daemon.events("job") if line["id"] == job["id"]]
+
+    eventually(lines)
+    return lines()
+
+
 def codes(notes):
     return [note["code"] for note in notes]
 

@@ -15,6 +15,7 @@ from fitting import (
     finish,
     has_draws,
     is_computing,
+    logged_endings,
     quick_job,
     run,
     same_bits,
@@ -42,7 +43,7 @@ def test_a_job_is_accepted_runs_and_leaves_a_named_fit(daemon):
     assert (fit["id"], fit["chains"], fit["draws"], fit["partial"]) == (job["fit"], 2, 200, False)
     assert daemon.get("/v1/jobs?limit=1")["items"] == [job]
     assert not (daemon.data_dir / "jobs" / job["id"]).exists()
-    logged = [line for line in daemon.events("job") if line["id"] == job["id"]]
+    logged = logged_endings(daemon, job)
     assert [(line["state"], line["fit"]) for line in logged] == [("succeeded", job["fit"])]
 
     daemon.delete(f"/v1/jobs/{job['id']}")

@@ -10,6 +10,7 @@ from fitting import (
     curve,
     files_limited,
     flip_a_byte,
+    logged_endings,
     quick_job,
     run,
     submit,
@@ -76,7 +77,7 @@ def test_the_job_describes_itself(daemon, fit, dataset, job):
     assert (job["kind"], job["fit"], job["dataset"], job["rows"]) == ("predict", fit, dataset, ROWS)
     assert job["progress"] == {"phase": "done", "fraction": 1, "eta_seconds": 0}
     assert job["stats"]["launches"] > 0 and job["stats"]["compute_seconds"] > 0
-    logged = [line for line in daemon.events("job") if line["id"] == job["id"]]
+    logged = logged_endings(daemon, job)
     assert [(line["kind"], line["state"]) for line in logged] == [("predict", "succeeded")]
 
 
