@@ -46,7 +46,7 @@ typedef struct {
     metric_plan metric;
     kronecker_plan kronecker;
     int saves_position, goes_back;
-    int replays;                       /* the replayed_draw to go to, or 0 */
+    int next_draw;                     /* the replayed_draw to go to, or 0 */
     float step_size, of_u, of_g, of_z; /* see velocity_terms */
 } mclmc_plan;
 
@@ -292,8 +292,8 @@ DEVICE void start_step(const chain *c, mclmc_state *s, mclmc_plan *plan, velocit
 DEVICE void plan_replay(const chain *c, mclmc_state *s, mclmc_plan *plan, velocity_terms b) {
     plan->saves_position = s->replay.gradients == 0;
     plan->kronecker = plan_replayed_gradient(c, &s->replay, (float)b.gg, &s->clock);
-    plan->replays = is_replaying(c, &s->replay) ? s->replay.gradients : 0;
-    plan->goes_back = !plan->replays;
+    plan->next_draw = is_replaying(c, &s->replay) ? s->replay.gradients : 0;
+    plan->goes_back = !plan->next_draw;
 }
 
 /* Replaying and going back take gradients of their own, which are not counted as iterations. */
@@ -318,7 +318,7 @@ DEVICE void decide(chain *c) {
         plan.goes_back = end_step(c, &s, &plan, &b);
     }
 
-    s.restarts = plan.goes_back || plan.replays;
+    s.restarts = plan.goes_back || plan.next_draw;
     if (!s.restarts)
         start_step(c, &s, &plan, b);
 
@@ -342,8 +342,8 @@ DEVICE void move(const chain *c) {
     if (is_kronecker(c))
         adapt_kronecker(c, &k, plan.kronecker, c->gradient);
 
-    if (plan.goes_back || plan.replays) {
-        copy(c, c->position, plan.goes_back ? last : replayed_draw(c, plan.replays));
+    if (plan.goes_back || plan.next_draw) {
+        copy(c, c->position, plan.goes_back ? last : replayed_draw(c, plan.next_draw));
         return;
     }
 

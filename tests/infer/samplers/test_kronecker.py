@@ -63,7 +63,7 @@ def test_mclmc_keeps_its_stated_bias_and_mixes_faster(daemon):
     assert steps["kronecker"] > steps["diagonal"]
 
 
-def test_chains_from_a_fit_have_its_metric_without_a_warm_up(daemon):
+def test_chains_from_a_fit_keep_the_stated_bias_without_a_warm_up(daemon):
     problem = Regression(daemon, rows=300, inputs=20)
     how = {"method": "mclmc", "draws": 1000, "options": KRONECKER | {"thin": 10}, "seed": 1}
     old = run(daemon, problem.job | how | {"warmup": 2000})
@@ -72,7 +72,7 @@ def test_chains_from_a_fit_have_its_metric_without_a_warm_up(daemon):
 
 
 @pytest.mark.parametrize("device", ["cuda", pytest.param("opencl", marks=pytest.mark.gpu)])
-def test_each_device_learns_that_metric_as_the_cpu_does(start_daemon, device):
+def test_each_device_replays_a_fits_draws_as_the_cpu_does(start_daemon, device):
     daemon = start_daemon("--device", device, env=environment_for(device))
     problem = Regression(daemon, rows=40, inputs=4)
     how = {"method": "mclmc", "chains": 1, "options": KRONECKER | {"thin": 1}, "seed": 1}
